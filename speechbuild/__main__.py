@@ -1,0 +1,3 @@
+from speechbuild.cli import app
+
+app(prog_name="speechbuild")

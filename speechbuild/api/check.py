@@ -1,0 +1,23 @@
+"""Checks validate a dataset before it is published."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from speechbuild.api.plugin import Plugin
+from speechbuild.dataset.reader import Dataset
+
+
+class CheckFailed(Exception):
+    """The dataset must not be published. The message should name the utterances at fault."""
+
+
+class Check(Plugin):
+    #: Whether to run on a GPU where there is one.
+    gpu: ClassVar[bool] = False
+
+    def run(self, dataset: Dataset, device: str) -> Mapping[str, Any]:
+        """Return findings for validation.json, or raise CheckFailed.
+
+        The closing summary of a build shows the finding named `summary`, if there is one.
+        """
+        raise NotImplementedError

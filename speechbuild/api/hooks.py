@@ -1,0 +1,39 @@
+"""The hooks. Each only registers classes, one hook for each kind of plugin."""
+
+from collections.abc import Sequence
+
+import pluggy
+
+from speechbuild.api.check import Check
+from speechbuild.api.source import Source
+from speechbuild.api.statistic import Statistic
+from speechbuild.api.step import Step
+from speechbuild.api.writer import Writer
+
+hookspec = pluggy.HookspecMarker("speechbuild")
+hookimpl = pluggy.HookimplMarker("speechbuild")
+
+
+@hookspec
+def speechbuild_sources() -> Sequence[type[Source]] | None:
+    """Classes that a recipe may name under `sources`."""
+
+
+@hookspec
+def speechbuild_steps() -> Sequence[type[Step]] | None:
+    """Classes that a recipe may name under `steps`."""
+
+
+@hookspec
+def speechbuild_statistics() -> Sequence[type[Statistic]] | None:
+    """Classes that summarise every dataset that has the fields they read."""
+
+
+@hookspec
+def speechbuild_writers() -> Sequence[type[Writer]] | None:
+    """Classes that a recipe may name under `shards.writer`."""
+
+
+@hookspec
+def speechbuild_checks() -> Sequence[type[Check]] | None:
+    """Classes that a recipe may name under `validate`."""

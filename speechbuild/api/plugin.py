@@ -1,0 +1,80 @@
+"""What the five kinds of plugin share: a name, typed settings and a version."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+
+
+class Settings(BaseModel):
+    """A block of a recipe. Its paths are relative to the folder in the validation context."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        validate_default=True,
+        ser_json_inf_nan="strings",
+        coerce_numbers_to_str=True,
+        protected_namespaces=(),
+        defer_build=True,
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_booleans_as_numbers(cls, value: Any, info: ValidationInfo) -> Any:
+        annotation = cls.model_fields[info.field_name or ""].annotation
+        if isinstance(value, bool) and annotation in (int, float, int | None, float | None):
+            raise ValueError("should be a number")
+        return value
+
+    @field_validator("*", mode="after")
+    @classmethod
+    def _resolve_paths(cls, value: Any, info: ValidationInfo) -> Any:
+        return _resolved(value, info.context["folder"]) if info.context else value
+
+
+def _resolved(value: Any, folder: Path) -> Any:
+    if isinstance(value, Path):
+        return folder / os.path.expanduser(value)
+    if type(value) in (list, tuple):
+        return type(value)(_resolved(item, folder) for item in value)
+    if isinstance(value, dict):
+        return {key: _resolved(item, folder) for key, item in value.items()}
+    return value
+
+
+class Plugin(Settings):
+    """Annotated attributes are settings; the attributes below describe the plugin itself."""
+
+    name: ClassVar[str]
+    #: Stands for the code in cache keys. Without one, the package's source does.
+    version: ClassVar[str | int | None] = None
+    #: Distributions whose versions are part of cache keys.
+    libraries: ClassVar[Sequence[str]] = ()
+    #: Where a setting names a folder, the files in it whose content is part of cache keys.
+    file_patterns: ClassVar[Sequence[str]] = ("**/*",)
+
+    # Type checkers see read-only properties, and pydantic sees class variables, so that a
+    # subclass may give either a constant or a property that depends on its settings.
+    if TYPE_CHECKING:
+
+        @property
+        def reads(self) -> Sequence[str]:
+            """The fields that this plugin needs."""
+
+        @property
+        def notes(self) -> Sequence[str]:
+            """Caveats, shown as warnings by every build and kept in dataset.json."""
+
+    else:
+        reads: ClassVar = ()
+        notes: ClassVar = ()
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # `name: str = "peak"` describes the plugin too; pydantic would make a setting of it.
+        inherited = {name for base in cls.__bases__ for name in getattr(base, "__class_vars__", ())}
+        for name in inherited & cls.__annotations__.keys():
+            cls.__annotations__[name] = ClassVar

@@ -1,0 +1,75 @@
+"""Sources list utterances."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from typing import IO, Any, NamedTuple
+
+from speechbuild.api.plugin import Plugin
+
+
+class Origin(NamedTuple):
+    """The file, and the line in it, that an utterance comes from."""
+
+    file: str | PathLike[str]
+    line: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    """Encoded audio, or a span of it, that has not been decoded yet."""
+
+    path: str | PathLike[str]
+    #: Seconds from the start of the audio.
+    offset: float = 0.0
+    #: Seconds, or None for all that follows the offset.
+    duration: float | None = None
+    #: Names the audio within `path`, such as a tar member. `Source.open` interprets it.
+    member: str | None = None
+    #: Stands for the content. The core hashes the bytes unless the source knows better.
+    digest: str | None = None
+    _opener: Callable[[], AbstractContextManager[IO[bytes]]] | None = field(
+        default=None, repr=False, compare=False
+    )
+
+    def open(self) -> AbstractContextManager[IO[bytes]]:
+        """The bytes of the whole recording, for use in a `with` block."""
+        return self._opener() if self._opener else open(self.path, "rb")
+
+    def cut(self, start: float, duration: float | None) -> "Recording":
+        """The span that begins `start` seconds into this one."""
+        if duration is None and self.duration is not None:
+            duration = self.duration - start
+        return replace(self, offset=self.offset + start, duration=duration)
+
+
+@dataclass(frozen=True, slots=True)
+class Utterance:
+    """One row of a corpus. `fields` holds `text`, `speaker` and any other JSON values."""
+
+    id: str
+    recording: Recording
+    fields: Mapping[str, Any]
+    origin: Origin
+
+
+@dataclass(frozen=True, slots=True)
+class BadRow:
+    """A row that cannot be understood. It goes to dropped.jsonl, and the build goes on."""
+
+    origin: Origin
+    detail: str
+    id: str | None = None
+
+
+class Source(Plugin):
+    """Lists the utterances of a corpus, without decoding any audio."""
+
+    def utterances(self) -> Iterator[Utterance | BadRow]:
+        """Yield one item for every row. Raise RecipeError if the corpus cannot be read at all."""
+        raise NotImplementedError
+
+    def open(self, recording: Recording) -> AbstractContextManager[IO[bytes]]:
+        """A seekable stream of a recording's bytes. Override this if recordings have members."""
+        return open(recording.path, "rb")

@@ -1,0 +1,113 @@
+"""Steps map one utterance's fields to new fields, drop it, or make several of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from speechbuild.api.plugin import Plugin
+from speechbuild.api.statistic import Statistic
+
+
+@dataclass(frozen=True)
+class Array:
+    """Declares, in `Step.writes`, a field that holds a NumPy array."""
+
+    name: str
+    _: KW_ONLY
+    #: The axis whose length varies between utterances, if any.
+    time_axis: int | None = 0
+    #: Entries per second along that axis.
+    rate: float | None = None
+    #: Instead of `rate`: samples of `audio` per entry.
+    hop_length: int | None = None
+    #: The value that fills a batch.
+    pad: int | float = 0
+    #: For code points: the statistic whose `symbols` the reader numbers them by.
+    vocabulary: str | None = None
+
+
+class Drop(Exception):
+    """Leaves an utterance out. `faulty` marks unreadable data, which `max_faulty` limits."""
+
+    def __init__(self, reason: str, detail: str = "", *, faulty: bool = False) -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+        self.faulty = faulty
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One of several utterances that a step makes. Its id is the parent's plus `suffix`."""
+
+    suffix: str
+    fields: Mapping[str, Any]
+
+
+Outcome = Mapping[str, Any] | Sequence[Piece] | Drop | None
+
+
+class Step(Plugin):
+    """Define `process` or `process_batch`. Results depend on arguments and settings alone."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def optional_reads(self) -> Sequence[str]:
+            """Fields that arrive as None where an utterance lacks them."""
+
+        @property
+        def writes(self) -> Sequence[str | Array]:
+            """The fields of every result."""
+
+        @property
+        def statistics(self) -> Sequence[Statistic]:
+            """Summaries of the corpus as it reaches this step; each is one more argument."""
+
+        @property
+        def output_sample_rate(self) -> int | None:
+            """The rate of the `audio` that this step writes, if it sets one."""
+
+        @property
+        def gpu(self) -> bool | None:
+            """Whether to run on a GPU. None: yes, given both `setup` and `process_batch`."""
+
+    else:
+        optional_reads: ClassVar = ()
+        writes: ClassVar = ()
+        statistics: ClassVar = ()
+        output_sample_rate: ClassVar = None
+        gpu: ClassVar = None
+
+    def prepare(self, sample_rate: int | None) -> Self:
+        """Return the step to run, once per build, before any work. Import nothing heavy here.
+
+        This is the place to turn a model's name into files, and to raise ValueError for settings
+        that do not suit audio of this rate (None if it is not known).
+        """
+        return self
+
+    def setup(self, device: str) -> None:
+        """Load what is costly. Runs once per worker, on its first cache miss."""
+
+    def process(self, *args: Any, **kwargs: Any) -> Outcome:
+        """Take one keyword argument per field read, and return the fields written."""
+        raise NotImplementedError
+
+    def process_batch(self, *args: Any, **kwargs: Any) -> Sequence[Outcome]:
+        """Take one list per field read, and return one outcome per utterance."""
+        raise NotImplementedError
+
+
+def is_batched(step: Step) -> bool:
+    return type(step).process_batch is not Step.process_batch
+
+
+def wants_gpu(step: Step) -> bool:
+    if step.gpu is not None:
+        return step.gpu
+    return is_batched(step) and type(step).setup is not Step.setup
+
+
+def written_names(step: Step) -> list[str]:
+    return [field.name if isinstance(field, Array) else field for field in step.writes]

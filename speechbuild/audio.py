@@ -1,0 +1,55 @@
+"""Audio as a value: mono samples that can be resampled, stored and read back."""
+
+import io
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+_FULL_SCALE = 32768
+
+
+@dataclass(frozen=True, eq=False)
+class Audio:
+    """Mono float32 samples, with full scale at 1."""
+
+    samples: NDArray[np.float32]
+    sample_rate: int
+
+    def __post_init__(self) -> None:
+        samples = np.asarray(self.samples, dtype=np.float32)
+        if samples.ndim != 1:
+            raise ValueError(f"audio must be mono, of shape (samples,); got {samples.shape}")
+        object.__setattr__(self, "samples", samples)
+        object.__setattr__(self, "sample_rate", int(self.sample_rate))
+
+    @property
+    def duration(self) -> float:
+        """The length in seconds."""
+        return len(self.samples) / self.sample_rate
+
+    def resampled(self, sample_rate: int) -> "Audio":
+        """This audio at another rate: soxr HQ, to exactly ceil(n * ratio) samples."""
+        if sample_rate == self.sample_rate:
+            return self
+        import soxr
+
+        length = -(-len(self.samples) * sample_rate // self.sample_rate)
+        samples = soxr.resample(self.samples, self.sample_rate, sample_rate, quality="HQ")[:length]
+        return Audio(np.pad(samples, (0, length - len(samples))), sample_rate)
+
+
+def encode_flac(audio: Audio) -> bytes:
+    """Round to 16-bit PCM, clipping at full scale, and compress without further loss."""
+    import soundfile
+
+    pcm = np.clip(np.rint(audio.samples * _FULL_SCALE), -_FULL_SCALE, _FULL_SCALE - 1)
+    file = io.BytesIO()
+    soundfile.write(file, pcm.astype(np.int16), audio.sample_rate, "PCM_16", format="FLAC")
+    return file.getvalue()
+
+
+def decode_flac(data: bytes) -> Audio:
+    import soundfile
+
+    return Audio(*soundfile.read(io.BytesIO(data), dtype="float32"))

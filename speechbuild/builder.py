@@ -1,0 +1,89 @@
+"""`speechbuild.build`: plan, run what is missing, publish."""
+
+import json
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from speechbuild.cache.files import CacheDamage
+from speechbuild.engine.output import lock_output, refuse_foreign_output
+from speechbuild.engine.plan import Plan, make_plan
+from speechbuild.engine.publishing import Summary, clear_runs, publish, summary_if_current
+from speechbuild.engine.run import start_run
+from speechbuild.errors import BuildError, RecipeError, describe
+from speechbuild.progress import show_progress
+from speechbuild.recipe.loader import load_recipe
+
+StrPath = str | os.PathLike[str]
+
+
+def build(
+    recipe: StrPath,
+    *,
+    output: StrPath | None = None,
+    cache: StrPath | None = None,
+    workers: int | None = None,
+    device: str = "auto",
+    overrides: Mapping[str, Any] | None = None,
+    limit: int | None = None,
+    progress: bool = True,
+) -> dict[str, Any]:
+    """Build a recipe, and return the summary that `speechbuild build --json` prints.
+
+    `overrides` is `--set`, as in `{"trim.top_db": 40}`; a string is read as YAML. Raises
+    RecipeError for a wrong recipe or call, and BuildError if the build or a check fails.
+    """
+    for name, number in (("workers", workers), ("limit", limit)):
+        if number is not None and number < 1:
+            raise RecipeError(f"{name} should be 1 or more, not {number}")
+    try:
+        loaded = load_recipe(
+            Path(recipe).expanduser(),
+            output=None if output is None else Path(output).expanduser(),
+            cache=None if cache is None else Path(cache).expanduser(),
+            overrides={target: _as_yaml(value) for target, value in (overrides or {}).items()},
+        )
+        if limit is not None:
+            loaded = replace(loaded, output=loaded.output.with_name(f"{loaded.output.name}-trial"))
+        refuse_foreign_output(loaded.output)
+        plan = make_plan(loaded, device, limit)
+        return summary_if_current(plan) or _carry_out(plan, workers or _usable_cores(), progress)
+    except (OSError, MemoryError, CacheDamage) as error:
+        raise BuildError(describe(error)) from error
+
+
+def _carry_out(plan: Plan, workers: int, progress: bool) -> Summary:
+    # Luigi takes longer to import than a build with nothing to do takes to finish.
+    from speechbuild.workers.driver import drive
+
+    output = plan.recipe.output
+    with lock_output(output):
+        clear_runs(output)
+        try:
+            run = start_run(plan, workers)
+            with show_progress(progress) as display:
+                for note in plan.notes:
+                    display.warn(note)
+                drive(run, workers, plan.gpus, display)
+            return publish(plan, run)
+        finally:
+            clear_runs(output)
+
+
+def _as_yaml(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, default=os.fspath, ensure_ascii=False)
+
+
+def _usable_cores() -> int:
+    """The cores that this process may run on, within its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    try:
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+    except (OSError, ValueError):
+        return cores
+    return min(cores, -(-quota // period))

@@ -1,0 +1,1 @@
+"""The cache: immutable, checksummed files that are renamed into place."""

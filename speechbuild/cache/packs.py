@@ -1,0 +1,156 @@
+"""Pack files: the results of one step for many utterances.
+
+A pack holds the blobs end to end, a section of keys, a section of results in the same order, and
+last the offset of the keys. A blob is checked against its digest whenever it is read.
+"""
+
+import os
+import struct
+import time
+import uuid
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, nullcontext, suppress
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import msgspec
+import numpy as np
+
+from speechbuild.cache.files import (
+    CacheDamage,
+    atomic_write,
+    open_cached,
+    read_section,
+    write_section,
+)
+from speechbuild.cache.records import Blob, Result
+from speechbuild.digests import canonical_json, digest_bytes
+
+_TRAILER = struct.Struct("<Q")
+# Bounds the work that a crash, or one damaged pack, can lose.
+_SECONDS_PER_PACK = 30
+
+
+class Hit(NamedTuple):
+    result: Result
+    #: The run that computed it.
+    run: str
+
+
+class Packs:
+    """Every pack in a cache. A shelf is the folder of one step with one fingerprint."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def find(self, shelf: str, keys: Collection[str]) -> dict[str, Hit]:
+        """Look keys up in every pack of a shelf, whichever partition wrote it."""
+        wanted = np.frombuffer(bytes.fromhex("".join(keys)), dtype="V16")
+        prefixes = np.sort(wanted.view("<u8")[::2])
+        hits: dict[str, Hit] = {}
+        for path in self._on(shelf) if keys else ():
+            try:
+                with open_cached(path) as file:
+                    held = _read_keys(file)
+                    candidates = held.view("<u8")[::2]
+                    nearest = np.searchsorted(prefixes, candidates).clip(max=len(prefixes) - 1)
+                    numbers = np.flatnonzero(prefixes[nearest] == candidates)
+                    if not len(numbers):
+                        continue
+                    results = msgspec.json.decode(read_section(file), type=list[msgspec.Raw])
+            except CacheDamage:
+                continue
+            for number in numbers:
+                if (key := held[number].tobytes().hex()) in keys:
+                    result = msgspec.json.decode(results[number], type=Result)
+                    hits[key] = Hit(result, path.name.partition("-")[0])
+        return hits
+
+    def read(self, blob: Blob) -> bytes:
+        path = self.root / blob.pack
+        with open_cached(path) as file:
+            data = os.pread(file.fileno(), blob.size, blob.offset)
+        if digest_bytes(data) != blob.digest:
+            raise CacheDamage(path)
+        return data
+
+    def exists(self, pack: str) -> bool:
+        return os.path.exists(f"{self.root}/{pack}")
+
+    def scrub(self, shelf: str) -> None:
+        """Read every byte of a shelf, and remove the packs that are damaged."""
+        for path in self._on(shelf):
+            try:
+                with open_cached(path) as file:
+                    _read_keys(file)
+                    results = msgspec.json.decode(read_section(file), type=list[Result])
+                for output in (output for result in results for output in result.outputs):
+                    for blob in output.blobs.values():
+                        self.read(blob)
+            except CacheDamage:
+                path.unlink(missing_ok=True)
+
+    def _on(self, shelf: str) -> Iterator[Path]:
+        return (self.root / shelf).glob("*.pack")
+
+
+def _read_keys(file: IO[bytes]) -> "np.ndarray[tuple[int], np.dtype[np.void]]":
+    end = file.seek(0, os.SEEK_END) - _TRAILER.size
+    if end >= 0:
+        file.seek(end)
+        (start,) = _TRAILER.unpack(file.read())
+        if start < end:
+            file.seek(start)
+            return np.frombuffer(read_section(file), dtype="V16")
+    raise CacheDamage(Path(file.name))
+
+
+class PackWriter:
+    """Adds results to a shelf. Leaving the `with` block keeps them, even on an error."""
+
+    def __init__(self, packs: Packs, shelf: str, run: str) -> None:
+        self._root = packs.root
+        self._prefix = f"{shelf}/{run}"
+        self._results: dict[str, Result] = {}
+        self._stack = ExitStack()
+        self._file: IO[bytes] | None = None
+
+    def __enter__(self) -> "PackWriter":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        # A full disk must not hide the error that is already on its way.
+        with suppress(OSError) if kind else nullcontext():
+            self._close()
+
+    def add_blob(
+        self, data: bytes, dtype: str, shape: tuple[int, ...], sample_rate: int | None = None
+    ) -> Blob:
+        file = self._open()
+        offset = file.tell()
+        file.write(data)
+        return Blob(self._name, offset, len(data), digest_bytes(data), dtype, shape, sample_rate)
+
+    def add(self, key: str, result: Result) -> None:
+        """Record a result, once all its blobs have been added."""
+        self._open()
+        self._results[key] = result
+        if time.monotonic() > self._deadline:
+            self._close()
+
+    def _open(self) -> IO[bytes]:
+        if self._file is None:
+            self._name = f"{self._prefix}-{uuid.uuid4().hex[:12]}.pack"
+            self._deadline = time.monotonic() + _SECONDS_PER_PACK
+            self._file = self._stack.enter_context(atomic_write(self._root / self._name))
+        return self._file
+
+    def _close(self) -> None:
+        file, results = self._file, self._results
+        self._file, self._results = None, {}
+        if file is not None:
+            with self._stack:
+                start = file.tell()
+                write_section(file, bytes.fromhex("".join(results)))
+                write_section(file, canonical_json(list(results.values())))
+                file.write(_TRAILER.pack(start))

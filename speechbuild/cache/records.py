@@ -1,0 +1,39 @@
+"""What the cache holds for one step and one utterance. None of it names an id or a path."""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class Blob(Struct, frozen=True, array_like=True, gc=False):
+    """Where a FLAC or .npy file lies in a pack, and enough to lay shards out without reading it."""
+
+    pack: str
+    offset: int
+    size: int
+    digest: str
+    dtype: str
+    shape: tuple[int, ...]
+    #: Set for audio.
+    sample_rate: int | None
+
+
+class Output(Struct, frozen=True, omit_defaults=True):
+    """The fields written for one utterance."""
+
+    suffix: str = ""
+    scalars: dict[str, Any] = {}
+    blobs: dict[str, Blob] = {}
+    #: A new offset and duration within the same recording.
+    cut: tuple[float, float | None] | None = None
+
+
+class Refusal(Struct, frozen=True, array_like=True):
+    reason: str
+    detail: str
+    faulty: bool
+
+
+class Result(Struct, frozen=True, omit_defaults=True):
+    outputs: list[Output] = []
+    refusal: Refusal | None = None

@@ -1,0 +1,93 @@
+"""`speechbuild inspect`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from speechbuild.cli.terminal import hours, inert, reporting_errors, table
+from speechbuild.dataset.format import read_dropped, read_findings
+from speechbuild.dataset.reader import Dataset, open_dataset
+from speechbuild.errors import DatasetError
+
+
+def inspect_command(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A built dataset.")],
+    utterance: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="An utterance's id or key.")
+    ] = None,
+) -> None:
+    """Show a dataset, one of its utterances, or why one was dropped."""
+    with reporting_errors(as_json=False):
+        dataset = open_dataset(folder)
+        blocks = _overview(dataset) if utterance is None else _utterance(dataset, utterance)
+    print("\n\n".join("\n".join(block) for block in blocks if block))
+
+
+def _overview(dataset: Dataset) -> list[list[str]]:
+    info = dataset.info
+    seconds = sum(split["duration"] for split in info["splits"].values())
+    steps = info["provenance"]["steps"]
+    heading = [
+        inert(f"{info['name']}: {len(dataset):,} utterances, {hours(seconds / 3600)}"),
+        inert(f"steps: {', '.join(step['name'] for step in steps)}"),
+        *(inert(f"warning: {note}") for step in steps for note in step.get("notes", ())),
+    ]
+    splits: list[list[object]] = [["split", "utterances", "hours", "shards", "MB"]]
+    for name, split in info["splits"].items():
+        sizes = [shard["bytes"] for shard in info["shards"] if shard["split"] == name]
+        duration = f"{split['duration'] / 3600:.3f}"
+        splits.append([name, split["count"], duration, len(sizes), f"{sum(sizes) / 1e6:,.1f}"])
+    fields: list[list[object]] = [["field", "dtype", "time axis", "per second", "pad"]]
+    for name, field in info["fields"].items():
+        axis = "" if field["time_axis"] is None else field["time_axis"]
+        rate = f"{field['rate']:g}" if field["rate"] else ""
+        fields.append([name, field["dtype"], axis, rate, str(field["pad"])])
+    drops = [["dropped", "utterances"], *info["dropped"].items()] if info["dropped"] else []
+    checks = [
+        [name, each.get("summary", "passed")] for name, each in read_findings(dataset.path).items()
+    ]
+    return [
+        heading,
+        table(splits, numbers=(1, 2, 3, 4)),
+        table(fields, numbers=(2, 3, 4)),
+        table(_buckets(info), numbers=(0, 2)),
+        table(drops, numbers=(1,)),
+        table(checks),
+    ]
+
+
+def _buckets(info: dict[str, Any]) -> list[list[object]]:
+    counts = np.sum([shard["bucket_counts"] for shard in info["shards"]], axis=0).tolist()
+    edges = [0, *info["buckets"], float("inf")]
+    rows: list[list[object]] = [["bucket", "seconds", "utterances", ""]]
+    for number, count in enumerate(counts):
+        if count:
+            bar = "#" * -(-30 * count // max(counts))
+            rows.append([number, f"{edges[number]:.2f} to {edges[number + 1]:.2f}", count, bar])
+    return rows
+
+
+def _utterance(dataset: Dataset, wanted: str) -> list[list[str]]:
+    ids, keys = (dataset.index[column].to_pylist() for column in ("id", "key"))
+    blocks = []
+    for number, names in enumerate(zip(ids, keys, strict=True)):
+        if wanted in names:
+            sample = dataset[number] | {"shard": dataset.index["shard"][number].as_py()}
+            order = sorted(sample, key=lambda name: (name != "id", name in dataset.info["fields"]))
+            blocks.append(table([[name, _show(sample[name])] for name in order]))
+    lines = [line for line in read_dropped(dataset.path) if line["id"] == wanted]
+    blocks += [["dropped", *table(list(line.items()))] for line in lines]
+    if not blocks:
+        raise DatasetError(
+            f"{dataset.path} has no utterance {wanted!r}. Its ids look like {ids[0]!r}."
+        )
+    return blocks
+
+
+def _show(value: Any) -> str:
+    if not isinstance(value, np.ndarray):
+        return str(value)
+    extent = f", from {value.min().item():g} to {value.max().item():g}" if value.size else ""
+    return f"{value.dtype} {value.shape}{extent}"

@@ -1,0 +1,52 @@
+"""What the commands share: exit statuses, and text that is safe to show."""
+
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import typer
+
+from speechbuild.errors import SpeechbuildError
+
+_INTERRUPTED = 130
+
+
+@contextmanager
+def reporting_errors(as_json: bool) -> Iterator[None]:
+    try:
+        yield
+    except SpeechbuildError as error:
+        message, status = str(error), error.exit_status
+    except KeyboardInterrupt:
+        message, status = "interrupted; the next build goes on from here", _INTERRUPTED
+    else:
+        return
+    print("error:", "\n".join(map(inert, message.split("\n"))), file=sys.stderr)
+    if as_json:
+        print(json.dumps({"error": message}))
+    raise typer.Exit(status)
+
+
+def inert(text: object) -> str:
+    """Spell out control characters, so that a transcript or an id cannot drive the terminal."""
+    return "".join(
+        repr(each)[1:-1] if each < " " or "\x7f" <= each < "\xa0" else each for each in str(text)
+    )
+
+
+def table(rows: Sequence[Sequence[object]], numbers: Sequence[int] = ()) -> list[str]:
+    """Lines of aligned cells. The columns in `numbers` are aligned to the right."""
+    cells = [[f"{cell:,}" if type(cell) is int else inert(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            cell.rjust(width) if column in numbers else cell.ljust(width)
+            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in cells
+    ]
+
+
+def hours(amount: float) -> str:
+    return f"{amount:,.2f} hours" if amount >= 1 else f"{amount:.3f} hours ({amount * 3600:,.0f} s)"

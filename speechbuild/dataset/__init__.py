@@ -1,0 +1,1 @@
+"""The dataset on disk, and the reader for it."""

@@ -1,0 +1,95 @@
+"""The names and encodings that make up the dataset format."""
+
+import io
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speechbuild.digests import digest_of
+from speechbuild.errors import DatasetError
+
+FORMAT_VERSION = 1
+
+DESCRIPTION = "dataset.json"
+INDEX = "index.parquet"
+DROPPED = "dropped.jsonl"
+VALIDATION = "validation.json"
+SHARDS = "shards"
+#: The builder's own folder inside the output: its lock, and the files of a running build.
+WORK = ".speechbuild"
+#: Lists the files that builds have put in the output, which alone they may remove.
+OWNED = f"{WORK}/files.json"
+#: The same list while files are being renamed into place. Readers refuse a folder that has it.
+JOURNAL = f"{WORK}/publishing.json"
+
+RESERVED_FIELDS = frozenset(
+    {"id", "key", "source", "split", "shard", "members", "bucket"}
+    | {"audio", "recording", "duration", "sample_rate", "seed"}
+)
+
+
+class NewerFormatError(DatasetError):
+    """Unlike a damaged dataset, this one must not be built over."""
+
+
+def sample_key(source: str, utterance_id: str) -> str:
+    """96 bits: short, free of dots, and without collisions in any real corpus."""
+    return digest_of(source, utterance_id)[:24]
+
+
+def member_name(field: str, is_audio: bool) -> str:
+    if field == "audio":
+        return "flac"
+    return f"{field}.flac" if is_audio else f"{field}.npy"
+
+
+def encode_array(array: NDArray[Any]) -> bytes:
+    file = io.BytesIO()
+    np.save(file, np.asarray(array, order="C"), allow_pickle=False)
+    return file.getvalue()
+
+
+def decode_array(data: bytes) -> NDArray[Any]:
+    array: NDArray[Any] = np.load(io.BytesIO(data), allow_pickle=False)
+    return array
+
+
+def encode_document(content: Any) -> bytes:
+    return (json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n").encode()
+
+
+def read_description(folder: Path) -> dict[str, Any]:
+    file = folder / DESCRIPTION
+    try:
+        description: dict[str, Any] = json.loads(file.read_bytes())
+        version = int(description["format_version"])
+    except (FileNotFoundError, NotADirectoryError):
+        raise DatasetError(f"{folder} is not a dataset: it has no {DESCRIPTION}") from None
+    except (ValueError, LookupError, TypeError) as error:
+        raise DatasetError(f"{file} is damaged, or is not speechbuild's: {error!r}") from None
+    if version > FORMAT_VERSION:
+        raise NewerFormatError(
+            f"{file} has format version {version}, and this speechbuild reads up to "
+            f"{FORMAT_VERSION}. Upgrade speechbuild."
+        )
+    return description
+
+
+def read_dropped(folder: Path) -> Iterator[dict[str, Any]]:
+    try:
+        with open(folder / DROPPED, "rb") as file:
+            yield from map(json.loads, file)
+    except (FileNotFoundError, ValueError) as error:
+        raise DatasetError(f"{folder / DROPPED} is missing or damaged: {error}") from None
+
+
+def read_findings(folder: Path) -> dict[str, dict[str, Any]]:
+    file = folder / VALIDATION
+    try:
+        return dict(json.loads(file.read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError) as error:
+        raise DatasetError(f"{file} is missing or damaged: {error}") from None

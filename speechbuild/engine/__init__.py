@@ -1,0 +1,1 @@
+"""The work of a build, as plain functions. Nothing here knows of Luigi."""

@@ -1,0 +1,118 @@
+"""What layout learns from one pass over the finished rows, beside their sizes."""
+
+from collections import Counter, defaultdict
+from dataclasses import asdict
+from typing import Any
+
+from speechbuild.cache import files
+from speechbuild.cache.records import Blob, Refusal
+from speechbuild.engine.listing import DroppedLine, examples, refuse_faulty_sources
+from speechbuild.engine.rows import Dropped, Ledger, Row
+from speechbuild.engine.run import Run
+from speechbuild.errors import BuildError
+
+_NO_AUDIO = Refusal("missing_field", "no step gave it audio", False)
+
+
+class Census:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.dropped = files.load(run.folder / "rejected", list[DroppedLine])
+        self.steps = {step.plugin.label: {"computed": 0, "reused": 0} for step in run.job.steps}
+        self._faulty_lines = [line for line in self.dropped if line.reason != "duplicate_id"]
+        self._faulty = Counter(run.setup.faulty)
+        self._kept = 0
+        self._types: dict[str, set[str]] = defaultdict(set)
+        self._blobs: dict[str, tuple[Blob, str]] = {}
+        self._sample_rates: dict[str, set[int]] = defaultdict(set)
+
+    def add(self, ledger: Ledger, partition: int) -> None:
+        for counts, tally in zip(self.steps.values(), ledger.tallies, strict=True):
+            computed = tally.computed if tally.run == self._run.token else 0
+            counts["computed"] += computed
+            counts["reused"] += tally.seen - computed
+        dropped = list(ledger.dropped)
+        for row in ledger.rows:
+            if "audio" in row.blobs:
+                self._add_row(row)
+            else:
+                dropped.append(Dropped(row.id, row.source, row.root, "shards", _NO_AUDIO))
+        if dropped:
+            self._add_dropped(dropped, self._run.whereabouts(partition).origins)
+
+    def close(self) -> None:
+        """Refuse a dataset that has lost too much, and put the drops in a stable order."""
+        for lines in (self.dropped, self._faulty_lines):
+            lines.sort(key=_by_origin)
+        run = self._run
+        refuse_faulty_sources(
+            run.setup.totals, self._faulty, run.job.max_faulty, self._faulty_lines
+        )
+        if not self._kept:
+            raise BuildError(f"every utterance was dropped.\n{examples(self.dropped)}")
+
+    def columns(self) -> dict[str, str]:
+        """The type of each scalar field: one that holds all its values."""
+        return {name: _common_type(types) for name, types in sorted(self._types.items())}
+
+    def fields(self) -> dict[str, dict[str, Any]]:
+        """The description of each audio and array field."""
+        fields = {}
+        for name, (blob, _) in sorted(self._blobs.items()):
+            if rates := self._sample_rates.get(name):
+                rate = min(rates) if len(rates) == 1 else None
+                fields[name] = {"dtype": blob.dtype, "time_axis": 0, "rate": rate, "pad": 0}
+            else:
+                array = self._run.job.arrays[name]
+                fields[name] = {"dtype": blob.dtype} | {
+                    key: value
+                    for key, value in asdict(array).items()
+                    if key in ("time_axis", "rate", "pad") or (key != "name" and value is not None)
+                }
+        return fields
+
+    def _add_row(self, row: Row) -> None:
+        self._kept += 1
+        for name, value in row.scalars.items():
+            self._types[name].add(_type_of(value))
+        for name, blob in row.blobs.items():
+            first, first_id = self._blobs.setdefault(name, (blob, row.id))
+            if blob.dtype != first.dtype:
+                raise BuildError(
+                    f"the field {name!r} is {first.dtype} for {first_id!r} but {blob.dtype} for "
+                    f"{row.id!r}. Its step should always return one dtype."
+                )
+            if blob.sample_rate:
+                self._sample_rates[name].add(blob.sample_rate)
+
+    def _add_dropped(self, dropped: list[Dropped], origins: dict[str, str]) -> None:
+        for each in dropped:
+            reason, detail = each.refusal.reason, each.refusal.detail
+            line = DroppedLine(each.id, each.source, origins[each.root], each.step, reason, detail)
+            self.dropped.append(line)
+            if each.refusal.faulty:
+                self._faulty_lines.append(line)
+        # The pieces of one row count once.
+        roots = {each.root: each.source for each in dropped if each.refusal.faulty}
+        self._faulty.update(roots.values())
+
+
+def _by_origin(line: DroppedLine) -> tuple[str, int, str, str]:
+    file, _, number = line.origin.rpartition(":")
+    if not number.isdecimal():
+        file, number = line.origin, "0"
+    return file, int(number), line.source, line.id or ""
+
+
+def _type_of(value: Any) -> str:
+    if type(value) is int and not -(2**63) <= value < 2**63:
+        return "json"
+    names = {type(None): "null", bool: "bool", int: "int64", float: "float64", str: "string"}
+    return names.get(type(value), "json")
+
+
+def _common_type(types: set[str]) -> str:
+    present = types - {"null"} or {"string"}
+    if present == {"int64", "float64"}:
+        return "float64"
+    return min(present) if len(present) == 1 else "json"

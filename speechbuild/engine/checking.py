@@ -1,0 +1,34 @@
+"""Runs a check on the staged dataset, unless it has already passed on an equal one."""
+
+from pathlib import Path
+from typing import Any
+
+from speechbuild.api.check import Check, CheckFailed
+from speechbuild.cache import files
+from speechbuild.dataset.format import read_description
+from speechbuild.dataset.reader import open_dataset
+from speechbuild.digests import digest_of
+from speechbuild.engine.layout import staging_folder
+from speechbuild.engine.run import Run
+from speechbuild.engine.scalars import as_json
+from speechbuild.errors import BuildError, describe
+
+
+def findings_file(run: Run, attempt: int, position: int) -> Path:
+    return run.scratch(attempt) / "findings" / str(position)
+
+
+def run_check(run: Run, attempt: int, position: int, device: str) -> None:
+    spec, staging = run.job.checks[position], staging_folder(run, attempt)
+    identity = digest_of(spec.fingerprint, read_description(staging)["fingerprint"])
+    record = run.cache.record("checks", identity)
+    findings = files.load_if_sound(record, dict[str, Any])
+    if findings is None:
+        try:
+            findings = as_json(dict(run.plugin(Check, spec).run(open_dataset(staging), device)))
+        except CheckFailed as failure:
+            raise BuildError(f"the check {spec.label} failed: {failure}") from None
+        except Exception as error:
+            raise BuildError(f"the check {spec.label} could not run: {describe(error)}") from error
+        files.save(record, findings)
+    files.save(findings_file(run, attempt, position), findings)

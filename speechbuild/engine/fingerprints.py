@@ -1,0 +1,106 @@
+"""A plugin's fingerprint: all that can change its results, apart from the values it reads."""
+
+import importlib.metadata
+import math
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from speechbuild.api.plugin import Plugin
+from speechbuild.api.step import Step, written_names
+from speechbuild.cache.known_files import KnownFiles
+from speechbuild.cache.store import CACHE_VERSION
+from speechbuild.digests import canonical_json, digest_bytes, digest_of, digest_stream
+
+
+class Fingerprinter:
+    """Reads each package's source and each library's version once."""
+
+    def __init__(self, known: KnownFiles) -> None:
+        self._known = known
+        self.source_of = cache(_digest_source)
+        self._version_of = cache(importlib.metadata.version)
+
+    def ingredients(self, plugin: Plugin, device: str | None) -> dict[str, Any]:
+        return {
+            "name": plugin.name,
+            "settings": settings_of(plugin, partial(self._content, plugin)),
+            "code": self._code(type(plugin)),
+            "libraries": {name: self._version_of(name) for name in _libraries(plugin)},
+            "device": device,
+        }
+
+    def fingerprint(self, plugin: Plugin, device: str | None = None) -> str:
+        return digest_of(CACHE_VERSION, self.ingredients(plugin, device))
+
+    def _code(self, plugin: type[Plugin]) -> list[str]:
+        """A declared version speaks for its class and those it inherits from."""
+        parts = []
+        for cls in plugin.__mro__:
+            package = cls.__module__.partition(".")[0]
+            if (version := vars(cls).get("version")) is not None:
+                parts.append(f"version {version}")
+                break
+            if package not in ("speechbuild", "pydantic", *sys.stdlib_module_names):
+                parts.append(self.source_of(package))
+        return list(dict.fromkeys(parts))
+
+    def _content(self, plugin: Plugin, path: Path) -> str:
+        if not path.is_dir():
+            return self._known.digest(path, _digest_file)
+        found = {file for pattern in plugin.file_patterns for file in path.glob(pattern)}
+        names = sorted(file.relative_to(path) for file in found if file.is_file())
+        visible = [name for name in names if not any(part[0] == "." for part in name.parts)]
+        return digest_of([(str(name), self._content(plugin, path / name)) for name in visible])
+
+
+def settings_of(plugin: Plugin, show_path: Callable[[Path], str]) -> Any:
+    """The settings as JSON values, free of this machine's paths."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, Path):
+            return show_path(value)
+        if isinstance(value, dict):
+            return {str(key): convert(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [convert(item) for item in value]
+        if isinstance(value, set | frozenset):
+            return sorted((convert(item) for item in value), key=canonical_json)
+        if isinstance(value, float) and not math.isfinite(value):
+            return str(value)
+        return to_jsonable_python(value)
+
+    return convert(plugin.model_dump())
+
+
+def _libraries(plugin: Plugin) -> list[str]:
+    names = set(plugin.libraries)
+    # The core resamples and encodes audio on the step's behalf.
+    if isinstance(plugin, Step):
+        if "audio" in (*plugin.reads, *plugin.optional_reads):
+            names.add("soxr")
+        if "audio" in written_names(plugin):
+            names |= {"soxr", "soundfile"}
+    return sorted(names)
+
+
+def _digest_file(path: Path) -> str:
+    with open(path, "rb") as file:
+        return digest_stream(file)
+
+
+def _digest_source(package: str) -> str:
+    module = sys.modules[package]
+    if not hasattr(module, "__path__"):
+        return _digest_file(Path(str(module.__file__)))
+    return digest_of(
+        [
+            (file.relative_to(folder).as_posix(), digest_bytes(file.read_bytes()))
+            for folder in module.__path__
+            for file in sorted(Path(folder).rglob("*.py"))
+        ]
+    )

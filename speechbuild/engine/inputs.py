@@ -1,0 +1,56 @@
+"""The fields of a row, as plugins receive them and as cache keys count them."""
+
+from copy import deepcopy
+from functools import cached_property
+from typing import Any
+
+from speechbuild.api.source import Source
+from speechbuild.audio import decode_flac
+from speechbuild.dataset.format import decode_array
+from speechbuild.engine.recordings import Place, recording_at
+from speechbuild.engine.rows import Row
+from speechbuild.engine.run import Run
+
+
+def identify(row: Row, field: str) -> Any:
+    """A JSON value that stands for a field's value, or None if the row lacks the field."""
+    if field == "recording":
+        return row.span
+    if field == "seed":
+        return "derived from the key"
+    if blob := row.blobs.get(field):
+        return {"\0blob": blob.digest}
+    return _scalar(row, field)
+
+
+class Inputs:
+    """Loads the fields of one partition's rows."""
+
+    def __init__(self, run: Run, partition: int) -> None:
+        self._run = run
+        self._partition = partition
+
+    @cached_property
+    def places(self) -> dict[str, Place]:
+        return self._run.whereabouts(self._partition).places
+
+    def load(self, row: Row, field: str, key: str) -> Any:
+        """A fresh copy each time, so that a plugin that changes it harms nothing."""
+        if field == "recording":
+            place = self.places[row.span.digest]
+            source = self._run.plugin(Source, self._run.setup.sources[place.source])
+            return recording_at(source, place, row.span)
+        if field == "seed":
+            return int(key[:8], 16)
+        if blob := row.blobs.get(field):
+            data = self._run.cache.packs.read(blob)
+            return decode_flac(data) if blob.sample_rate else decode_array(data)
+        return deepcopy(_scalar(row, field))
+
+
+def _scalar(row: Row, field: str) -> Any:
+    if field in ("id", "source", "split"):
+        return getattr(row, field)
+    if field in ("duration", "sample_rate") and (audio := row.blobs.get("audio")):
+        return row.duration if field == "duration" else audio.sample_rate
+    return row.scalars.get(field)

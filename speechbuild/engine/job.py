@@ -1,0 +1,68 @@
+"""The job: a recipe with everything settled, in a form that any worker can load."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from speechbuild.api.step import Array
+
+
+class Spec(Struct, frozen=True):
+    """One use of a plugin."""
+
+    name: str
+    label: str
+    #: JSON text.
+    settings: str
+    fingerprint: str = ""
+    #: The kind of device, for a plugin that would use a GPU.
+    device: str | None = None
+
+    @property
+    def shelf(self) -> str:
+        return f"{self.name}-{self.fingerprint}"
+
+
+class StepSpec(Struct, frozen=True):
+    plugin: Spec
+    only: dict[str, Any]
+    #: The fingerprints of the statistics that it asks for. Any makes it follow a barrier.
+    statistics: list[str]
+
+
+class Job(Struct, frozen=True):
+    """All that decides the dataset, apart from the rows."""
+
+    name: str
+    steps: list[StepSpec]
+    statistics: list[Spec]
+    writer: Spec
+    checks: list[Spec]
+    arrays: dict[str, Array]
+    splits: list[str]
+    max_size: int
+    count: int | None
+    buckets: tuple[float, ...]
+    max_faulty: float
+    provenance: dict[str, Any]
+    #: A digest of speechbuild's own source.
+    core: str
+
+
+class Partition(Struct, frozen=True):
+    identity: str
+    rows: int
+
+
+class Setup(Struct, frozen=True):
+    """One run of a job: where things are, and how the rows are divided."""
+
+    job: Job
+    identity: str
+    output: str
+    cache: str
+    plugin_files: list[str]
+    sources: dict[str, Spec]
+    partitions: list[Partition]
+    totals: dict[str, int]
+    faulty: dict[str, int]

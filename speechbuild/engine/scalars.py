@@ -1,0 +1,45 @@
+"""Scalar fields: any JSON value, in the form that it has when read back from the cache."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from speechbuild.dataset.format import RESERVED_FIELDS
+
+
+def _unwrap(value: object) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"a {type(value).__name__} is not a JSON value")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_unwrap, order="sorted").encode
+
+
+def as_json(value: Any) -> Any:
+    """Tuples become lists, NumPy scalars Python's, and NaN and infinities None."""
+    return msgspec.json.decode(_encode(value))
+
+
+def as_columns(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A source's fields, with those whose names speechbuild uses moved aside."""
+    columns: dict[str, Any] = as_json(fields)
+    for name in RESERVED_FIELDS.intersection(columns):
+        columns[f"source_{name}"] = columns.pop(name)
+    # Readers that infer a schema need one type for each of these.
+    for name in ("text", "speaker"):
+        value = columns.get(name)
+        if type(value) in (int, float):
+            columns[name] = str(value)
+        elif not isinstance(value, str | None):
+            raise TypeError(f"{name} should be text, not {value!r:.60}")
+    return columns
+
+
+def printable(text: str) -> str:
+    """Text without lone surrogates, which UTF-8 cannot hold."""
+    return text.encode(errors="backslashreplace").decode()

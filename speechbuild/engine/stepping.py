@@ -1,0 +1,143 @@
+"""Runs one step over one partition: look up, compute what is missing, write the next ledger."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from speechbuild.api.step import Drop, Outcome, is_batched
+from speechbuild.cache.files import CacheDamage
+from speechbuild.cache.packs import Hit, PackWriter
+from speechbuild.cache.records import Output, Refusal, Result
+from speechbuild.digests import digest_of
+from speechbuild.engine.batches import Miss, batches
+from speechbuild.engine.inputs import Inputs, identify
+from speechbuild.engine.outcomes import store_outcome
+from speechbuild.engine.rows import Dropped, Ledger, Row, Span, Tally, load_ledger
+from speechbuild.engine.run import Run
+from speechbuild.errors import BuildError, describe
+from speechbuild.recipe.schema import Only
+
+
+class StepRunner:
+    def __init__(self, run: Run, position: int, partition: int, device: str) -> None:
+        self._run = run
+        self._position = position
+        self._partition = partition
+        self._device = device
+        self._spec = run.job.steps[position].plugin
+        self._only = Only.model_validate(run.job.steps[position].only)
+        self._step = run.step(position)
+        self._fields = [*self._step.reads, *self._step.optional_reads]
+        self._statistics = run.statistics(position) if self._step.statistics else {}
+        self._inputs = Inputs(run, partition)
+
+    def run(self, report: Callable[[float], None]) -> None:
+        """`report` is told the share of the work that is done."""
+        run = self._run
+        ledger = load_ledger(run.ledger(self._position, self._partition))
+        prefix = digest_of(self._spec.fingerprint, self._statistics)
+        keys = [
+            digest_of(prefix, [identify(row, field) for field in self._fields])
+            if self._only.selects(row.split, row.source)
+            else None
+            for row in ledger.rows
+        ]
+        wanted = {key: row for key, row in zip(keys, ledger.rows, strict=True) if key}
+        hits = run.cache.packs.find(self._spec.shelf, wanted)
+        misses = [Miss(key, row) for key, row in wanted.items() if key not in hits]
+        with PackWriter(run.cache.packs, self._spec.shelf, run.token) as pack:
+            for key, result in self._compute(misses, pack):
+                pack.add(key, result)
+                hits[key] = Hit(result, run.token)
+                report(len(hits) / len(wanted))
+        following = self._advance(ledger, [hits[key] if key else None for key in keys])
+        following.save(run.ledger(self._position + 1, self._partition))
+        report(1.0)
+
+    def _compute(self, misses: list[Miss], pack: PackWriter) -> Iterator[tuple[str, Result]]:
+        complete = []
+        for miss in misses:
+            if absent := [name for name in self._step.reads if identify(miss.row, name) is None]:
+                refusal = Refusal("missing_field", f"it has no {absent[0]!r}", False)
+                yield miss.key, Result(refusal=refusal)
+            else:
+                complete.append(miss)
+        if complete and self._position not in self._run.ready:
+            with self._blaming("could not start"):
+                self._step.setup(self._device)
+            self._run.ready.add(self._position)
+        for batch in batches(self._step, complete, self._inputs, self._device):
+            for miss, outcome in zip(batch, self._outcomes(batch), strict=True):
+                with self._blaming(f"failed on {miss.row.id!r}"):
+                    result = store_outcome(self._step, miss.row, outcome, pack)
+                yield miss.key, result
+
+    def _outcomes(self, batch: list[Miss]) -> Sequence[Outcome]:
+        """A batch that raises is halved, to fit in memory or to find the utterance at fault."""
+        arguments = {
+            field: [self._inputs.load(row, field, key) for key, row in batch]
+            for field in self._fields
+        }
+        failure = None
+        try:
+            with self._blaming(f"failed on {', '.join(repr(miss.row.id) for miss in batch)}"):
+                return self._call(arguments, len(batch))
+        except Drop as drop:
+            if len(batch) == 1:
+                return [drop]
+        except BuildError as error:
+            if len(batch) == 1:
+                raise
+            if not type(error.__cause__).__name__.endswith("MemoryError"):
+                failure = error
+        half = len(batch) // 2
+        outcomes = [*self._outcomes(batch[:half]), *self._outcomes(batch[half:])]
+        if failure:
+            raise failure
+        return outcomes
+
+    def _call(self, arguments: dict[str, list[Any]], count: int) -> Sequence[Outcome]:
+        if not is_batched(self._step):
+            single = {field: values[0] for field, values in arguments.items()}
+            return [self._step.process(**single, **self._statistics)]
+        outcomes = list(self._step.process_batch(**arguments, **self._statistics))
+        if len(outcomes) != count:
+            raise BuildError(f"it returned {len(outcomes)} results for a batch of {count}")
+        return outcomes
+
+    @contextmanager
+    def _blaming(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except (Drop, CacheDamage):
+            raise
+        except Exception as error:
+            raise BuildError(f"the step {self._spec.label} {what}: {describe(error)}") from error
+
+    def _advance(self, ledger: Ledger, hits: list[Hit | None]) -> Ledger:
+        rows, dropped = [], list(ledger.dropped)
+        for row, hit in zip(ledger.rows, hits, strict=True):
+            if hit is None:
+                rows.append(row)
+            elif refusal := hit.result.refusal:
+                dropped.append(Dropped(row.id, row.source, row.root, self._spec.label, refusal))
+            else:
+                rows.extend(_updated(row, output) for output in hit.result.outputs)
+        # By run, not by task: equal utterances share a result, whichever worker came first.
+        runs = [hit.run for hit in hits if hit]
+        tally = Tally(len(runs), runs.count(self._run.token), self._run.token)
+        return Ledger(rows, dropped, [*ledger.tallies, tally])
+
+
+def _updated(row: Row, output: Output) -> Row:
+    return Row(
+        id=row.id + output.suffix,
+        source=row.source,
+        split=row.split,
+        root=row.root,
+        span=Span(row.span.digest, *output.cut) if output.cut else row.span,
+        scalars={name: value for name, value in row.scalars.items() if name not in output.blobs}
+        | output.scalars,
+        blobs={name: blob for name, blob in row.blobs.items() if name not in output.scalars}
+        | output.blobs,
+    )

@@ -1,0 +1,51 @@
+"""Errors whose message is meant for the user, and the exit status of each."""
+
+import difflib
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class SpeechbuildError(Exception):
+    """The base of every error that speechbuild explains."""
+
+    exit_status = 1
+
+
+class RecipeError(SpeechbuildError):
+    """The recipe or the call is wrong. No work has been done."""
+
+    exit_status = 2
+
+
+class BuildError(SpeechbuildError):
+    """A build or one of its checks failed. The previous dataset is untouched."""
+
+
+class DatasetError(SpeechbuildError):
+    """A folder cannot be read as a dataset."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that names the closest choice, or else all of them."""
+    known = sorted(choices)
+    if close := difflib.get_close_matches(word, known, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Choose from: {', '.join(known)}." if known else "There are none to choose from."
+
+
+def describe(error: BaseException) -> str:
+    """Explain a failure: one line for the machine's faults, a plugin's frames for its bugs."""
+    if isinstance(error, SpeechbuildError):
+        return str(error)
+    headline = f"{type(error).__name__}: {error}"
+    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno):
+        return headline
+    frames = traceback.extract_tb(error.__traceback__)
+    core = Path(__file__).parent
+    foreign = [
+        frame
+        for frame in frames
+        if not (frame.filename.startswith("<") or Path(frame.filename).is_relative_to(core))
+    ]
+    return "\n".join([headline, "".join(traceback.format_list(foreign or frames))]).rstrip()

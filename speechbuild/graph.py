@@ -1,0 +1,272 @@
+"""The Luigi tasks of a run, and the stages that they run in.
+
+Tasks only say what depends on what; `engine` does the work. Files alone decide what is complete.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import luigi
+
+from speechbuild.cache.files import CacheDamage, load_if_sound
+from speechbuild.dataset.format import DESCRIPTION
+from speechbuild.engine import checking, description, layout, shards, statistics
+from speechbuild.engine.rows import is_usable
+from speechbuild.engine.run import Run, open_run
+from speechbuild.engine.stepping import StepRunner
+from speechbuild.engine.threads import one_compute_thread
+from speechbuild.errors import describe
+
+_MAX_WRITERS = 32
+
+
+@dataclass
+class Host:
+    """What the tasks in this process need to know of it."""
+
+    gpu: str = "cuda"
+    #: Told a step's position, a partition, and the share of it that is done.
+    report: Callable[[int, int, float], None] | None = None
+
+
+host = Host()
+
+
+class RunTask(luigi.Task):
+    task_namespace = "speechbuild"
+
+    folder = luigi.Parameter(significant=False)
+    token = luigi.Parameter()
+    # Damage to the cache voids an attempt. The tasks of the next have new ids, so no scheduler
+    # remembers them as done.
+    attempt = luigi.IntParameter()
+
+    @property
+    def context(self) -> Run:
+        return open_run(self.folder)
+
+    @property
+    def needs_gpu(self) -> bool:
+        return False
+
+    @property
+    def device(self) -> str:
+        return host.gpu if self.needs_gpu else "cpu"
+
+    def requires(self) -> list["RunTask"]:
+        return []
+
+    def is_done(self) -> bool:
+        raise NotImplementedError
+
+    def work(self) -> None:
+        raise NotImplementedError
+
+    def complete(self) -> bool:
+        return self.context.is_void(self.attempt) or self.is_done()
+
+    def run(self) -> None:
+        if self.complete():
+            return
+        try:
+            with one_compute_thread():
+                self.work()
+        except CacheDamage as damage:
+            self.context.void(self.attempt, damage)
+
+    def on_failure(self, exception: BaseException) -> str:
+        return describe(exception)
+
+    def sibling(self, cls: type["RunTask"], **parameters: int) -> "RunTask":
+        return cls(folder=self.folder, token=self.token, attempt=self.attempt, **parameters)
+
+    def rows_at(self, position: int, partition: int) -> list["RunTask"]:
+        """The task that brings a partition to a position in the chain, if any is needed."""
+        if position == 0:
+            return []
+        family = _named(StepTask, self.context.job.steps[position - 1].plugin.name)
+        return [self.sibling(family, position=position - 1, partition=partition)]
+
+
+class StepTask(RunTask):
+    position = luigi.IntParameter()
+    partition = luigi.IntParameter()
+
+    @property
+    def needs_gpu(self) -> bool:
+        return self.context.job.steps[self.position].plugin.device == "cuda"
+
+    @property
+    def priority(self) -> int:  # type: ignore[override]
+        # A GPU is fed first. Otherwise step by step, so that no long chain is left for the end.
+        return 1000 if self.needs_gpu else 500 - self.position
+
+    def requires(self) -> list[RunTask]:
+        return self.rows_at(self.position, self.partition)
+
+    def is_done(self) -> bool:
+        run = self.context
+        return is_usable(run.ledger(self.position + 1, self.partition), run.cache.packs)
+
+    def work(self) -> None:
+        shown = -1
+
+        def report(share: float) -> None:
+            nonlocal shown
+            if host.report and int(share * 100) > shown:
+                shown = int(share * 100)
+                host.report(self.position, self.partition, share)
+
+        StepRunner(self.context, self.position, self.partition, self.device).run(report)
+
+
+class Summarize(RunTask):
+    position = luigi.IntParameter()
+    partition = luigi.IntParameter()
+
+    def requires(self) -> list[RunTask]:
+        return self.rows_at(self.position, self.partition)
+
+    def is_done(self) -> bool:
+        file = statistics.summaries_file(self.context, self.position, self.partition)
+        return load_if_sound(file, statistics.Summaries) is not None
+
+    def work(self) -> None:
+        statistics.summarize(self.context, self.position, self.partition)
+
+
+class Statistics(RunTask):
+    position = luigi.IntParameter()
+
+    def requires(self) -> list[RunTask]:
+        return [
+            self.sibling(Summarize, position=self.position, partition=partition)
+            for partition in self.context.partitions
+        ]
+
+    def is_done(self) -> bool:
+        return self.context.statistics_file(self.position).exists()
+
+    def work(self) -> None:
+        statistics.gather(self.context, self.position)
+
+
+class Layout(RunTask):
+    def requires(self) -> list[RunTask]:
+        end = len(self.context.job.steps)
+        tasks = [task for each in self.context.partitions for task in self.rows_at(end, each)]
+        if end in statistics.barriers(self.context):
+            tasks.append(self.sibling(Statistics, position=end))
+        return tasks
+
+    def is_done(self) -> bool:
+        return layout.layout_file(self.context, self.attempt).exists()
+
+    def work(self) -> None:
+        layout.lay_out(self.context, self.attempt)
+
+
+class Shards(RunTask):
+    """Stages every `step`-th shard, from `first` on."""
+
+    first = luigi.IntParameter()
+    step = luigi.IntParameter()
+
+    @property
+    def _marker(self) -> Path:
+        return self.context.scratch(self.attempt) / f"shards-{self.first}"
+
+    def is_done(self) -> bool:
+        return self._marker.exists()
+
+    def work(self) -> None:
+        mine = layout.load_layout(self.context, self.attempt).shards[self.first :: self.step]
+        shards.stage_shards(self.context, self.attempt, mine)
+        self._marker.touch()
+
+
+class Index(RunTask):
+    def requires(self) -> list[RunTask]:
+        count = min(len(layout.load_layout(self.context, self.attempt).shards), _MAX_WRITERS)
+        return [self.sibling(Shards, first=first, step=count) for first in range(count)]
+
+    def is_done(self) -> bool:
+        return (layout.staging_folder(self.context, self.attempt) / DESCRIPTION).exists()
+
+    def work(self) -> None:
+        description.describe_dataset(self.context, self.attempt)
+
+
+class CheckTask(RunTask):
+    position = luigi.IntParameter()
+
+    @property
+    def needs_gpu(self) -> bool:
+        return self.context.job.checks[self.position].device == "cuda"
+
+    def requires(self) -> list[RunTask]:
+        return [self.sibling(Index)]
+
+    def is_done(self) -> bool:
+        return checking.findings_file(self.context, self.attempt, self.position).exists()
+
+    def work(self) -> None:
+        checking.run_check(self.context, self.attempt, self.position, self.device)
+
+
+def next_stage(run: Run) -> list[RunTask]:
+    """The tasks to run now. None is left once the dataset is staged and checked."""
+    for stage in _stages(run):
+        if pending := [task for task in stage if not task.is_done()]:
+            return pending
+    return []
+
+
+def pending_tasks(roots: list[RunTask]) -> set[RunTask]:
+    """The incomplete tasks that these stand for."""
+    pending: set[RunTask] = set()
+    waiting = list(roots)
+    while waiting:
+        task = waiting.pop()
+        if task not in pending and not task.is_done():
+            pending.add(task)
+            waiting.extend(task.requires())
+    return pending
+
+
+def register_families(names_of_steps: list[str], names_of_checks: list[str]) -> None:
+    """Let Luigi find these tasks by name, when a forked task asks its parent for them."""
+    for base, names in ((StepTask, names_of_steps), (CheckTask, names_of_checks)):
+        for name in names:
+            _named(base, name)
+
+
+def _stages(run: Run) -> Iterator[list[RunTask]]:
+    """Each stage's tasks can be named only once the stages before it are done."""
+    attempt = run.attempt
+
+    def task(cls: Any, **parameters: int) -> Any:
+        return cls(folder=str(run.folder), token=run.token, attempt=attempt, **parameters)
+
+    for position in statistics.barriers(run):
+        if position < len(run.job.steps):
+            yield [task(Statistics, position=position)]
+    yield [task(Layout)]
+    checks = [
+        task(_named(CheckTask, check.name), position=position)
+        for position, check in enumerate(run.job.checks)
+    ]
+    yield checks or [task(Index)]
+
+
+@cache
+def _named(base: Any, name: str) -> type[RunTask]:
+    """Luigi shows a task under the name of its class."""
+    namespace = "speechbuild" if base is StepTask else "speechbuild.check"
+    family: type[RunTask] = type(base)(
+        name, (base,), {"task_namespace": namespace, "__module__": __name__}
+    )
+    return family

@@ -1,0 +1,87 @@
+"""Progress on standard error: bars on a terminal, plain lines elsewhere."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import rich.progress
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+class Progress:
+    """Shows nothing."""
+
+    def update(self, step: str, done: int, total: int) -> None:
+        """`done` of the source's `total` rows have been through a step."""
+
+    def announce(self, activity: str) -> None:
+        """Work without a count has begun."""
+
+    def warn(self, message: str) -> None:
+        """Something that is better known before the work than after it."""
+
+
+class _Visible(Progress):
+    def warn(self, message: str) -> None:
+        print(f"warning: {message}", file=sys.stderr, flush=True)
+
+
+class _Lines(_Visible):
+    def __init__(self) -> None:
+        self._last: dict[str, tuple[float, int]] = {}
+
+    def update(self, step: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        then, shown = self._last.setdefault(step, (now, 0))
+        if not done:
+            self._last[step] = (now, 0)
+        elif done != shown and (done == total or now - then > _SECONDS_BETWEEN_LINES):
+            self._last[step] = (now, done)
+            print(f"{step}: {done:,}/{total:,}", file=sys.stderr, flush=True)
+
+    def announce(self, activity: str) -> None:
+        print(f"{activity} ...", file=sys.stderr, flush=True)
+
+
+class _Bars(_Visible):
+    def __init__(self, display: "rich.progress.Progress") -> None:
+        self._display = display
+        self._bars: dict[str, rich.progress.TaskID] = {}
+
+    def update(self, step: str, done: int, total: int) -> None:
+        self._display.update(
+            self._bar(step), completed=done, total=total, count=f"{done:,}/{total:,}"
+        )
+        if done:
+            self._display.start_task(self._bar(step))
+
+    def announce(self, activity: str) -> None:
+        self._display.start_task(self._bar(activity))
+
+    def _bar(self, name: str) -> "rich.progress.TaskID":
+        if name not in self._bars:
+            self._bars[name] = self._display.add_task(name, start=False, total=None, count="")
+        return self._bars[name]
+
+
+@contextmanager
+def show_progress(enabled: bool) -> Iterator[Progress]:
+    if not (enabled and sys.stderr.isatty()):
+        yield _Lines() if enabled else Progress()
+        return
+    import rich.console
+    import rich.progress
+
+    with rich.progress.Progress(
+        rich.progress.TextColumn("{task.description}", markup=False),
+        rich.progress.BarColumn(),
+        rich.progress.TextColumn("{task.fields[count]}", justify="right"),
+        rich.progress.TimeElapsedColumn(),
+        console=rich.console.Console(stderr=True),
+        transient=True,
+    ) as display:
+        yield _Bars(display)

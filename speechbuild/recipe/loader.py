@@ -1,0 +1,124 @@
+"""From a YAML file to a Recipe."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from speechbuild.api.check import Check
+from speechbuild.api.plugin import Plugin
+from speechbuild.api.source import Source
+from speechbuild.api.statistic import Statistic
+from speechbuild.api.step import Step
+from speechbuild.api.writer import Writer
+from speechbuild.errors import suggest
+from speechbuild.recipe.document import Document
+from speechbuild.recipe.items import Item, read_item, read_items
+from speechbuild.recipe.model import Entry, Recipe, SourceEntry, StepEntry
+from speechbuild.recipe.overrides import SECTIONS, TOP_LEVEL_KEYS, apply_overrides
+from speechbuild.recipe.schema import Only, Shards, SourceOptions, Splits, TopLevel
+from speechbuild.registry import PluginError, Registry
+
+P = TypeVar("P", bound=Plugin)
+
+
+def load_recipe(
+    path: Path,
+    *,
+    output: Path | None = None,
+    cache: Path | None = None,
+    overrides: Mapping[str, str] | None = None,
+) -> Recipe:
+    """Read and check all that does not depend on the corpus. Overrides are YAML values."""
+    document = Document(path)
+    if not isinstance(document.data, dict):
+        raise document.error((), "a recipe is a mapping with `name`, `sources` and `steps`")
+    apply_overrides(document, overrides or {})
+    for key in document.data:
+        if key not in (known := (*TOP_LEVEL_KEYS, *SECTIONS)):
+            raise document.error((key,), f"unknown key {key!r}. {suggest(key, known)}")
+    top = document.validate(TopLevel, document.data, (), "the recipe")
+    reader = _Reader(document, top.plugins)
+    shards = dict(top.shards or {})
+    recipe = Recipe(
+        name=top.name,
+        folder=document.folder,
+        output=(output or top.output or document.folder / "build" / top.name).resolve(),
+        cache=(cache or top.cache or document.folder / "build" / "cache").resolve(),
+        plugin_files=top.plugins,
+        sources=[reader.source(item) for item in read_items(document, "sources", top.sources)],
+        steps=[reader.step(item) for item in read_items(document, "steps", top.steps)],
+        statistics=reader.statistics(),
+        writer=reader.writer(shards.pop("writer", "webdataset")),
+        checks=[reader.entry(Check, item) for item in read_items(document, "validate", top.checks)],
+        splits=reader.splits(top.splits or {}),
+        shards=document.validate(Shards, shards, ("shards",), "shards", also=["writer"]),
+        max_faulty=top.max_faulty,
+    )
+    if recipe.output == recipe.cache:
+        raise document.error(("output",), "the output and the cache must be different folders")
+    _check_names(recipe)
+    return recipe
+
+
+class _Reader:
+    def __init__(self, document: Document, plugin_files: Iterable[Path]) -> None:
+        self._document = document
+        self._registry = Registry()
+        for number, file in enumerate(plugin_files):
+            try:
+                self._registry.add_file(file)
+            except PluginError as error:
+                raise document.error(("plugins", number), str(error)) from None
+
+    def entry(self, kind: type[P], item: Item, common: Iterable[str] = ()) -> Entry[P]:
+        try:
+            cls = self._registry.find(kind, item.name)
+        except PluginError as error:
+            raise self._document.error(item.address, str(error)) from None
+        own = {key: value for key, value in item.settings.items() if key not in common}
+        plugin = self._document.validate(cls, own, item.address, item.label, also=common)
+        return Entry(plugin, item.label, self._document.where(item.address))
+
+    def source(self, item: Item) -> SourceEntry:
+        keys = SourceOptions.model_fields
+        entry = self.entry(Source, item, keys)
+        common = {key: value for key, value in item.settings.items() if key in keys}
+        options = self._document.validate(SourceOptions, common, item.address, item.label)
+        label = options.name or item.label
+        return SourceEntry(entry.plugin, label, entry.where, options.split, options.set)
+
+    def step(self, item: Item) -> StepEntry:
+        entry = self.entry(Step, item, ["only"])
+        address = (*item.address, "only")
+        only = self._document.validate(Only, item.settings.get("only", {}), address, "only")
+        return StepEntry(entry.plugin, entry.label, entry.where, only)
+
+    def statistics(self) -> list[type[Statistic]]:
+        try:
+            return self._registry.all(Statistic)
+        except PluginError as error:
+            raise self._document.error(("plugins",), str(error)) from None
+
+    def writer(self, data: Any) -> Entry[Writer]:
+        address = ("shards", "writer")
+        name, settings = read_item(self._document, data, address)
+        return self.entry(Writer, Item(name, name, settings, (*address, name)))
+
+    def splits(self, data: dict[str, Any]) -> Splits:
+        shares = dict(data)
+        by = shares.pop("by", "utterance")
+        return self._document.validate(Splits, {"shares": shares, "by": by}, ("splits",), "splits")
+
+
+def _check_names(recipe: Recipe) -> None:
+    sources: list[str] = []
+    for source in recipe.sources:
+        if source.label in sources:
+            raise source.error("another source has this name. Give each its own `name`.")
+        sources.append(source.label)
+    splits = {*recipe.split_names, *recipe.splits.shares}
+    for step in recipe.steps:
+        for noun, known in (("split", splits), ("source", sources)):
+            for name in getattr(step.only, noun):
+                if name not in known:
+                    raise step.error(f"`only` names no {noun}: {name!r}. {suggest(name, known)}")

@@ -1,0 +1,74 @@
+"""A recipe once it is read: plugins with their settings, each with its place in the file."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from speechbuild.api.check import Check
+from speechbuild.api.plugin import Plugin
+from speechbuild.api.source import Source
+from speechbuild.api.statistic import Statistic
+from speechbuild.api.step import Step
+from speechbuild.api.writer import Writer
+from speechbuild.errors import RecipeError
+from speechbuild.recipe.schema import Only, Shards, Splits
+
+P = TypeVar("P", bound=Plugin, covariant=True)
+
+
+@dataclass(frozen=True)
+class Entry(Generic[P]):
+    plugin: P
+    #: Unique among entries of its kind: `filter`, then `filter-2`.
+    label: str
+    #: `file:line`
+    where: str
+
+    def error(self, message: str) -> RecipeError:
+        return RecipeError(f"{self.where}: {self.label}: {message}")
+
+
+@dataclass(frozen=True)
+class SourceEntry(Entry[Source]):
+    split: str | None
+    columns: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class StepEntry(Entry[Step]):
+    only: Only
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    folder: Path
+    output: Path
+    cache: Path
+    plugin_files: tuple[Path, ...]
+    sources: list[SourceEntry]
+    steps: list[StepEntry]
+    #: All that are registered, whether or not this recipe makes the fields they read.
+    statistics: list[type[Statistic]]
+    writer: Entry[Writer]
+    checks: list[Entry[Check]]
+    splits: Splits
+    shards: Shards
+    max_faulty: float
+
+    @property
+    def split_names(self) -> list[str]:
+        fixed = [source.split or "train" for source in self.sources]
+        held_out = [name for name, share in self.splits.shares.items() if share]
+        return sorted({*fixed, *held_out})
+
+
+def number_repeats(names: Iterable[str]) -> list[str]:
+    """`a, b, a` becomes `a, b, a-2`."""
+    seen: list[str] = []
+    labels = []
+    for name in names:
+        seen.append(name)
+        labels.append(name if seen.count(name) == 1 else f"{name}-{seen.count(name)}")
+    return labels

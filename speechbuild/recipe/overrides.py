@@ -1,0 +1,39 @@
+"""Applies `--set trim.top_db=40` to a recipe."""
+
+from collections.abc import Mapping
+
+from speechbuild.errors import RecipeError, suggest
+from speechbuild.recipe.document import Document
+from speechbuild.recipe.items import Item, read_items
+
+TOP_LEVEL_KEYS = ("name", "output", "cache", "plugins", "splits", "shards", "max_faulty")
+SECTIONS = ("sources", "validate", "steps")
+
+
+def apply_overrides(document: Document, overrides: Mapping[str, str]) -> None:
+    for target, value in overrides.items():
+        place = f"--set {target}={value}"
+        head, *rest = target.split(".")
+        items = _items_by_label(document)
+        if head in items and rest:
+            item = items[head]
+            section, number, _ = item.address
+            document.data[section][number] = {item.name: item.settings}
+            document.override((*item.address, *rest), value, place)
+        elif head in (*TOP_LEVEL_KEYS, *SECTIONS):
+            document.override((head, *rest), value, place)
+        elif head in items:
+            raise RecipeError(f"{place}: name a setting, as in {head}.SETTING=VALUE")
+        else:
+            hint = suggest(head, [*items, *TOP_LEVEL_KEYS])
+            raise RecipeError(f"{place}: the recipe has nothing named {head!r}. {hint}")
+
+
+def _items_by_label(document: Document) -> dict[str, Item]:
+    items = {}
+    for section in SECTIONS:
+        if isinstance(data := document.data.get(section), list):
+            for item in read_items(document, section, data):
+                given = item.settings.get("name") if section == "sources" else None
+                items[str(given or item.label)] = item
+    return items

@@ -1,0 +1,85 @@
+"""The keys of a recipe, apart from each plugin's own settings."""
+
+import re
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, field_validator
+
+from speechbuild.api.plugin import Settings
+from speechbuild.dataset.buckets import LADDER
+
+
+def _plain_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+        raise ValueError("should be made of letters, digits, '_', '-' and '.'")
+    return name
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+# These end up in file names.
+Name = Annotated[str, AfterValidator(_plain_name)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class TopLevel(Settings):
+    name: Name
+    output: Path | None = None
+    cache: Path | None = None
+    plugins: Annotated[tuple[Path, ...], BeforeValidator(_listed)] = ()
+    sources: list[Any] = Field(min_length=1)
+    steps: list[Any] = Field(min_length=1)
+    splits: dict[str, Any] | None = None
+    shards: dict[str, Any] | None = None
+    checks: Annotated[list[Any], BeforeValidator(_listed)] = Field([], alias="validate")
+    max_faulty: Share = 0.25
+
+
+class SourceOptions(Settings):
+    """What every source takes beside its own settings."""
+
+    name: str | None = Field(None, min_length=1)
+    split: Name | None = None
+    set: dict[str, Any] = Field(default_factory=dict)
+
+
+class Only(Settings):
+    """Limits a step to some splits or sources. An empty list sets no limit."""
+
+    split: Names = ()
+    source: Names = ()
+
+    def selects(self, split: str, source: str) -> bool:
+        return split in (self.split or [split]) and source in (self.source or [source])
+
+
+class Splits(Settings):
+    shares: dict[Name, Share] = Field(default_factory=dict)
+    by: Literal["utterance", "speaker", "recording"] = "utterance"
+
+    @field_validator("shares")
+    @classmethod
+    def _leave_room_for_train(cls, shares: dict[str, float]) -> dict[str, float]:
+        if "train" in shares:
+            raise ValueError("should leave out train, which takes the rest")
+        if sum(shares.values()) > 1 + 1e-9:
+            raise ValueError("should add up to 1 at most")
+        return shares
+
+
+class Shards(Settings):
+    max_size: ByteSize = Field(ByteSize(500_000_000), gt=0)
+    count: int | None = Field(None, ge=1, le=1_000_000)
+    buckets: tuple[Annotated[float, Field(gt=0)], ...] = LADDER
+
+    @field_validator("buckets")
+    @classmethod
+    def _ascend(cls, buckets: tuple[float, ...]) -> tuple[float, ...]:
+        if any(low >= high for low, high in pairwise(buckets)):
+            raise ValueError("should be in ascending order")
+        return buckets

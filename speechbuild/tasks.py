@@ -1,0 +1,85 @@
+"""A build on Luigi's own workers.
+
+luigi --module speechbuild.tasks Build --recipe recipe.yaml --local-scheduler
+"""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import luigi
+
+from speechbuild import graph
+from speechbuild.dataset.format import DESCRIPTION
+from speechbuild.engine.output import lock_output, refuse_foreign_output
+from speechbuild.engine.plan import Plan, make_plan
+from speechbuild.engine.publishing import clear_runs, publish, summary_if_current
+from speechbuild.engine.run import start_run
+from speechbuild.errors import describe
+from speechbuild.recipe.loader import load_recipe
+from speechbuild.recipe.model import Recipe
+
+__all__ = ["Build"]
+
+_logger = logging.getLogger("luigi-interface")
+
+
+class Build(luigi.Task):
+    """Builds a recipe. Complete while the dataset is up to date; its output is dataset.json."""
+
+    recipe = luigi.PathParameter()
+    output_dir = luigi.OptionalPathParameter(default=None)
+    cache_dir = luigi.OptionalPathParameter(default=None)
+    device = luigi.ChoiceParameter(choices=["auto", "cpu", "cuda"], default="auto")
+
+    _plan: Plan | None = None
+
+    def output(self) -> luigi.LocalTarget:
+        return luigi.LocalTarget(self._load().output / DESCRIPTION)
+
+    def complete(self) -> bool:
+        return summary_if_current(self._replan()) is not None
+
+    def run(self) -> Iterator[list[graph.RunTask]]:
+        # Luigi runs this again from the top after each stage, perhaps in a fork.
+        plan = self._plan or self._replan()
+        output = plan.recipe.output
+        refuse_foreign_output(output)
+        run = start_run(plan, luigi.interface.core().workers)
+        while stage := graph.next_stage(run):
+            yield stage
+        with lock_output(output):
+            summary = publish(plan, run)
+            clear_runs(output)
+        self._plan = None
+        for warning in summary["warnings"]:
+            _logger.warning("%s", warning)
+        _logger.info("Kept %(kept)d utterances and dropped %(dropped)d, in %(output)s", summary)
+
+    def on_failure(self, exception: BaseException) -> str:
+        return describe(exception)
+
+    def _load(self) -> Recipe:
+        output, cache = (Path(each) if each else None for each in (self.output_dir, self.cache_dir))
+        return load_recipe(Path(self.recipe), output=output, cache=cache)
+
+    def _replan(self) -> Plan:
+        """Luigi keeps an instance for the life of its process, and the corpus may change."""
+        plan = make_plan(self._load(), self.device)
+        if self._plan is None or self._plan.identity != plan.identity:
+            self._plan = plan
+        steps = [step.plugin.name for step in plan.job.steps]
+        graph.register_families(steps, [check.name for check in plan.job.checks])
+        return self._plan
+
+
+def _report_failures() -> None:
+    """Left to itself, the luigi command exits 0 when a task fails."""
+    configuration = luigi.configuration.get_config()
+    failures = ("task_failed", "missing_data", "not_run", "already_running")
+    for outcome, status in (dict.fromkeys(failures, 1) | {"scheduling_error": 2}).items():
+        if not configuration.has_option("retcode", outcome):
+            configuration.set("retcode", outcome, str(status))
+
+
+_report_failures()

@@ -1,0 +1,1 @@
+"""Long-lived worker processes, around one Luigi scheduler in their parent."""

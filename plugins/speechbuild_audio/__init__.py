@@ -1,0 +1,1 @@
+"""Steps that decode, cut and select audio."""

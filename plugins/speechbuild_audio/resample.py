@@ -1,0 +1,40 @@
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from speechbuild import Audio, Drop, Recording, Step
+
+_LARGEST_SAMPLE = 32767 / 32768
+
+
+class Resample(Step):
+    """Decode each recording to mono audio at one sample rate."""
+
+    name = "resample"
+    reads = ("recording",)
+    writes = ("audio", "gain")
+
+    sample_rate: int = Field(22050, ge=1000, le=384_000)
+    #: Take this channel, counted from 0, in place of the mean of all.
+    channel: int | None = Field(None, ge=0)
+
+    @property
+    def output_sample_rate(self) -> int:
+        return self.sample_rate
+
+    def process_batch(self, recording: list[Recording]) -> list[dict[str, Any] | Drop]:
+        from speechbuild_audio.decoding import decode_spans
+
+        return [
+            decoded if isinstance(decoded, Drop) else self._convert(decoded)
+            for _, spans in groupby(recording, key=lambda span: (span.digest, span.path))
+            for decoded in decode_spans(list(spans), self.channel)
+        ]
+
+    def _convert(self, audio: Audio) -> dict[str, Any]:
+        """Resampling can overshoot full scale. Clipping would distort, so the clip is scaled."""
+        samples = audio.resampled(self.sample_rate).samples
+        gain = 1 / max(1.0, float(samples.max()) / _LARGEST_SAMPLE, -float(samples.min()))
+        return {"audio": Audio(samples * np.float32(gain), self.sample_rate), "gain": gain}

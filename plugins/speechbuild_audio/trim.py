@@ -1,0 +1,47 @@
+from typing import Annotated, Literal
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from pydantic import Field
+
+from speechbuild import Audio, Drop, Step
+
+# Levels below -100 dB count as -100 dB, as in librosa.
+_POWER_FLOOR = 1e-10
+
+
+class Trim(Step):
+    """Cut leading and trailing silence, where `librosa.effects.trim` would."""
+
+    name = "trim"
+    reads = ("audio",)
+    writes = ("audio",)
+
+    #: A frame this far below `ref` is silent.
+    top_db: float = Field(60, gt=0)
+    #: The loudest frame, or an RMS amplitude where full scale is 1.
+    ref: Literal["peak"] | Annotated[float, Field(gt=0)] = "peak"
+    frame_length: int = Field(2048, ge=2)
+    hop_length: int = Field(512, ge=1)
+    #: Seconds of the silence to keep at each end.
+    margin: float = Field(0, ge=0, allow_inf_nan=False)
+
+    def process(self, audio: Audio) -> dict[str, Audio]:
+        if not audio.samples.any():
+            raise Drop("silent", "every sample is zero")
+        power = np.maximum(self._frame_power(audio.samples), _POWER_FLOOR)
+        reference = power.max() if self.ref == "peak" else max(self.ref**2, _POWER_FLOOR)
+        loud = np.flatnonzero(10 * np.log10(power / reference) > -self.top_db)
+        if not len(loud):
+            raise Drop("silent", f"no frame is within {self.top_db:g} dB of {self.ref}")
+        margin = round(self.margin * audio.sample_rate)
+        start = max(0, loud[0] * self.hop_length - margin)
+        stop = (loud[-1] + 1) * self.hop_length + margin
+        return {"audio": Audio(audio.samples[start:stop], audio.sample_rate)}
+
+    def _frame_power(self, samples: NDArray[np.float32]) -> NDArray[np.float64]:
+        padded = np.pad(samples.astype(np.float64), self.frame_length // 2)
+        frames = sliding_window_view(padded, self.frame_length)[:: self.hop_length]
+        power: NDArray[np.float64] = np.einsum("ij,ij->i", frames, frames) / self.frame_length
+        return power

@@ -1,0 +1,1 @@
+"""Sources: the layouts that corpora come in."""

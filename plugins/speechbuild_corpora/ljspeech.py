@@ -1,0 +1,30 @@
+from collections.abc import Iterator
+from pathlib import Path
+
+from speechbuild import BadRow, Recording, Source, Utterance
+from speechbuild_corpora.lines import read_lines
+
+
+class LJSpeech(Source):
+    """The LJ Speech layout: `id|text|normalised text` in metadata.csv, and wavs/ID.wav."""
+
+    name = "ljspeech"
+
+    #: The corpus's folder, or its metadata file.
+    path: Path
+
+    def utterances(self) -> Iterator[Utterance | BadRow]:
+        metadata = self.path if self.path.is_file() else self.path / "metadata.csv"
+        for item in read_lines(metadata):
+            if isinstance(item, BadRow):
+                yield item
+                continue
+            origin, line = item
+            # Not CSV, despite the name: quote marks are text, and many are never closed.
+            name, *texts = (cell.strip() for cell in line.split("|"))
+            if not name or len(texts) not in (1, 2):
+                detail = f"expected id|text or id|text|normalised text, not {line!r:.60}"
+                yield BadRow(origin, detail, name if texts else None)
+                continue
+            fields = {"text": texts[0], "normalized_text": texts[-1] or texts[0]}
+            yield Utterance(name, Recording(f"{metadata.parent}/wavs/{name}.wav"), fields, origin)

@@ -1,0 +1,1 @@
+"""TTS features on one frame grid: log-mel, energy and pitch."""

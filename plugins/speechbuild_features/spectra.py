@@ -1,0 +1,48 @@
+"""Log-mel and energy from one short-time Fourier transform.
+
+The transform is torch's, in float32, as NeMo's is. In the quietest bands its rounding errors pass
+the tolerance, so no other FFT, however exact, gives the values that NeMo's models were trained on.
+"""
+
+from functools import cache
+
+import librosa
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+# Few enough that a block's spectra stay in the processor's cache.
+_FRAMES_PER_BLOCK = 128
+
+
+@cache
+def window(name: str, length: int, n_fft: int) -> torch.Tensor:
+    """Symmetric, and centred in a frame of n_fft samples."""
+    shape = torch.ones(length)
+    if name != "none":
+        shape = getattr(torch, f"{name}_window")(length, periodic=False)
+    left = (n_fft - length) // 2
+    return torch.nn.functional.pad(shape, (left, n_fft - length - left))
+
+
+@cache
+def mel_filters(rate: int, n_fft: int, n_mels: int, fmin: float, fmax: float | None) -> Floats:
+    return librosa.filters.mel(sr=rate, n_fft=n_fft, n_mels=n_mels, fmin=fmin, fmax=fmax)
+
+
+def log_mel_and_energy(
+    samples: Floats, window: torch.Tensor, hop_length: int, filters: Floats
+) -> tuple[Floats, Floats]:
+    padded = torch.from_numpy(np.pad(samples, len(window) // 2, mode="reflect"))
+    frames = padded.unfold(0, len(window), hop_length)
+    mel = np.empty((len(filters), len(frames)), np.float32)
+    energy = np.empty(len(frames), np.float32)
+    for start in range(0, len(frames), _FRAMES_PER_BLOCK):
+        block = slice(start, start + _FRAMES_PER_BLOCK)
+        spectrum = torch.fft.rfft(frames[block] * window).numpy()
+        power = spectrum.real**2 + spectrum.imag**2 + np.float32(1e-9)
+        energy[block] = np.sqrt(power.sum(axis=1))
+        mel[:, block] = filters @ np.sqrt(power).T
+    return np.log(np.maximum(mel, np.finfo(np.float32).tiny)), energy

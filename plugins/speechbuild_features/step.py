@@ -1,0 +1,104 @@
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from speechbuild import Array, Audio, Drop, Step
+from speechbuild_features.pitch_grid import C2, C7, PitchGrid
+
+Kind = Literal["log_mel", "energy", "pitch", "voiced_mask", "p_voiced"]
+_FROM_PYIN = ("pitch", "voiced_mask", "p_voiced")
+
+
+class Features(Step):
+    """The features of NeMo's TTSDataset, each with 1 + samples // hop_length frames."""
+
+    name = "features"
+    reads = ("audio",)
+    libraries = ("librosa", "numba", "numpy", "scipy", "torch")
+
+    #: `pitch` brings `voiced_mask` and `p_voiced` with it.
+    kinds: frozenset[Kind] = Field(frozenset({"log_mel", "energy", "pitch"}), min_length=1)
+    n_fft: int = Field(1024, ge=4, multiple_of=2)
+    #: By default n_fft.
+    win_length: int | None = Field(None, ge=2)
+    #: By default n_fft / 4.
+    hop_length: int | None = Field(None, ge=1)
+    window: Literal["hann", "hamming", "blackman", "bartlett", "none"] | None = "hann"
+    n_mels: int = Field(80, ge=1)
+    fmin: float = Field(0, ge=0)
+    #: By default half the sample rate.
+    fmax: float | None = Field(None, gt=0)
+    pitch_fmin: float = Field(C2, gt=0)
+    pitch_fmax: float = Field(C7, gt=0, allow_inf_nan=False)
+    #: The value that fills a batch.
+    pad_value: float = Field(0, allow_inf_nan=False)
+
+    @model_validator(mode="after")
+    def _fit_the_window(self) -> Self:
+        if self._win_length > self.n_fft:
+            raise ValueError(f"win_length ({self._win_length}) is above n_fft ({self.n_fft})")
+        return self
+
+    @property
+    def _win_length(self) -> int:
+        return self.win_length or self.n_fft
+
+    @property
+    def _hop_length(self) -> int:
+        return self.hop_length or self.n_fft // 4
+
+    @property
+    def _names(self) -> list[str]:
+        return sorted({*self.kinds, *(_FROM_PYIN if "pitch" in self.kinds else ())})
+
+    @property
+    def writes(self) -> list[Array]:
+        return [
+            Array(
+                name,
+                time_axis=1 if name == "log_mel" else 0,
+                hop_length=self._hop_length,
+                pad=0 if name == "voiced_mask" else self.pad_value,
+            )
+            for name in self._names
+        ]
+
+    def prepare(self, sample_rate: int | None) -> Self:
+        if sample_rate is not None:
+            nyquist = sample_rate / 2
+            if not self.fmin < (self.fmax or nyquist) <= nyquist:
+                raise ValueError(f"fmin and fmax should ascend to at most {nyquist:g} Hz")
+            if not self.kinds.isdisjoint(_FROM_PYIN):
+                self._pitch_grid(sample_rate)
+        return self
+
+    def process(self, audio: Audio) -> dict[str, Any]:
+        if len(audio.samples) <= self.n_fft // 2:
+            needed = self.n_fft // 2 + 1
+            raise Drop("too_short", f"{len(audio.samples)} samples; a frame needs {needed}")
+        self.prepare(audio.sample_rate)
+        fields: dict[str, Any] = {}
+        if self.kinds & {"log_mel", "energy"}:
+            from speechbuild_features import spectra
+
+            window = spectra.window(self.window or "none", self._win_length, self.n_fft)
+            filters = spectra.mel_filters(
+                audio.sample_rate, self.n_fft, self.n_mels, self.fmin, self.fmax
+            )
+            fields["log_mel"], fields["energy"] = spectra.log_mel_and_energy(
+                audio.samples, window, self._hop_length, filters
+            )
+        if not self.kinds.isdisjoint(_FROM_PYIN):
+            from speechbuild_features.pyin import pyin
+
+            pitch, voiced, probability = pyin(audio.samples, self._pitch_grid(audio.sample_rate))
+            fields["pitch"] = pitch.astype(np.float32)
+            fields["voiced_mask"] = voiced
+            fields["p_voiced"] = probability.astype(np.float32)
+        return {name: fields[name] for name in self._names}
+
+    def _pitch_grid(self, sample_rate: int) -> PitchGrid:
+        return PitchGrid(
+            sample_rate, self._win_length, self._hop_length, self.pitch_fmin, self.pitch_fmax
+        )

@@ -1,0 +1,38 @@
+"""Kaldi's window functions and mel filters."""
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+
+from speechbuild_kaldi.options import FbankOptions
+
+
+def window(options: FbankOptions, dtype: torch.dtype) -> torch.Tensor:
+    """Made in the precision of the samples: its rounding shows in the quietest bins."""
+    size = options.window_size
+    if options.window_type == "rectangular":
+        return torch.ones(size, dtype=dtype)
+    if options.window_type == "hamming":
+        return torch.hamming_window(size, periodic=False, dtype=dtype)
+    if options.window_type == "blackman":
+        weights = [options.blackman_coeff, 0.5, 0.5 - options.blackman_coeff]
+        return torch.signal.windows.general_cosine(size, a=weights, dtype=dtype)
+    hann = torch.hann_window(size, periodic=False, dtype=dtype)
+    return hann**0.85 if options.window_type == "povey" else hann
+
+
+def mel_filters(options: FbankOptions) -> NDArray[np.float64]:
+    """Triangles on the mel scale, as (FFT bins, mel bins)."""
+    low, high = options.low_freq, options.top_frequency
+    edges = np.linspace(_mel(low), _mel(high), options.num_mel_bins + 2)
+    if options.vtln_warp != 1:
+        knees = np.array(options.vtln_knees)
+        hertz = 700 * np.expm1(edges / 1127)
+        edges = _mel(np.interp(hertz, [low, *knees, high], [low, *knees / options.vtln_warp, high]))
+    bins = _mel(np.fft.rfftfreq(options.fft_size, 1 / options.sample_rate))
+    triangles = [np.interp(bins, edges[at : at + 3], [0, 1, 0]) for at in range(len(edges) - 2)]
+    return np.stack(triangles, axis=1)
+
+
+def _mel(hertz: ArrayLike) -> NDArray[np.float64]:
+    return 1127 * np.log1p(np.asarray(hertz, dtype=np.float64) / 700)

@@ -1,0 +1,91 @@
+"""The options of `torchaudio.compliance.kaldi.fbank`."""
+
+from typing import Literal, Self
+
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
+
+
+class FbankOptions(BaseModel):
+    """The defaults are torchaudio's, but for `num_mel_bins` and `snip_edges`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    sample_rate: int = Field(
+        16000, ge=1000, validation_alias=AliasChoices("sample_rate", "sample_frequency")
+    )
+    num_mel_bins: int = Field(80, ge=4)
+    snip_edges: bool = False
+    #: In milliseconds.
+    frame_length: float = Field(25, gt=0, allow_inf_nan=False)
+    frame_shift: float = Field(10, gt=0, allow_inf_nan=False)
+    window_type: Literal["povey", "hanning", "hamming", "blackman", "rectangular"] = "povey"
+    blackman_coeff: float = 0.42
+    round_to_power_of_two: bool = True
+    dither: float = Field(0, ge=0)
+    remove_dc_offset: bool = True
+    preemphasis_coefficient: float = Field(0.97, ge=0, le=1)
+    low_freq: float = Field(20, ge=0)
+    #: Zero or less counts down from half the sample rate.
+    high_freq: float = 0
+    vtln_warp: float = Field(1, gt=0)
+    vtln_low: float = 100
+    vtln_high: float = -500
+    use_power: bool = True
+    use_log_fbank: bool = True
+    use_energy: bool = False
+    raw_energy: bool = True
+    energy_floor: float = Field(1, ge=0)
+    htk_compat: bool = False
+    subtract_mean: bool = False
+    #: In seconds.
+    min_duration: float = Field(0, ge=0)
+    #: The audio is mono by now; `resample` is what chooses a channel.
+    channel: Literal[-1, 0] = -1
+
+    @property
+    def window_size(self) -> int:
+        return int(self.sample_rate * self.frame_length * 0.001)
+
+    @property
+    def window_shift(self) -> int:
+        return int(self.sample_rate * self.frame_shift * 0.001)
+
+    @property
+    def fft_size(self) -> int:
+        size = self.window_size
+        return 1 << (size - 1).bit_length() if self.round_to_power_of_two else size
+
+    @property
+    def top_frequency(self) -> float:
+        return self.high_freq if self.high_freq > 0 else self.sample_rate / 2 + self.high_freq
+
+    @property
+    def vtln_knees(self) -> tuple[float, float]:
+        """Between these frequencies the warp is a plain scaling."""
+        high = self.vtln_high + (self.sample_rate / 2 if self.vtln_high < 0 else 0)
+        return self.vtln_low * max(1, self.vtln_warp), high * min(1, self.vtln_warp)
+
+    def frame_count(self, samples: int) -> int:
+        """Zero for a clip that is shorter than one window, or than `min_duration`."""
+        if samples < max(self.window_size, self.min_duration * self.sample_rate):
+            return 0
+        if self.snip_edges:
+            return 1 + (samples - self.window_size) // self.window_shift
+        return (samples + self.window_shift // 2) // self.window_shift
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.window_size < 2 or self.window_shift < 1:
+            raise ValueError("frame_length and frame_shift are in milliseconds, and are too small")
+        if self.fft_size % 2:
+            raise ValueError(
+                f"without round_to_power_of_two, a frame of {self.fft_size} samples is odd"
+            )
+        if not self.low_freq < self.top_frequency <= self.sample_rate / 2:
+            raise ValueError(
+                f"low_freq and high_freq should ascend to at most {self.sample_rate / 2:g} Hz"
+            )
+        low, high = self.vtln_knees
+        if self.vtln_warp != 1 and not self.low_freq < low < high < self.top_frequency:
+            raise ValueError("vtln_low and vtln_high should ascend between low_freq and high_freq")
+        return self

@@ -1,0 +1,46 @@
+from typing import Any
+
+from speechbuild import Array, Audio, Drop, Step
+from speechbuild_kaldi.options import FbankOptions
+
+_KALDI_SCALE = 32768
+
+
+class Fbank(Step, FbankOptions):
+    """Kaldi's log mel filter banks, of shape (frames, bins)."""
+
+    name = "fbank"
+    libraries = ("numpy", "torch")
+    reads = ("audio", "seed")
+
+    @property
+    def writes(self) -> list[Array]:
+        return [Array("fbank", rate=self.sample_rate / self.window_shift)]
+
+    def setup(self, device: str) -> None:
+        self._device = device
+
+    def process_batch(self, audio: list[Audio], seed: list[int]) -> list[dict[str, Any] | Drop]:
+        # On the CPU, results must not depend on the batch even in their last bit.
+        if self._device == "cpu":
+            return [
+                self._compute([clip], [each])[0] for clip, each in zip(audio, seed, strict=True)
+            ]
+        return self._compute(audio, seed)
+
+    def _compute(self, audio: list[Audio], seeds: list[int]) -> list[dict[str, Any] | Drop]:
+        import torch
+
+        from speechbuild_kaldi.batched import compute
+
+        clips = [torch.from_numpy(clip.resampled(self.sample_rate).samples) for clip in audio]
+        batch = torch.nn.utils.rnn.pad_sequence(clips, batch_first=True).to(self._device)
+        features, counts = compute(batch * _KALDI_SCALE, [len(clip) for clip in clips], self, seeds)
+        return [
+            {"fbank": values[:count]}
+            if count
+            else Drop("too_short", f"{clip.duration:.3f} s is under one frame, or min_duration")
+            for clip, values, count in zip(
+                audio, features.cpu().numpy(), counts.tolist(), strict=True
+            )
+        ]

@@ -1,0 +1,54 @@
+"""Takes utterances through the transducer and the loss, forward and backward."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from speechbuild import BuildError, CheckFailed
+from speechbuild_rnnt.loss import rnnt_loss
+from speechbuild_rnnt.transducer import BLANK, Transducer
+
+_TOLERANCE = 1e-4
+
+
+class Scorer:
+    def __init__(self, bins: int, classes: int) -> None:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            self._model = Transducer(bins, classes)
+        self._compared = False
+
+    def score(self, features: Tensor, tokens: Tensor) -> float | None:
+        """The loss, or None unless both it and every gradient are finite."""
+        self._model.zero_grad()
+        logits = self._model(features, tokens)[None]
+        lengths = (
+            torch.tensor([size], dtype=torch.int32) for size in (logits.shape[1], len(tokens))
+        )
+        labels = (tokens[None].int(), *lengths)
+        loss = rnnt_loss(logits, labels[0], labels[1], labels[2], blank=BLANK)
+        loss.backward()
+        gradients = [parameter.grad for parameter in self._model.parameters()]
+        if not (
+            loss.isfinite()
+            and all(each is not None and each.isfinite().all() for each in gradients)
+        ):
+            return None
+        if not self._compared:
+            _compare_with_torchaudio(loss.item(), logits.detach(), labels)
+            self._compared = True
+        return loss.item()
+
+
+def _compare_with_torchaudio(ours: float, logits: Tensor, labels: tuple[Tensor, ...]) -> None:
+    try:
+        import torchaudio.functional
+    except (ImportError, OSError, RuntimeError) as error:
+        raise BuildError(
+            f"torchaudio does not import beside torch {torch.__version__} ({error}). Install both "
+            "from the same index: pip install --force-reinstall torch torchaudio"
+        ) from error
+    theirs = torchaudio.functional.rnnt_loss(logits, *labels, blank=BLANK).item()
+    if not math.isclose(ours, theirs, rel_tol=_TOLERANCE):
+        raise CheckFailed(f"our RNN-T loss is {ours}, and torchaudio's is {theirs}")

@@ -1,0 +1,123 @@
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ValidationInfo, field_validator
+
+from speechbuild import Array, Audio, Step
+from speechbuild_snac import layouts, models
+
+if TYPE_CHECKING:
+    from speechbuild_snac.batch_encoder import BatchEncoder
+    from speechbuild_snac.cpu_encoder import CpuEncoder
+
+
+class Snac(Step):
+    """Encode audio as SNAC codes.
+
+    Once prepared, `model` is a folder, or else the name of an architecture to run untrained.
+    """
+
+    name = "snac"
+    reads = ("audio",)
+    libraries = ("numba", "numpy", "scipy", "snac", "torch")
+    file_patterns = (models.CONFIG, models.WEIGHTS)
+
+    #: A hub name, or a folder with config.json and pytorch_model.bin.
+    model: Path | str = models.DEFAULT_MODEL
+    layout: layouts.Layout = "frames"
+    #: Leave out each frame whose first code repeats the last one's. This loses audio.
+    drop_repeats: bool = False
+    #: `untrained` is for demonstrations: it goes on with seeded weights.
+    if_unavailable: Literal["fail", "untrained"] = "fail"
+
+    @field_validator("model")
+    @classmethod
+    def _tell_folder_from_name(cls, model: Path | str, info: ValidationInfo) -> Path | str:
+        is_name = isinstance(model, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model)
+        if not info.context:
+            return model if is_name else Path(model)
+        folder: Path = info.context["folder"] / os.path.expanduser(model)
+        return model if is_name and not folder.is_dir() else folder
+
+    @property
+    def writes(self) -> list[Array]:
+        rate = None
+        if (config := self._config()) and not self.drop_repeats:
+            shape = models.shape_of(config)
+            width = 2**shape.levels - 1
+            per_frame = {"frames": 1, "separator": width + 1, "orpheus": width}[self.layout]
+            rate = shape.frames_per_second * per_frame
+        return [Array("snac", rate=rate, pad=layouts.PADDING[self.layout])]
+
+    @property
+    def notes(self) -> list[str]:
+        if isinstance(self.model, Path):
+            return []
+        return [
+            f"{self.model} could not be downloaded, so `snac` used UNTRAINED weights: its tokens "
+            "are of no use for training. They are recomputed once the real weights can be had."
+        ]
+
+    def prepare(self, sample_rate: int | None) -> Self:
+        self._check_layout()
+        if isinstance(self.model, Path):
+            folder = self.model
+        else:
+            try:
+                folder = models.fetch(self.model)
+            except models.ModelUnavailable:
+                if self.if_unavailable == "untrained" and self.model in models.ARCHITECTURES:
+                    return self
+                raise
+        step = self.model_copy(update={"model": folder, "if_unavailable": "fail"})
+        step._check_layout()
+        return step
+
+    def setup(self, device: str) -> None:
+        from speechbuild_snac.loading import load_model, seeded_model
+
+        if isinstance(self.model, Path):
+            config, model = models.read_config(self.model), load_model(self.model)
+        else:
+            config = models.ARCHITECTURES[self.model]
+            model = seeded_model(config)
+        self._sample_rate: int = model.sampling_rate
+        self._encoder: CpuEncoder | BatchEncoder
+        if device == "cpu" and config.get("depthwise", True):
+            from speechbuild_snac import cpu_encoder
+
+            self._encoder = cpu_encoder.CpuEncoder(model)
+        else:
+            from speechbuild_snac import batch_encoder
+
+            self._encoder = batch_encoder.BatchEncoder(model, device)
+        self._batched = device != "cpu"
+
+    def process_batch(self, audio: list[Audio]) -> list[dict[str, Any]]:
+        clips = [clip.resampled(self._sample_rate).samples for clip in audio]
+        # On the CPU, results must not depend on the batch even in their last bit.
+        batches = [clips] if self._batched else [[clip] for clip in clips]
+        return [
+            {"snac": self._tokens(codes)}
+            for each in batches
+            for codes in self._encoder.encode(each)
+        ]
+
+    def _tokens(self, codes: list[NDArray[np.int64]]) -> NDArray[Any]:
+        if self.drop_repeats:
+            fresh = np.diff(codes[0], prepend=-1) != 0
+            codes = [level.reshape(len(fresh), -1)[fresh] for level in codes]
+        return layouts.codes_to_tokens(codes, self.layout)
+
+    def _config(self) -> dict[str, Any] | None:
+        if isinstance(self.model, Path):
+            return models.read_config(self.model)
+        return models.ARCHITECTURES.get(self.model)
+
+    def _check_layout(self) -> None:
+        if config := self._config():
+            layouts.check_layout(self.layout, models.shape_of(config).levels)

@@ -1,0 +1,27 @@
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speechbuild import Statistic
+
+
+class Vocabulary(Statistic):
+    """The characters of every split in code point order, after a symbol for padding."""
+
+    name = "vocabulary"
+    # Only the `text` step writes `raw_text`. Another plugin's tokens need not be code points.
+    reads = ("text_tokens", "raw_text")
+
+    def summarize(self, text_tokens: NDArray[np.int32], raw_text: str) -> dict[str, int]:
+        return Counter(map(chr, text_tokens.tolist()))
+
+    def merge(self, left: dict[str, int], right: dict[str, int]) -> dict[str, int]:
+        for symbol, count in right.items():
+            left[symbol] = left.get(symbol, 0) + count
+        return left
+
+    def finish(self, summary: dict[str, int]) -> dict[str, Any]:
+        symbols = sorted(summary)
+        return {"symbols": ["<pad>", *symbols], "counts": [0, *map(summary.get, symbols)]}

@@ -18,6 +18,10 @@ Samples = NDArray[np.float32]
 NOISE_FLOOR = np.log(1e7)
 
 
+# From 1.0 on, librosa prunes its Viterbi search unless told not to.
+_EXACT: dict[str, Any] = {} if version("librosa") < "1" else {"transition_min_prob": None}
+
+
 def resample(samples: Samples, rate: int, target: int) -> Samples:
     return librosa.resample(samples, orig_sr=rate, target_sr=target)
 
@@ -47,11 +51,14 @@ def log_mel_and_energy(
 def pyin(samples: Samples, rate: int, **changes: Any) -> tuple[NDArray[Any], ...]:
     options = {"frame_length": 1024, "hop_length": 256, "fill_na": 0.0}
     options |= {"fmin": float(librosa.note_to_hz("C2")), "fmax": float(librosa.note_to_hz("C7"))}
-    exact = {} if version("librosa").startswith("0.") else {"transition_min_prob": None}
-    arguments: dict[str, Any] = options | exact | changes
+    arguments: dict[str, Any] = options | _EXACT | changes
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "With fmin")
         return librosa.pyin(samples, sr=rate, **arguments)
+
+
+def viterbi(observed: NDArray[np.float64], transition: NDArray[np.float64]) -> NDArray[Any]:
+    return np.asarray(librosa.sequence.viterbi(observed, transition, **_EXACT), dtype=np.int64)
 
 
 def fbank(samples: Samples, **changes: Any) -> Samples:

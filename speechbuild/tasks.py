@@ -73,13 +73,15 @@ class Build(luigi.Task):
         return self._plan
 
 
-def _report_failures() -> None:
-    """Left to itself, the luigi command exits 0 when a task fails."""
+def _set_defaults(section: str, **options: int) -> None:
     configuration = luigi.configuration.get_config()
-    failures = ("task_failed", "missing_data", "not_run", "already_running")
-    for outcome, status in (dict.fromkeys(failures, 1) | {"scheduling_error": 2}).items():
-        if not configuration.has_option("retcode", outcome):
-            configuration.set("retcode", outcome, str(status))
+    for option, value in options.items():
+        if not configuration.has_option(section, option):
+            configuration.set(section, option, str(value))
 
 
-_report_failures()
+# Left to itself, the luigi command exits 0 when a task fails, and lists only five kinds of task.
+_set_defaults(
+    "retcode", task_failed=1, missing_data=1, not_run=1, already_running=1, scheduling_error=2
+)
+_set_defaults("execution_summary", summary_length=0)

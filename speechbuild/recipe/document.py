@@ -16,6 +16,7 @@ M = TypeVar("M", bound=BaseModel)
 
 # Aliases can expand a few lines into billions of values.
 _MAX_VALUES = 100_000
+_MAX_DEPTH = 50
 _MERGE = "tag:yaml.org,2002:merge"
 
 
@@ -103,8 +104,10 @@ class Document:
             raise self.error(address, "the recipe is nested too deeply") from None
 
     def _convert(self, loader: _Loader, node: Any, address: Address, place: str | None) -> Any:
+        if len(address) > _MAX_DEPTH:
+            raise self.error(address[:1], "the recipe is nested too deeply")
         if len(self._places) > _MAX_VALUES:
-            raise self.error(address, f"the recipe expands to more than {_MAX_VALUES:,} values")
+            raise self.error(address[:1], f"the recipe expands to more than {_MAX_VALUES:,} values")
 
         def child(part: str | int, start: yaml.Node, value: yaml.Node) -> Any:
             self._places[(*address, part)] = place or f"{self.path}:{start.start_mark.line + 1}"

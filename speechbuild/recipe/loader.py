@@ -15,7 +15,7 @@ from speechbuild.recipe.document import Document
 from speechbuild.recipe.items import Item, read_item, read_items
 from speechbuild.recipe.model import Entry, Recipe, SourceEntry, StepEntry
 from speechbuild.recipe.overrides import SECTIONS, TOP_LEVEL_KEYS, apply_overrides
-from speechbuild.recipe.schema import Only, Shards, SourceOptions, Splits, TopLevel
+from speechbuild.recipe.schema import Only, Shards, Shares, SourceOptions, Splits, TopLevel
 from speechbuild.registry import PluginError, Registry
 
 P = TypeVar("P", bound=Plugin)
@@ -107,6 +107,7 @@ class _Reader:
     def splits(self, data: dict[str, Any]) -> Splits:
         shares = dict(data)
         by = shares.pop("by", "utterance")
+        shares = self._document.validate(Shares, shares, ("splits",), "splits").root
         return self._document.validate(Splits, {"shares": shares, "by": by}, ("splits",), "splits")
 
 

@@ -3,9 +3,18 @@
 import re
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    RootModel,
+    field_validator,
+    model_validator,
+)
 
 from speechbuild.api.plugin import Settings
 from speechbuild.dataset.buckets import LADDER
@@ -58,18 +67,23 @@ class Only(Settings):
         return split in (self.split or [split]) and source in (self.source or [source])
 
 
-class Splits(Settings):
-    shares: dict[Name, Share] = Field(default_factory=dict)
-    by: Literal["utterance", "speaker", "recording"] = "utterance"
+class Shares(RootModel[dict[Name, Share]]):
+    """The share of each held-out split."""
 
-    @field_validator("shares")
-    @classmethod
-    def _leave_room_for_train(cls, shares: dict[str, float]) -> dict[str, float]:
-        if "train" in shares:
-            raise ValueError("should leave out train, which takes the rest")
-        if sum(shares.values()) > 1 + 1e-9:
-            raise ValueError("should add up to 1 at most")
-        return shares
+    model_config = ConfigDict(defer_build=True)
+
+    @model_validator(mode="after")
+    def _leave_room_for_train(self) -> Self:
+        if "train" in self.root:
+            raise ValueError("leave out train, which takes the rest")
+        if sum(self.root.values()) > 1 + 1e-9:
+            raise ValueError("the shares should add up to 1 at most")
+        return self
+
+
+class Splits(Settings):
+    shares: dict[str, float]
+    by: Literal["utterance", "speaker", "recording"] = "utterance"
 
 
 class Shards(Settings):

@@ -1,0 +1,36 @@
+import os
+import time
+
+from speechbuild.cache import known_files
+from speechbuild.cache.known_files import KnownFiles
+
+
+def digest(tmp_path, reads):
+    def compute(path):
+        reads.append(path)
+        return path.read_text()
+
+    with KnownFiles(tmp_path / "store") as known:
+        return known.digest(tmp_path / "file", compute)
+
+
+def test_a_file_is_read_again_only_once_changed_even_with_its_size_and_mtime_kept(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(known_files, "_SETTLING_NS", -(10**9))
+    file, reads = tmp_path / "file", []
+    file.write_text("one")
+    assert [digest(tmp_path, reads), digest(tmp_path, reads), len(reads)] == ["one", "one", 1]
+    before = file.stat()
+    while file.stat().st_ctime_ns == before.st_ctime_ns:
+        time.sleep(0.01)
+        file.write_text("two")
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert digest(tmp_path, reads) == "two"
+
+
+def test_a_file_that_was_just_written_is_not_trusted_to_stay_the_same(tmp_path, monkeypatch):
+    monkeypatch.setattr(known_files, "_SETTLING_NS", 3600 * 10**9)
+    (tmp_path / "file").write_text("one")
+    reads = []
+    assert [digest(tmp_path, reads), digest(tmp_path, reads), len(reads)] == ["one", "one", 2]

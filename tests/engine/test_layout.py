@@ -1,0 +1,50 @@
+from collections import Counter
+
+from speechbuild.engine.splits import split_of
+from speechbuild.recipe.schema import Splits
+from tests.support import noise
+
+
+def test_max_size_picks_the_smallest_power_of_two_that_fits_to_the_byte(project):
+    for number in range(8, 40):
+        project.add(f"clip{number}", noise(number))
+
+    def sizes(**shards):
+        project.recipe["shards"] = shards
+        project.build()
+        return [path.stat().st_size for path in sorted(project.output.glob("shards/*"))]
+
+    four = sizes(count=4)
+    assert sizes(max_size=max(four)) == four
+    assert sizes(max_size=max(four) - 1) == sizes(count=8)
+    assert len(sizes(max_size=1)) == 40
+
+
+def test_splits_have_their_shares_and_keep_groups_together():
+    splits = Splits(shares={"valid": 0.1, "test": 0.2})
+    counts = Counter(split_of(splits, str(key), "ann", "file") for key in range(20_000))
+    assert {name: round(count / 20_000, 1) for name, count in counts.items()} == {
+        "train": 0.7,
+        "valid": 0.1,
+        "test": 0.2,
+    }
+    for by in ("speaker", "recording"):
+        grouped = Splits(shares={"test": 0.5}, by=by)
+        pairs = {
+            (
+                key % 20,
+                split_of(grouped, str(key), **{"speaker": "", "recording": "", by: f"g{key % 20}"}),
+            )
+            for key in range(400)
+        }
+        assert len(pairs) == 20
+        assert {split for _, split in pairs} == {"train", "test"}
+
+
+def test_a_source_can_fix_its_split_and_set_columns(project):
+    options = {"path": "manifest.jsonl", "split": "test-other", "set": {"speaker": "ann"}}
+    project.recipe["sources"].append({"manifest": options})
+    assert project.build()["splits"] == {"test-other": 8, "train": 8}
+    assert {(each["source"], each["speaker"]) for each in project.open("test-other")} == {
+        ("manifest-2", "ann")
+    }

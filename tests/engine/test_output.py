@@ -1,0 +1,62 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from speechbuild import BuildError, DatasetError, RecipeError
+from speechbuild.engine.output import lock_output
+
+
+def test_a_build_removes_its_own_stale_shards_and_nothing_else(project):
+    project.recipe["shards"] = {"count": 4}
+    project.build()
+    mine = [project.output / "shards/train-000009.tar", project.folder / "precious"]
+    for file in mine:
+        file.write_text("mine")
+    (project.output / "dataset.json").write_text(
+        json.dumps({"format_version": 1, "shards": [{"name": "../../../precious"}]})
+    )
+    project.recipe["shards"] = {"count": 1}
+    project.build()
+    names = sorted(path.name for path in project.output.glob("shards/*"))
+    assert names == ["train-000000.tar", "train-000009.tar"]
+    assert [file.read_text() for file in mine] == ["mine", "mine"]
+
+
+def test_a_folder_with_someone_elses_files_in_the_way_is_refused(project):
+    project.output.mkdir(parents=True)
+    (project.output / "dataset.json").write_text('{"theirs": true}')
+    with pytest.raises(RecipeError, match="which speechbuild did not write"):
+        project.build()
+    assert (project.output / "dataset.json").read_text() == '{"theirs": true}'
+
+
+def test_a_second_build_of_one_output_is_refused(project):
+    with lock_output(project.output):
+        result = project.cli()
+    assert result.returncode == 1
+    assert "another build is writing to" in result.stderr
+
+
+def test_a_death_among_the_renames_is_refused_by_readers_and_healed_by_a_build(
+    project, monkeypatch
+):
+    project.recipe["shards"] = {"count": 4}
+    project.build()
+    project.recipe["shards"] = {"count": 2}
+    rename = Path.replace
+
+    def fail_last(source, target):
+        if target == project.output / "dataset.json":
+            raise OSError(5, "Input/output error")
+        return rename(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", fail_last)
+        with pytest.raises(BuildError, match="Input/output error"):
+            project.build()
+    with pytest.raises(DatasetError, match="half published"):
+        project.open()
+    project.build()
+    assert len(project.open()) == 8
+    project.assert_equals_a_clean_build()

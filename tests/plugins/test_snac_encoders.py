@@ -1,0 +1,123 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from snac import SNAC
+
+from benchmarks import references
+from speechbuild import Audio, BuildError
+from speechbuild_snac import Decoder, cpu_encoder
+from speechbuild_snac.loading import load_model, seeded_model
+from speechbuild_snac.models import ARCHITECTURES, DEFAULT_MODEL
+from speechbuild_snac.step import Snac
+from tests.support import speech
+
+CLIPS = [speech(3), speech(7), Audio(speech(5).samples[:9000], 22050), Audio(np.ones(1) / 2, 22050)]
+
+
+@pytest.fixture(scope="module", params=["24khz", "32khz"])
+def folder(request, snac_folders):
+    return snac_folders[request.param]
+
+
+@pytest.fixture(scope="module")
+def upstream(folder):
+    return SNAC.from_pretrained(str(folder))
+
+
+def encode_alone(model, clip):
+    samples = references.resample(clip.samples, clip.sample_rate, model.sampling_rate)
+    return references.snac_codes(model, samples)
+
+
+@pytest.fixture(scope="module")
+def expected(upstream):
+    frames = [references.snac_frames(encode_alone(upstream, clip)) for clip in CLIPS]
+    assert len(np.unique(np.concatenate(frames))) > np.concatenate(frames).size / 3
+    return frames
+
+
+def tokens(folder, device="cpu", clips=CLIPS, **settings):
+    step = Snac(model=folder, **settings).prepare(22050)
+    step.setup(device)
+    return [result["snac"] for result in step.process_batch(clips)]
+
+
+def assert_same_codes(actual, expected):
+    assert [each.shape for each in actual] == [each.shape for each in expected]
+    assert (np.concatenate(actual) == np.concatenate(expected)).mean() >= 0.999
+
+
+def test_the_cpu_encoder_gives_upstreams_codes(folder, expected):
+    actual = tokens(folder)
+    assert actual[0].dtype == np.uint16
+    assert_same_codes(actual, expected)
+
+
+def test_chunks_and_tiles_leave_no_seams(folder, expected, monkeypatch):
+    monkeypatch.setattr(cpu_encoder, "_LATENTS_PER_CHUNK", 8)
+    monkeypatch.setattr(cpu_encoder, "_MIN_TILE_ROWS", 31)
+    monkeypatch.setattr(cpu_encoder, "_FLOATS_PER_TILE", 8000)
+    assert_same_codes(tokens(folder), expected)
+
+
+def test_a_batch_of_unequal_clips_gives_each_the_codes_that_it_has_alone(folder, expected, device):
+    # "cpu:0" takes the path that a GPU takes.
+    assert_same_codes(tokens(folder, f"{device}:0"), expected)
+
+
+def test_those_clips_do_show_the_harm_of_plain_padding(upstream, expected):
+    padded = Audio(np.pad(CLIPS[2].samples, (0, 22050)), 22050)
+    frames = references.snac_frames(encode_alone(upstream, padded))
+    assert (frames[: len(expected[2])] != expected[2]).any()
+
+
+def test_each_layout_decodes_to_upstreams_audio(folder, upstream):
+    codes = encode_alone(upstream, CLIPS[2])
+    torch.manual_seed(0)
+    with torch.inference_mode():
+        audio = upstream.decode([torch.from_numpy(level)[None] for level in codes])[0, 0].numpy()
+    decoder = Decoder(folder)
+    for layout in ("frames", "separator", "orpheus")[: 3 if len(codes) == 3 else 2]:
+        (stored,) = tokens(folder, clips=CLIPS[2:3], layout=layout)
+        torch.manual_seed(0)
+        decoded = decoder.decode(stored, layout)
+        assert decoded.sample_rate == upstream.sampling_rate
+        np.testing.assert_allclose(decoded.samples, audio, rtol=0, atol=1e-5)
+        (field,) = Snac(model=folder, layout=layout).writes
+        assert field.rate * decoded.duration == pytest.approx(len(stored) - (layout == "separator"))
+
+
+def test_repeated_frames_are_dropped_only_on_request(snac_folders):
+    clips = [Audio(np.r_[CLIPS[2].samples, np.zeros(44100)], 22050)]
+    (whole,) = tokens(snac_folders["24khz"], clips=clips)
+    (fewer,) = tokens(snac_folders["24khz"], clips=clips, drop_repeats=True)
+    kept = [list(frame) for n, frame in enumerate(whole) if n == 0 or frame[0] != whole[n - 1, 0]]
+    assert len(kept) < len(whole)
+    assert fewer.tolist() == kept
+
+
+def test_a_model_without_depthwise_layers_still_encodes(tmp_path):
+    config = ARCHITECTURES[DEFAULT_MODEL] | {
+        "depthwise": False,
+        "encoder_dim": 8,
+        "decoder_dim": 32,
+    }
+    model = seeded_model(config)
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    torch.save(model.state_dict(), tmp_path / "pytorch_model.bin")
+    frames = [references.snac_frames(encode_alone(model, clip)) for clip in CLIPS]
+    assert_same_codes(tokens(tmp_path), frames)
+
+
+def test_weights_that_would_run_code_are_refused(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    (tmp_path / "config.json").write_text(json.dumps(ARCHITECTURES[DEFAULT_MODEL]))
+    torch.save({"weight": Payload()}, tmp_path / "pytorch_model.bin")
+    with pytest.raises(BuildError, match="holds more than tensors"):
+        load_model(tmp_path)
+    assert not (tmp_path / "ran").exists()

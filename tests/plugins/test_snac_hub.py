@@ -1,0 +1,92 @@
+"""The demo beside a stand-in for the hub, which first refuses the model and then serves it."""
+
+import hashlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from speechbuild import open_dataset
+from tests.support import ROOT, computed, run
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.server.requests.append(self.path)
+        file = self.server.folder and self.server.folder / self.path.rpartition("/")[2]
+        served = file and "/hubertsiuzdak/snac_24khz/resolve/" in self.path
+        content = file.read_bytes() if served else b""
+        self.send_response(200 if served else 403)
+        self.send_header("Content-Length", str(len(content)))
+        self.send_header("ETag", hashlib.sha256(content).hexdigest())
+        self.send_header("X-Repo-Commit", "1" * 40)
+        self.end_headers()
+        return content
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def hub(tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.folder, server.requests = None, []
+        server.environment = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HOME": str(tmp_path / "home"),
+            "HF_HUB_CACHE": str(tmp_path / "hub"),
+            "HF_HUB_DISABLE_TELEMETRY": "1",
+            "HF_HUB_OFFLINE": "0",
+            "NO_PROXY": "127.0.0.1",
+        }
+        threading.Thread(target=server.serve_forever).start()
+        yield server
+        server.shutdown()
+
+
+def test_the_demo_goes_on_untrained_and_recomputes_once_the_weights_are_there(
+    hub, snac_folders, tmp_path
+):
+    def build():
+        folders = ["--output", tmp_path / "demo", "--cache", tmp_path / "cache"]
+        recipe = ROOT / "recipes/demo.yaml"
+        result = run("speechbuild", "build", recipe, *folders, "--json", env=hub.environment)
+        assert result.returncode == 0, result.stderr
+        said = [
+            "UNTRAINED" in each
+            for each in (result.stderr, (tmp_path / "demo/dataset.json").read_text())
+        ]
+        work = {step: count for step, count in computed(json.loads(result.stdout)).items() if count}
+        return said, work, open_dataset(tmp_path / "demo")[0]["snac"]
+
+    said, work, untrained = build()
+    assert (said, len(work)) == ([True, True], 7)
+    assert len(set(untrained.ravel())) > untrained.size / 3
+    hub.folder = snac_folders["24khz"]
+    said, work, served = build()
+    assert (said, work) == ([False, False], {"snac": 12})
+    assert (served != untrained).mean() > 0.5
+    hub.requests.clear()
+    assert build()[1] == {}
+    assert not hub.requests
+
+
+@pytest.mark.parametrize("offline", ["0", "1"])
+def test_any_other_recipe_fails_and_says_how_to_give_a_folder(hub, project, offline):
+    project.recipe["steps"].append("snac")
+    result = project.cli(env=hub.environment | {"HF_HUB_OFFLINE": offline})
+    assert result.returncode == 1
+    assert "recipe.yaml:10: snac: cannot get the model hubertsiuzdak/snac_24khz" in result.stderr
+    assert "`snac: {model: ./path/to/folder}`" in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_the_demo_corpus_is_small_and_has_several_voices():
+    folder = ROOT / "recipes/demo"
+    rows = map(json.loads, (folder / "manifest.jsonl").read_text().splitlines())
+    assert len({row["speaker"] for row in rows}) == 3
+    assert sum(file.stat().st_size for file in folder.rglob("*")) < 3_000_000

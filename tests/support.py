@@ -1,0 +1,109 @@
+"""A small project in a temporary folder, to build as a user would."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import yaml
+
+import speechbuild
+
+ROOT = Path(__file__).parent.parent
+DEMO_CLIPS = sorted((ROOT / "recipes/demo/audio").glob("*.flac"))
+PLUGIN_HEADER = "import os, time\nimport numpy as np\nfrom speechbuild import *\n"
+
+
+def speech(number=0, rate=22050):
+    """A clip of the demo corpus, without the digital silence around it."""
+    samples, own_rate = soundfile.read(DEMO_CLIPS[number], dtype="float32")
+    return speechbuild.Audio(np.trim_zeros(samples), own_rate).resampled(rate)
+
+
+def noise(seed, seconds=0.5, rate=16000):
+    return np.random.default_rng(seed).uniform(-0.3, 0.3, round(seconds * rate))
+
+
+def run(program, *arguments, env=None, **options):
+    command = [Path(sys.executable).parent / program, *map(str, arguments)]
+    environment = os.environ | (env or {})
+    return subprocess.run(
+        command, capture_output=True, text=True, env=environment, timeout=300, **options
+    )
+
+
+def checksums(folder, pattern="shards/*"):
+    files = [file for file in sorted(Path(folder).glob(pattern)) if file.is_file()]
+    assert files, f"nothing matches {pattern} in {folder}"
+    return {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in files}
+
+
+def computed(summary):
+    return {step: counts["computed"] for step, counts in summary["steps"].items()}
+
+
+class Project:
+    def __init__(self, folder, clips=8):
+        self.folder = folder
+        self.path = folder / "recipe.yaml"
+        self.output = folder / "build/corpus"
+        self.cache = folder / "build/cache"
+        self.rows = []
+        self.recipe = {
+            "name": "corpus",
+            "sources": [{"manifest": {"path": "manifest.jsonl"}}],
+            "steps": [{"resample": {"sample_rate": 16000}}, "trim", "text"],
+        }
+        (folder / "audio").mkdir(parents=True)
+        for number in range(clips):
+            self.add(f"clip{number}", noise(number, 0.5 + number / 10))
+
+    def add(self, name, samples, rate=16000, **columns):
+        soundfile.write(self.folder / f"audio/{name}.wav", samples, rate, "PCM_16")
+        row = {"audio_filepath": f"audio/{name}.wav", "text": f"this is {name}"} | columns
+        self.rows.append(row)
+
+    def plugin(self, source, **kinds):
+        """Write a local plugin. `steps="A, B"` registers those classes."""
+        hooks = "".join(
+            f"\n@hookimpl\ndef speechbuild_{kind}():\n    return [{classes}]\n"
+            for kind, classes in kinds.items()
+        )
+        (self.folder / "mine.py").write_text(PLUGIN_HEADER + textwrap.dedent(source) + hooks)
+        self.recipe["plugins"] = ["./mine.py"]
+
+    def save(self):
+        lines = [row if isinstance(row, str) else json.dumps(row) for row in self.rows]
+        (self.folder / "manifest.jsonl").write_text("\n".join(lines) + "\n")
+        self.path.write_text(yaml.safe_dump(self.recipe, sort_keys=False))
+        return self.path
+
+    def build(self, **options):
+        return speechbuild.build(self.save(), **{"workers": 1, "progress": False} | options)
+
+    def cli(self, *arguments, **options):
+        return run("speechbuild", "build", self.save(), *arguments, **options)
+
+    def luigi(self, *arguments):
+        task = ["--module", "speechbuild.tasks", "Build", "--recipe", self.save()]
+        return run("luigi", *task, "--local-scheduler", *arguments, cwd=self.folder)
+
+    def open(self, split=None):
+        return speechbuild.open_dataset(self.output, split)
+
+    def samples(self):
+        return {sample["id"]: sample for sample in self.open()}
+
+    def dropped(self):
+        return list(map(json.loads, (self.output / "dropped.jsonl").read_text().splitlines()))
+
+    def assert_equals_a_clean_build(self):
+        clean = self.folder / f"clean{len(list(self.folder.iterdir()))}"
+        self.build(output=clean / "out", cache=clean / "cache")
+        for pattern in ("shards/*", "*.*"):
+            assert checksums(self.output, pattern) == checksums(clean / "out", pattern)

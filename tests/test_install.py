@@ -1,0 +1,60 @@
+"""Installed outside the checkout, speechbuild builds a corpus."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+
+import pytest
+
+from tests.support import ROOT
+
+
+def call(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("repository")
+    for name in ("speechbuild", "plugins"):
+        shutil.copytree(ROOT / name, folder / name)
+    for name in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(ROOT / name, folder)
+    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    call(*git, "init")
+    call(*git, "add", ".")
+    call(*git, "commit", "--no-gpg-sign", "--message", "Copy")
+    return folder
+
+
+@pytest.mark.parametrize("form", ["wheel", "git"])
+def test_an_installed_copy_builds_a_corpus(repository, project, snac_folders, tmp_path, form):
+    if form == "wheel":
+        call(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, repository)
+        (requirement,) = tmp_path.glob("*.whl")
+    else:
+        requirement = f"git+{repository.as_uri()}"
+    home = tmp_path / "environment"
+    venv.create(home, symlinks=True)
+    python = home / "bin/python"
+    # Borrow the gigabytes of dependencies. The checkout's own .pth file is not followed from here.
+    (packages,) = home.glob("lib/python*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    options = ["--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed"]
+    call(python, "-m", "pip", "install", *options, requirement, cwd=tmp_path)
+    where = "import speechbuild as a, speechbuild_snac as b; print(a.__file__, b.__file__)"
+    assert call(python, "-c", where, cwd=tmp_path).count(str(packages)) == 2
+
+    project.recipe["steps"] += [
+        "features",
+        {"snac": {"model": str(snac_folders["24khz"])}},
+        "fbank",
+    ]
+    project.recipe["validate"] = ["rnnt"]
+    call(home / "bin/speechbuild", "build", project.save(), "--workers=1", cwd=tmp_path)
+    assert len(project.open()) == 8
+    assert {"log_mel", "pitch", "snac", "fbank", "text_tokens"} < project.open()[0].keys()

@@ -1,0 +1,68 @@
+import luigi
+
+from speechbuild.tasks import Build
+from tests.support import checksums, noise
+
+
+def test_luigis_forking_workers_give_the_same_shards(project):
+    result = project.luigi("--workers", "2")
+    assert result.returncode == 0, result.stderr
+    project.assert_equals_a_clean_build()
+
+
+def test_a_failed_step_fails_the_luigi_command(project):
+    project.plugin(
+        """
+        class Buggy(Step):
+            name = "buggy"
+            def process(self):
+                raise KeyError("oops")
+        """,
+        steps="Buggy",
+    )
+    project.recipe["steps"].append("buggy")
+    result = project.luigi()
+    assert result.returncode == 1
+    assert "the step buggy failed on 'audio/clip" in result.stderr
+    assert not (project.output / "dataset.json").exists()
+
+
+def test_a_wrong_recipe_fails_the_luigi_command(project):
+    project.recipe["steps"].append("trimm")
+    result = project.luigi()
+    assert result.returncode == 2
+    assert "recipe.yaml:10: unknown step 'trimm'" in result.stderr
+
+
+def test_the_luigi_command_repairs_a_damaged_cache(project):
+    project.build()
+    before = checksums(project.output)
+    for pack in project.cache.glob("packs/trim-*/*.pack"):
+        pack.write_bytes(b"\xff" * 9 + pack.read_bytes()[9:])
+    (project.output / "shards/train-000000.tar").unlink()
+    result = project.luigi()
+    assert result.returncode == 0, result.stderr
+    assert checksums(project.output) == before
+
+
+def test_a_users_task_can_require_a_build_and_sees_each_change(project):
+    seen = []
+
+    class Train(luigi.Task):
+        round = luigi.IntParameter()
+
+        def requires(self):
+            return Build(recipe=project.path)
+
+        def complete(self):
+            return len(seen) > self.round
+
+        def run(self):
+            seen.append((self.input().path, len(project.open())))
+
+    for number in range(2):
+        project.add(f"new{number}", noise(100 + number))
+        project.save()
+        assert luigi.build([Train(number)], local_scheduler=True, log_level="ERROR")
+    description = str(project.output / "dataset.json")
+    assert seen == [(description, 9), (description, 10)]

@@ -1,0 +1,83 @@
+"""The demo's chain of seven steps, built in every way that there is."""
+
+import json
+import re
+import shutil
+
+import pytest
+import yaml
+
+from tests.support import ROOT, checksums, computed, run
+
+STEPS = ["resample", "trim", "filter", "text", "features", "snac", "fbank"]
+
+
+@pytest.fixture(scope="module")
+def recipe(tmp_path_factory, snac_folders):
+    folder = tmp_path_factory.mktemp("chain")
+    shutil.copytree(ROOT / "recipes/demo", folder / "demo")
+    demo = yaml.safe_load((ROOT / "recipes/demo.yaml").read_text())
+    demo["steps"][STEPS.index("snac")] = {"snac": {"model": str(snac_folders["24khz"])}}
+    (folder / "recipe.yaml").write_text(yaml.safe_dump(demo | {"output": "out", "cache": "cache"}))
+    return folder / "recipe.yaml"
+
+
+def build(recipe, *arguments, **options):
+    result = run("speechbuild", "build", recipe, "--json", "--device=cpu", *arguments, **options)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout), result.stderr
+
+
+@pytest.fixture(scope="module")
+def first(recipe):
+    return build(recipe, "--workers=2")[0]
+
+
+def test_a_first_build_computes_everything_and_validates_it(recipe, first):
+    assert (first["kept"], first["dropped"]) == (12, 0)
+    assert first["steps"] == {step: {"computed": 12, "reused": 0} for step in STEPS}
+    assert first["shards"] == {"written": 2, "reused": 0}
+    findings = json.loads((recipe.parent / "out/validation.json").read_text())["rnnt"]
+    assert findings["scored"] == 12
+    assert findings["loss_per_token"] > 0
+
+
+def test_a_second_build_computes_nothing_touches_nothing_and_imports_nothing_heavy(recipe, first):
+    def stamps():
+        return {path: path.stat().st_ctime_ns for path in (recipe.parent / "out").rglob("*")}
+
+    before = stamps()
+    second, log = build(recipe, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert second["steps"] == {step: {"computed": 0, "reused": 12} for step in STEPS}
+    assert second["shards"] == {"written": 0, "reused": 2}
+    assert stamps() == before
+    imported = set(re.findall(r"\| +(\w+)$", log, re.MULTILINE))
+    assert "numpy" in imported
+    assert not imported & {"torch", "librosa", "numba", "luigi", "pyarrow"}
+
+
+def test_one_worker_gives_the_same_bytes_as_two(recipe, first, tmp_path):
+    summary, _ = build(
+        recipe, "--workers=1", "--output", tmp_path / "out", "--cache", tmp_path / "c"
+    )
+    assert computed(summary) == computed(first)
+    for pattern in ("shards/*", "*.*"):
+        assert checksums(tmp_path / "out", pattern) == checksums(recipe.parent / "out", pattern)
+
+
+def test_the_luigi_command_gives_the_same_bytes_and_lists_each_step(recipe, first, tmp_path):
+    folders = ["--output-dir", tmp_path / "out", "--cache-dir", tmp_path / "cache"]
+    task = ["--module", "speechbuild.tasks", "Build", "--recipe", recipe, "--device", "cpu"]
+    threads = {"OMP_NUM_THREADS": "2"}
+    result = run("luigi", *task, *folders, "--local-scheduler", cwd=tmp_path, env=threads)
+    assert result.returncode == 0, result.stderr
+    assert checksums(tmp_path / "out") == checksums(recipe.parent / "out")
+    summary = result.stderr.partition("Luigi Execution Summary")[2]
+    for family in (*STEPS, "Shards", "check.rnnt"):
+        assert f" speechbuild.{family}(" in summary
+
+
+def test_a_new_setting_recomputes_its_step_alone(recipe, first, tmp_path):
+    changes = ["--set", "features.n_mels=40", "--set", "validate=[]"]
+    summary, _ = build(recipe, "--output", tmp_path, *changes)
+    assert computed(summary) == dict.fromkeys(STEPS, 0) | {"features": 12}

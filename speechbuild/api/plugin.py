@@ -72,6 +72,11 @@ class Plugin(Settings):
         reads: ClassVar = ()
         notes: ClassVar = ()
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            raise AttributeError(f"settings are read-only. Keep state in self._{name} instead.")
+        super().__setattr__(name, value)
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         # `name: str = "peak"` describes the plugin too; pydantic would make a setting of it.

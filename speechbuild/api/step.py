@@ -1,5 +1,6 @@
 """Steps map one utterance's fields to new fields, drop it, or make several of it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -24,6 +25,10 @@ class Array:
     pad: int | float = 0
     #: For code points: the statistic whose `symbols` the reader numbers them by.
     vocabulary: str | None = None
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.pad):
+            raise ValueError(f"the pad of {self.name!r} should be finite, since JSON holds it")
 
 
 class Drop(Exception):

@@ -107,7 +107,7 @@ def _open_unchanged(
         try:
             yield stream
         except Exception:
-            # Decoders report a failing disk as bad data. Reading the file again tells them apart.
+            # It may be unreadable only because it is being rewritten.
             confirm()
             raise
     if stamp is not None and stamp_of(os.stat(recording.path)) != stamp:

@@ -8,6 +8,7 @@ from typing import Any
 from speechbuild.api.statistic import Statistic
 from speechbuild.cache import files
 from speechbuild.digests import digest_of
+from speechbuild.engine.callbacks import swallowed_errors
 from speechbuild.engine.inputs import Inputs, identify
 from speechbuild.engine.rows import load_ledger
 from speechbuild.engine.run import Run
@@ -36,7 +37,8 @@ def summarize(run: Run, position: int, partition: int) -> None:
         total: list[Any] = []
         for row in rows:
             if all(identify(row, field) is not None for field in statistic.reads):
-                fields = {field: inputs.load(row, field, row.root) for field in statistic.reads}
+                with swallowed_errors():
+                    fields = {field: inputs.load(row, field, row.root) for field in statistic.reads}
                 with _blaming(statistic, f" on {row.id!r}"):
                     total = _merged(statistic, [*total, as_json(statistic.summarize(**fields))])
         with _blaming(statistic):

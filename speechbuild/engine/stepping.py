@@ -10,6 +10,7 @@ from speechbuild.cache.packs import Hit, PackWriter
 from speechbuild.cache.records import Output, Refusal, Result
 from speechbuild.digests import digest_of
 from speechbuild.engine.batches import Miss, batches
+from speechbuild.engine.callbacks import swallowed_errors
 from speechbuild.engine.inputs import Inputs, identify
 from speechbuild.engine.outcomes import store_outcome
 from speechbuild.engine.rows import Dropped, Ledger, Row, Span, Tally, load_ledger
@@ -45,8 +46,10 @@ class StepRunner:
         wanted = {key: row for key, row in zip(keys, ledger.rows, strict=True) if key}
         hits = run.cache.packs.find(self._spec.shelf, wanted)
         misses = [Miss(key, row) for key, row in wanted.items() if key not in hits]
-        with PackWriter(run.cache.packs, self._spec.shelf, run.token) as pack:
+        writer = PackWriter(run.cache.packs, self._spec.shelf, run.token)
+        with writer as pack, swallowed_errors() as raise_swallowed:
             for key, result in self._compute(misses, pack):
+                raise_swallowed()
                 pack.add(key, result)
                 hits[key] = Hit(result, run.token)
                 report(len(hits) / len(wanted))

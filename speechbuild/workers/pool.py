@@ -39,6 +39,7 @@ class _Worker:
                 pass_fds=[theirs.fileno()],
                 env=os.environ
                 | ONE_THREAD
+                | {"NVIDIA_TF32_OVERRIDE": "0"}
                 | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
                 stdin=subprocess.DEVNULL,
                 # A plugin's prints must not mix with --json.

@@ -107,3 +107,30 @@ def test_a_fault_of_the_machine_fails_the_build_and_is_not_remembered_as_a_drop(
     assert result.returncode == 1
     assert result.stderr.endswith("OSError: [Errno 28] No space left on device\n")
     assert project.build()["kept"] == 8
+
+
+@pytest.mark.parametrize("error", ["OSError(5, 'Input/output error')", "KeyboardInterrupt"])
+def test_an_error_that_the_decoder_swallows_is_not_taken_for_bad_audio(project, error):
+    project.plugin(
+        f"""
+        import io
+        from speechbuild_corpora.manifest import Manifest
+
+        class Failing(io.FileIO):
+            def readinto(self, buffer):
+                if self.tell() + len(buffer) > 9000 and os.environ.get("FLAKY"):
+                    raise {error}
+                return super().readinto(buffer)
+
+        class Flaky(Manifest):
+            name = "flaky"
+            def open(self, recording):
+                return Failing(recording.path)
+        """,
+        sources="Flaky",
+    )
+    project.recipe["sources"] = [{"flaky": {"path": "manifest.jsonl"}}]
+    result = project.cli(env={"FLAKY": "1"})
+    assert result.returncode == 1
+    assert "Traceback" not in result.stderr
+    assert project.build()["kept"] == 8

@@ -83,6 +83,17 @@ def test_bad_audio_is_dropped_as_faulty(tmp_path, name, samples, keep, reason):
     assert str(tmp_path) not in drop.detail
 
 
+def test_a_damaged_header_does_not_exhaust_memory(tmp_path):
+    soundfile.write(tmp_path / "a.mp3", noise(0), 16000)
+    data = (tmp_path / "a.mp3").read_bytes()
+    count = data.index(b"Xing") + 8
+    (tmp_path / "a.mp3").write_bytes(data[:count] + b"\x7f" + data[count + 1 :])
+    soundfile.write(tmp_path / "b.wav", noise(0, 60), 1)
+    endless, slow = resample(Recording(tmp_path / "a.mp3"), Recording(tmp_path / "b.wav"))
+    assert endless["audio"].duration == pytest.approx(0.5, abs=0.1)
+    assert slow.detail == "its header states a rate of 1 Hz"
+
+
 def test_a_wav_from_a_pipe_is_not_taken_for_truncated(tmp_path):
     file = tmp_path / "a.wav"
     soundfile.write(file, noise(0), 16000, "PCM_16")

@@ -20,11 +20,14 @@ class LJSpeech(Source):
                 yield item
                 continue
             origin, line = item
+            # Spreadsheets add empty cells and empty rows.
+            if not line.strip("| \t"):
+                continue
             # Not CSV, despite the name: quote marks are text, and many are never closed.
             name, *texts = (cell.strip() for cell in line.split("|"))
-            if not name or len(texts) not in (1, 2):
+            if not name or not texts or any(texts[2:]):
                 detail = f"expected id|text or id|text|normalised text, not {line!r:.60}"
                 yield BadRow(origin, detail, name if texts else None)
                 continue
-            fields = {"text": texts[0], "normalized_text": texts[-1] or texts[0]}
+            fields = {"text": texts[0], "normalized_text": "".join(texts[1:]) or texts[0]}
             yield Utterance(name, Recording(f"{metadata.parent}/wavs/{name}.wav"), fields, origin)

@@ -1,5 +1,6 @@
 """`speechbuild inspect`"""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,7 +23,8 @@ def inspect_command(
     with reporting_errors(as_json=False):
         dataset = open_dataset(folder)
         blocks = _overview(dataset) if utterance is None else _utterance(dataset, utterance)
-    print("\n\n".join("\n".join(block) for block in blocks if block))
+    text = "\n\n".join("\n".join(block) for block in blocks if block)
+    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
 
 
 def _overview(dataset: Dataset) -> list[list[str]]:

@@ -49,7 +49,7 @@ def test_a_bad_manifest_row_names_its_line_and_cause(tmp_path, row, cause):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_ljspeech_text_stays_as_typed_however_the_file_was_saved(tmp_path, encoding, newline):
-    lines = ['a|"Café, 1455|"Café, fourteen', "", "b|NA\u2028null", "c|x|"]
+    lines = ['a|"Café, 1455|"Café, fourteen', "", "b|NA\u2028null", "c|x||", "||"]
     (tmp_path / "metadata.csv").write_bytes(newline.join(lines).encode(encoding))
     rows = list(LJSpeech(path=tmp_path).utterances())
     assert [(row.id, row.origin.line, *row.fields.values()) for row in rows] == [

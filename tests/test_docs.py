@@ -1,0 +1,31 @@
+"""The examples in the manual work as written."""
+
+import re
+import shutil
+
+import speechbuild
+from tests.support import ROOT, run
+
+
+def example(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+
+
+def test_the_readmes_recipe_builds_and_its_program_reads_it(snac_folders, tmp_path):
+    folder = shutil.copytree(ROOT / "recipes/demo", tmp_path / "corpus")
+    rows = (folder / "manifest.jsonl").read_text().splitlines()
+    (folder / "train.jsonl").write_text(rows[1])
+    (folder / "recipe.yaml").write_text(example("README.md", "yaml"))
+    speechbuild.build(folder / "recipe.yaml", overrides={"snac.model": snac_folders["24khz"]})
+    result = run("python", "-c", example("README.md", "python"), cwd=folder)
+    assert re.fullmatch(r"1 Who moved the blue jug\? \(80, \d+\)\n", result.stdout), result.stderr
+
+
+def test_the_example_plugin_builds_and_passes_mypy(project):
+    (project.folder / "my_steps.py").write_text(example("docs/plugins.md", "python"))
+    project.recipe["plugins"] = ["./my_steps.py"]
+    project.recipe["steps"] += ["peak", {"loudest": {"per_second": 10}}]
+    project.build()
+    assert len(project.samples()["audio/clip0"]["loudest"]) == 5
+    result = run("mypy", project.folder / "my_steps.py", cwd=ROOT)
+    assert result.returncode == 0, result.stdout

@@ -11,8 +11,8 @@ from typing import Any
 from speechbuild.cache.files import CacheDamage
 from speechbuild.engine.output import lock_output, refuse_foreign_output
 from speechbuild.engine.plan import Plan, make_plan
-from speechbuild.engine.publishing import Summary, clear_runs, publish, summary_if_current
-from speechbuild.engine.run import start_run
+from speechbuild.engine.publishing import Summary, publish, summary_if_current
+from speechbuild.engine.run import clear_runs, start_run
 from speechbuild.errors import BuildError, RecipeError, describe
 from speechbuild.progress import show_progress
 from speechbuild.recipe.loader import load_recipe
@@ -61,12 +61,11 @@ def _carry_out(plan: Plan, workers: int, progress: bool) -> Summary:
 
     output = plan.recipe.output
     with lock_output(output):
-        clear_runs(output)
         try:
             run = start_run(plan, workers)
             with show_progress(progress) as display:
-                for note in plan.notes:
-                    display.warn(note)
+                for warning in plan.warnings:
+                    display.warn(warning)
                 drive(run, workers, plan.gpus, display)
             return publish(plan, run)
         finally:

@@ -4,6 +4,7 @@ Tasks only say what depends on what; `engine` does the work. Files alone decide 
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,7 @@ import luigi
 from speechbuild.cache.files import CacheDamage, load_if_sound
 from speechbuild.dataset.format import DESCRIPTION
 from speechbuild.engine import checking, description, layout, shards, statistics
+from speechbuild.engine.output import lock_output
 from speechbuild.engine.rows import is_usable
 from speechbuild.engine.run import Run, open_run
 from speechbuild.engine.stepping import StepRunner
@@ -28,6 +30,8 @@ class Host:
     """What the tasks in this process need to know of it."""
 
     gpu: str = "cuda"
+    #: Whether a parent holds the output's lock. On Luigi's own workers, each task takes it.
+    locked: bool = False
     #: Told a step's position, a partition, and the share of it that is done.
     report: Callable[[int, int, float], None] | None = None
 
@@ -71,8 +75,9 @@ class RunTask(luigi.Task):
     def run(self) -> None:
         if self.complete():
             return
+        lock = nullcontext() if host.locked else lock_output(self.context.output, shared=True)
         try:
-            with one_compute_thread():
+            with lock, one_compute_thread():
                 self.work()
         except CacheDamage as damage:
             self.context.void(self.attempt, damage)

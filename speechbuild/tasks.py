@@ -4,6 +4,7 @@ luigi --module speechbuild.tasks Build --recipe recipe.yaml --local-scheduler
 """
 
 import logging
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,9 +14,9 @@ from speechbuild import graph
 from speechbuild.dataset.format import DESCRIPTION
 from speechbuild.engine.output import lock_output, refuse_foreign_output
 from speechbuild.engine.plan import Plan, make_plan
-from speechbuild.engine.publishing import clear_runs, publish, summary_if_current
-from speechbuild.engine.run import start_run
-from speechbuild.errors import describe
+from speechbuild.engine.publishing import publish, summary_if_current
+from speechbuild.engine.run import clear_runs, start_run, started_run
+from speechbuild.errors import SpeechbuildError, describe
 from speechbuild.recipe.loader import load_recipe
 from speechbuild.recipe.model import Recipe
 
@@ -44,8 +45,10 @@ class Build(luigi.Task):
         # Luigi runs this again from the top after each stage, perhaps in a fork.
         plan = self._plan or self._replan()
         output = plan.recipe.output
-        refuse_foreign_output(output)
-        run = start_run(plan, luigi.interface.core().workers)
+        if (run := started_run(plan)) is None:
+            refuse_foreign_output(output)
+            with lock_output(output):
+                run = start_run(plan, luigi.interface.core().workers)
         while stage := graph.next_stage(run):
             yield stage
         with lock_output(output):
@@ -66,11 +69,20 @@ class Build(luigi.Task):
     def _replan(self) -> Plan:
         """Luigi keeps an instance for the life of its process, and the corpus may change."""
         plan = make_plan(self._load(), self.device)
-        if self._plan is None or self._plan.identity != plan.identity:
+        if self._plan is None or (self._plan.job, self._plan.listing) != (plan.job, plan.listing):
             self._plan = plan
         steps = [step.plugin.name for step in plan.job.steps]
         graph.register_families(steps, [check.name for check in plan.job.checks])
         return self._plan
+
+
+def _omit_tracebacks(record: logging.LogRecord) -> bool:
+    """Our errors explain themselves, and hold the frames of any plugin that is at fault."""
+    if record.exc_info and isinstance(error := record.exc_info[1], SpeechbuildError):
+        record.msg, record.args, record.exc_info = f"{record.getMessage()}\n{error}", (), None
+    elif isinstance(record.msg, str):
+        record.msg = re.sub(r"(?s)Traceback .*\nspeechbuild\.errors\.\w+: ", "", record.msg)
+    return True
 
 
 def _set_defaults(section: str, **options: int) -> None:
@@ -80,6 +92,7 @@ def _set_defaults(section: str, **options: int) -> None:
             configuration.set(section, option, str(value))
 
 
+_logger.addFilter(_omit_tracebacks)
 # Left to itself, the luigi command exits 0 when a task fails, and lists only five kinds of task.
 _set_defaults(
     "retcode", task_failed=1, missing_data=1, not_run=1, already_running=1, scheduling_error=2

@@ -24,7 +24,10 @@ def test_a_failed_step_fails_the_luigi_command(project):
     result = project.luigi()
     assert result.returncode == 1
     assert "the step buggy failed on 'audio/clip" in result.stderr
+    assert "Traceback" not in result.stderr
     assert not (project.output / "dataset.json").exists()
+    project.luigi()
+    assert len(list(project.output.glob(".speechbuild/runs/*"))) == 1
 
 
 def test_a_wrong_recipe_fails_the_luigi_command(project):
@@ -32,6 +35,46 @@ def test_a_wrong_recipe_fails_the_luigi_command(project):
     result = project.luigi()
     assert result.returncode == 2
     assert "recipe.yaml:10: unknown step 'trimm'" in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_a_build_is_refused_while_luigi_works_on_its_output(project):
+    project.plugin(
+        """
+        import subprocess, sys
+        class Rival(Step):
+            name = "rival"
+            writes = ("said",)
+            def process(self):
+                command = [sys.executable, "-m", "speechbuild", "build", "recipe.yaml"]
+                rival = subprocess.run([*command, "--set=steps=[resample]"], capture_output=True)
+                return {"said": rival.stderr.decode()}
+        """,
+        steps="Rival",
+    )
+    project.recipe["steps"].append("rival")
+    assert project.luigi().returncode == 0
+    assert "another build is writing" in project.open()[0]["said"]
+
+
+def test_code_that_was_edited_after_it_was_loaded_is_not_run_under_its_new_key(
+    project, monkeypatch
+):
+    source = "class Tag(Step):\n    name = 'tag'\n    writes = ('tag',)\n"
+    project.plugin(source + "    process = lambda self: {'tag': 'old'}", steps="Tag")
+    del project.recipe["plugins"]
+    installed = project.folder / "mine-1.dist-info"
+    installed.mkdir()
+    (installed / "entry_points.txt").write_text("[speechbuild]\nmine = mine\n")
+    monkeypatch.syspath_prepend(project.folder)
+    project.recipe["steps"].append("tag")
+    options = {"local_scheduler": True, "log_level": "CRITICAL"}
+    assert luigi.build([Build(recipe=project.save())], **options)
+    file = project.folder / "mine.py"
+    file.write_text(file.read_text().replace("'old'", "'newer'"))
+    assert not luigi.build([Build(recipe=project.path)], **options)
+    project.build()
+    assert project.open()[0]["tag"] == "newer"
 
 
 def test_the_luigi_command_repairs_a_damaged_cache(project):

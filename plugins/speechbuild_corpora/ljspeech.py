@@ -29,5 +29,5 @@ class LJSpeech(Source):
                 detail = f"expected id|text or id|text|normalised text, not {line!r:.60}"
                 yield BadRow(origin, detail, name if texts else None)
                 continue
-            fields = {"text": texts[0], "normalized_text": "".join(texts[1:]) or texts[0]}
+            fields = {"raw_text": texts[0], "text": "".join(texts[1:]) or texts[0]}
             yield Utterance(name, Recording(f"{metadata.parent}/wavs/{name}.wav"), fields, origin)

@@ -13,12 +13,12 @@ class Text(Step):
 
     name = "text"
     reads = ("text",)
-    optional_reads = ("normalized_text",)
+    optional_reads = ("normalized_text", "raw_text")
     writes = ("text", "raw_text", Array("text_tokens", vocabulary="vocabulary"))
 
     tokenizer: Literal["chars"] = "chars"
 
-    def process(self, text: str, normalized_text: Any) -> dict[str, Any]:
+    def process(self, text: str, normalized_text: Any, raw_text: Any) -> dict[str, Any]:
         chosen = (
             normalized_text
             if isinstance(normalized_text, str) and normalized_text.strip()
@@ -27,4 +27,4 @@ class Text(Step):
         if not chosen.strip():
             raise Drop("empty_text", "the transcript is empty")
         tokens = np.array([ord(character) for character in chosen], dtype=np.int32)
-        return {"text": chosen, "raw_text": text, "text_tokens": tokens}
+        return {"text": chosen, "raw_text": raw_text or text, "text_tokens": tokens}

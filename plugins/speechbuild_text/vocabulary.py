@@ -11,10 +11,11 @@ class Vocabulary(Statistic):
     """The characters of every split in code point order, after a symbol for padding."""
 
     name = "vocabulary"
-    # Only the `text` step writes `raw_text`. Another plugin's tokens need not be code points.
-    reads = ("text_tokens", "raw_text")
+    reads = ("text_tokens",)
+    # Another plugin's `text_tokens` need not be code points.
+    automatic = False
 
-    def summarize(self, text_tokens: NDArray[np.int32], raw_text: str) -> dict[str, int]:
+    def summarize(self, text_tokens: NDArray[np.int32]) -> dict[str, int]:
         return Counter(map(chr, text_tokens.tolist()))
 
     def merge(self, left: dict[str, int], right: dict[str, int]) -> dict[str, int]:

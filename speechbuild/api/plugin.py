@@ -54,7 +54,7 @@ class Plugin(Settings):
     #: Distributions whose versions are part of cache keys.
     libraries: ClassVar[Sequence[str]] = ()
     #: Where a setting names a folder, the files in it whose content is part of cache keys.
-    file_patterns: ClassVar[Sequence[str]] = ("**/*",)
+    file_patterns: ClassVar[Sequence[str]] = ("*",)
 
     # Type checkers see read-only properties, and pydantic sees class variables, so that a
     # subclass may give either a constant or a property that depends on its settings.

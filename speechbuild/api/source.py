@@ -38,9 +38,12 @@ class Recording:
         return self._opener() if self._opener else open(self.path, "rb")
 
     def cut(self, start: float, duration: float | None) -> "Recording":
-        """The span that begins `start` seconds into this one."""
-        if duration is None and self.duration is not None:
-            duration = self.duration - start
+        """The span that begins `start` seconds into this one, and ends within it."""
+        if start < 0:
+            raise ValueError(f"a cut should start at 0 or later, not at {start}")
+        if self.duration is not None:
+            left = max(0.0, self.duration - start)
+            duration = left if duration is None else min(duration, left)
         return replace(self, offset=self.offset + start, duration=duration)
 
 

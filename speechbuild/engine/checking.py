@@ -5,10 +5,11 @@ from typing import Any
 
 from speechbuild.api.check import Check, CheckFailed
 from speechbuild.cache import files
-from speechbuild.dataset.format import read_description
+from speechbuild.dataset.format import DESCRIPTION, DROPPED
 from speechbuild.dataset.reader import open_dataset
 from speechbuild.digests import digest_of
 from speechbuild.engine.layout import staging_folder
+from speechbuild.engine.output import sha256_of
 from speechbuild.engine.run import Run
 from speechbuild.engine.scalars import as_json
 from speechbuild.errors import BuildError, describe
@@ -20,12 +21,15 @@ def findings_file(run: Run, attempt: int, position: int) -> Path:
 
 def run_check(run: Run, attempt: int, position: int, device: str) -> None:
     spec, staging = run.job.checks[position], staging_folder(run, attempt)
-    identity = digest_of(spec.fingerprint, read_description(staging)["fingerprint"])
+    identity = digest_of(
+        spec.fingerprint, [sha256_of(staging / each) for each in (DESCRIPTION, DROPPED)]
+    )
     record = run.cache.record("checks", identity)
     findings = files.load_if_sound(record, dict[str, Any])
     if findings is None:
         try:
-            findings = as_json(dict(run.plugin(Check, spec).run(open_dataset(staging), device)))
+            check = run.plugin(Check, spec)
+            findings = as_json(dict(check.run(open_dataset(staging), device) or {}))
         except CheckFailed as failure:
             raise BuildError(f"the check {spec.label} failed: {failure}") from None
         except Exception as error:

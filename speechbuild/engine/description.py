@@ -14,7 +14,7 @@ from speechbuild.engine.layout import Shard, load_layout, rows_of, staging_folde
 from speechbuild.engine.rows import Row
 from speechbuild.engine.run import Run
 from speechbuild.engine.shards import Written, written_file
-from speechbuild.engine.statistics import barriers
+from speechbuild.engine.statistics import all_statistics
 
 
 def describe_dataset(run: Run, attempt: int) -> None:
@@ -37,11 +37,7 @@ def describe_dataset(run: Run, attempt: int) -> None:
         "fields": layout.fields,
         "buckets": job.buckets,
         "shards": shards,
-        "statistics": {
-            name: value
-            for position in barriers(run)
-            for name, value in run.statistics(position).items()
-        },
+        "statistics": all_statistics(run),
     }
     description = {
         "format_version": FORMAT_VERSION,

@@ -1,12 +1,16 @@
 """A plugin's fingerprint: all that can change its results, apart from the values it reads."""
 
 import importlib.metadata
+import json
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
 from functools import cache, partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from pydantic_core import to_jsonable_python
 
@@ -14,15 +18,18 @@ from speechbuild.api.plugin import Plugin
 from speechbuild.api.step import Step, written_names
 from speechbuild.cache.known_files import KnownFiles
 from speechbuild.cache.store import CACHE_VERSION
-from speechbuild.digests import canonical_json, digest_bytes, digest_of, digest_stream
+from speechbuild.digests import canonical_json, digest_of, digest_stream
+
+# What each package's source was when this process first looked, which is the code that it runs.
+_loaded_source: WeakKeyDictionary[ModuleType, str] = WeakKeyDictionary()
 
 
 class Fingerprinter:
     """Reads each package's source and each library's version once."""
 
-    def __init__(self, known: KnownFiles) -> None:
+    def __init__(self, known: KnownFiles, *, as_loaded: bool = False) -> None:
         self._known = known
-        self.source_of = cache(_digest_source)
+        self.source_of = cache(partial(_source_of, as_loaded=as_loaded))
         self._version_of = cache(importlib.metadata.version)
 
     def ingredients(self, plugin: Plugin, device: str | None) -> dict[str, Any]:
@@ -35,7 +42,8 @@ class Fingerprinter:
         }
 
     def fingerprint(self, plugin: Plugin, device: str | None = None) -> str:
-        return digest_of(CACHE_VERSION, self.ingredients(plugin, device))
+        # Not sorted: a plugin can see the order of a mapping in its settings.
+        return digest_of(CACHE_VERSION, json.dumps(self.ingredients(plugin, device)))
 
     def _code(self, plugin: type[Plugin]) -> list[str]:
         """A declared version speaks for its class and those it inherits from."""
@@ -52,10 +60,12 @@ class Fingerprinter:
     def _content(self, plugin: Plugin, path: Path) -> str:
         if not path.is_dir():
             return self._known.digest(path, _digest_file)
-        found = {file for pattern in plugin.file_patterns for file in path.glob(pattern)}
-        names = sorted(file.relative_to(path) for file in found if file.is_file())
-        visible = [name for name in names if not any(part[0] == "." for part in name.parts)]
-        return digest_of([(str(name), self._content(plugin, path / name)) for name in visible])
+        names = [
+            name
+            for name in sorted(_visible_files(path, ()))
+            if any(fnmatchcase(name, pattern) for pattern in plugin.file_patterns)
+        ]
+        return digest_of([(name, self._content(plugin, path / name)) for name in names])
 
 
 def settings_of(plugin: Plugin, show_path: Callable[[Path], str]) -> Any:
@@ -93,14 +103,34 @@ def _digest_file(path: Path) -> str:
         return digest_stream(file)
 
 
-def _digest_source(package: str) -> str:
+def _visible_files(folder: Path, above: tuple[Path, ...]) -> Iterator[str]:
+    """Relative names. Unlike glob, this follows links to folders."""
+    if (real := folder.resolve()) in above:
+        return
+    for path in folder.iterdir():
+        if path.name.startswith(".") or path.name == "__pycache__":
+            continue
+        if path.is_dir():
+            yield from (f"{path.name}/{name}" for name in _visible_files(path, (*above, real)))
+        elif path.is_file():
+            yield path.name
+
+
+def _source_of(package: str, as_loaded: bool) -> str:
     module = sys.modules[package]
+    now = _digest_source(module)
+    first = _loaded_source.setdefault(module, now)
+    return first if as_loaded else now
+
+
+def _digest_source(module: ModuleType) -> str:
     if not hasattr(module, "__path__"):
         return _digest_file(Path(str(module.__file__)))
     return digest_of(
         [
-            (file.relative_to(folder).as_posix(), digest_bytes(file.read_bytes()))
+            (name, _digest_file(Path(folder, name)))
             for folder in module.__path__
-            for file in sorted(Path(folder).rglob("*.py"))
+            for name in sorted(_visible_files(Path(folder), ()))
+            if name.endswith((".py", ".so"))
         ]
     )

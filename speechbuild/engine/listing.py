@@ -71,6 +71,10 @@ def list_rows(recipe: Recipe, store: Cache, read: list[list[Utterance | BadRow]]
 
 
 def _checked(item: Utterance | BadRow, source: SourceEntry) -> Utterance | BadRow:
+    if not (isinstance(item, Utterance | BadRow) and isinstance(item.origin, Origin)):
+        raise BuildError(
+            f"it should yield an Utterance or a BadRow with an Origin, not {item!r:.200}"
+        )
     if isinstance(item, BadRow):
         return item
     recording = item.recording

@@ -1,5 +1,6 @@
 """The output folder: who may write to it, what is in it, and how it is replaced."""
 
+import fcntl
 import hashlib
 import json
 import os
@@ -82,19 +83,15 @@ def refuse_foreign_output(folder: Path) -> None:
 
 
 @contextmanager
-def lock_output(folder: Path) -> Iterator[None]:
-    import filelock
-
+def lock_output(folder: Path, *, shared: bool = False) -> Iterator[None]:
+    """The lock ends with its process, however that ends."""
     (folder / format.WORK).mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / format.WORK / "lock")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise BuildError(f"another build is writing to {folder}") from None
-    try:
+    with open(folder / format.WORK / "lock", "a+b") as file:
+        try:
+            fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BuildError(f"another build is writing to {folder}") from None
         yield
-    finally:
-        lock.release()
 
 
 def _owned_files(folder: Path) -> set[str]:

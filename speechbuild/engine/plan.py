@@ -1,6 +1,7 @@
 """Planning: all that can be known about a build before any step runs."""
 
 import importlib.metadata
+import json
 import uuid
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,7 +17,7 @@ from speechbuild.engine import devices
 from speechbuild.engine.fingerprints import Fingerprinter, settings_of
 from speechbuild.engine.job import Job, Spec, StepSpec
 from speechbuild.engine.listing import Listing, list_rows, read_source, refuse_faulty_sources
-from speechbuild.recipe.chain import Chain, follow_chain
+from speechbuild.recipe.chain import Chain
 from speechbuild.recipe.model import Entry, Recipe
 
 
@@ -29,15 +30,14 @@ class Plan:
     gpus: int
     #: Equal identities give equal datasets.
     identity: str
+    warnings: list[str]
     #: Names the run that carries this plan out.
     token: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
 
-    @property
-    def notes(self) -> list[str]:
-        return [note for step in self.job.provenance["steps"] for note in step.get("notes", ())]
-
 
 def make_plan(recipe: Recipe, device: str = "auto", limit: int | None = None) -> Plan:
+    for entry in (*recipe.sources, *recipe.steps, recipe.writer, *recipe.checks):
+        _check_portable(entry)
     read = [read_source(source, limit) for source in recipe.sources]
     columns = {
         name
@@ -49,7 +49,7 @@ def make_plan(recipe: Recipe, device: str = "auto", limit: int | None = None) ->
     if not any(isinstance(item, Utterance) for items in read for item in items):
         # The rows are at fault, not the steps that would find nothing to read.
         _list(recipe, Cache(recipe.cache), read)
-    chain = follow_chain(recipe, columns)
+    chain = Chain(recipe, columns)
     wanted = any(map(wants_gpu, chain.steps)) or any(check.plugin.gpu for check in recipe.checks)
     gpus = devices.choose_gpus(device, wanted)
     cache = Cache(recipe.cache)
@@ -60,12 +60,25 @@ def make_plan(recipe: Recipe, device: str = "auto", limit: int | None = None) ->
     # Origins count only because dropped.jsonl cites them.
     rows = digest_unordered(digest_of(each.digest, each.origin) for each in listing.rows)
     identity = digest_of(_without_paths(job), rows, listing.rejected)
-    return Plan(recipe, cache, job, listing, gpus, identity)
+    notes = [note for step in chain.steps for note in step.notes]
+    return Plan(recipe, cache, job, listing, gpus, identity, [*notes, *chain.warnings])
 
 
 def spec_of(plugin: Plugin, label: str, fingerprint: str = "", device: str | None = None) -> Spec:
-    settings = plugin.model_dump_json(by_alias=True, exclude_unset=True, round_trip=True)
+    settings = plugin.model_dump_json(by_alias=True, round_trip=True)
     return Spec(plugin.name, label, settings, fingerprint, device)
+
+
+def _check_portable(entry: Entry[Plugin]) -> None:
+    """Workers get settings as JSON, which must bring back the same values."""
+    plugin = entry.plugin
+    try:
+        copy = plugin.model_validate(json.loads(spec_of(plugin, entry.label).settings))
+    except ValueError as error:
+        raise entry.error(f"its settings do not survive being written as JSON: {error}") from None
+    for name in type(plugin).model_fields:
+        if getattr(copy, name) != getattr(plugin, name):
+            raise entry.error(f"its setting {name} does not survive being written as JSON")
 
 
 def _list(recipe: Recipe, cache: Cache, read: list[Any]) -> Listing:
@@ -79,6 +92,7 @@ def _without_paths(job: Job) -> Job:
     return replace(
         job,
         steps=[replace(step, plugin=replace(step.plugin, settings="")) for step in job.steps],
+        statistics=[replace(each, settings="") for each in job.statistics],
         writer=replace(job.writer, settings=""),
         checks=[replace(check, settings="") for check in job.checks],
     )

@@ -1,7 +1,5 @@
 """The end of a build: the renames, the summary, and the receipt that spares the next one."""
 
-import shutil
-from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -12,7 +10,7 @@ from speechbuild.engine.checking import findings_file
 from speechbuild.engine.layout import load_layout, staging_folder
 from speechbuild.engine.output import DOCUMENTS, Published, sha256_of
 from speechbuild.engine.plan import Plan
-from speechbuild.engine.run import RUNS, Run
+from speechbuild.engine.run import Run
 
 Summary = dict[str, Any]
 
@@ -60,11 +58,6 @@ def publish(plan: Plan, run: Run) -> Summary:
     return _summary(plan, steps, written=len(shards.keys() & changed))
 
 
-def clear_runs(output: Path) -> None:
-    """Remove the folders of finished and dead runs. The caller holds the output's lock."""
-    shutil.rmtree(output / RUNS, ignore_errors=True)
-
-
 def _summary(plan: Plan, steps: dict[str, dict[str, int]], written: int) -> Summary:
     output = plan.recipe.output
     description = format.read_description(output)
@@ -84,5 +77,5 @@ def _summary(plan: Plan, steps: dict[str, dict[str, int]], written: int) -> Summ
             label: str(findings.get("summary", "passed"))
             for label, findings in format.read_findings(output).items()
         },
-        "warnings": [*plan.notes, *(f"the split {split!r} is empty" for split in empty)],
+        "warnings": [*plan.warnings, *(f"the split {split!r} is empty" for split in empty)],
     }

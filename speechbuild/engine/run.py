@@ -1,6 +1,7 @@
 """A run: one attempt to carry out a plan. Its folder is all that its workers share."""
 
 import json
+import shutil
 from collections import defaultdict
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -26,7 +27,7 @@ from speechbuild.registry import PluginError, Registry
 
 P = TypeVar("P", bound=Plugin)
 
-RUNS = f"{WORK}/runs"
+_RUNS = f"{WORK}/runs"
 
 # Luigi's scheduling time grows with the square of the number of tasks.
 _MAX_TASKS = 500
@@ -68,7 +69,8 @@ class Run:
                 raise BuildError(str(error)) from None
             if spec.fingerprint not in ("", self._fingerprinter.fingerprint(plugin, spec.device)):
                 raise BuildError(
-                    f"the code or the files of {spec.label} changed during the build. Build again."
+                    f"the code or the files of {spec.label} changed during the build, or since "
+                    "this Python process loaded it. Build again, in a new process."
                 )
             self._plugins[kind, spec] = plugin
         instance: P = self._plugins[kind, spec]
@@ -138,7 +140,7 @@ class Run:
 
     @cached_property
     def _fingerprinter(self) -> Fingerprinter:
-        return Fingerprinter(self.cache.known_files("settings"))
+        return Fingerprinter(self.cache.known_files("settings"), as_loaded=True)
 
 
 @lru_cache(maxsize=1)
@@ -148,31 +150,44 @@ def open_run(folder: str) -> Run:
 
 
 def start_run(plan: Plan, workers: int) -> Run:
-    """Write a plan's run folder, unless it is there already."""
-    recipe, listing = plan.recipe, plan.listing
-    folder = recipe.output / RUNS / plan.token
-    if not (folder / "setup").exists():
-        count = _partition_count(len(listing.rows), len(plan.job.steps) + 1, workers)
-        groups: dict[int, list[Listed]] = defaultdict(list)
-        for listed in listing.rows:
-            groups[int(listed.row.span.digest[:8], 16) % count].append(listed)
-        setup = Setup(
-            job=plan.job,
-            identity=plan.identity,
-            output=str(recipe.output),
-            cache=str(recipe.cache),
-            plugin_files=[str(file) for file in recipe.plugin_files],
-            sources={each.label: spec_of(each.plugin, each.label) for each in recipe.sources},
-            partitions=[
-                _write_partition(folder, number, groups[group])
-                for number, group in enumerate(sorted(groups))
-            ],
-            totals=dict(listing.totals),
-            faulty=dict(listing.faulty),
-        )
-        files.save(folder / "rejected", listing.rejected)
-        files.save(folder / "setup", setup)
+    """Replace any earlier run with one of this plan. The caller holds the output's lock."""
+    recipe, listing, folder = plan.recipe, plan.listing, _folder_of(plan)
+    clear_runs(recipe.output)
+    count = _partition_count(len(listing.rows), len(plan.job.steps) + 1, workers)
+    groups: dict[int, list[Listed]] = defaultdict(list)
+    for listed in listing.rows:
+        groups[int(listed.row.span.digest[:8], 16) % count].append(listed)
+    setup = Setup(
+        job=plan.job,
+        identity=plan.identity,
+        output=str(recipe.output),
+        cache=str(recipe.cache),
+        plugin_files=[str(file) for file in recipe.plugin_files],
+        sources={each.label: spec_of(each.plugin, each.label) for each in recipe.sources},
+        partitions=[
+            _write_partition(folder, number, groups[group])
+            for number, group in enumerate(sorted(groups))
+        ],
+        totals=dict(listing.totals),
+        faulty=dict(listing.faulty),
+    )
+    files.save(folder / "rejected", listing.rejected)
+    files.save(folder / "setup", setup)
     return open_run(str(folder))
+
+
+def started_run(plan: Plan) -> Run | None:
+    folder = _folder_of(plan)
+    return open_run(str(folder)) if (folder / "setup").exists() else None
+
+
+def clear_runs(output: Path) -> None:
+    """Remove the folders of finished and dead runs. The caller holds the output's lock."""
+    shutil.rmtree(output / _RUNS, ignore_errors=True)
+
+
+def _folder_of(plan: Plan) -> Path:
+    return plan.recipe.output / _RUNS / plan.token
 
 
 def _partition_count(rows: int, tasks_each: int, workers: int) -> int:

@@ -8,9 +8,10 @@ def split_of(splits: Splits, key: str, speaker: str | None, recording: str) -> s
     if not splits.shares:
         return "train"
     group = {"utterance": key, "speaker": speaker or key, "recording": recording}[splits.by]
-    point = position_of("split", group) / 2**64
+    # Each split draws from what is left with a hash of its own, so adding one barely moves another.
+    left = 1.0
     for name, share in sorted(splits.shares.items()):
-        if point < share:
+        if position_of(f"split {name}", group) / 2**64 * left < share:
             return name
-        point -= share
+        left -= share
     return "train"

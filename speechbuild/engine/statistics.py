@@ -56,6 +56,16 @@ def gather(run: Run, position: int) -> None:
     files.save(run.statistics_file(position), values)
 
 
+def all_statistics(run: Run) -> dict[str, Any]:
+    """Those that a step asked for go under its label, since they saw the corpus as it did."""
+    prefixes = [*(f"{step.plugin.label}." for step in run.job.steps), ""]
+    return {
+        prefixes[position] + name: value
+        for position in barriers(run)
+        for name, value in run.statistics(position).items()
+    }
+
+
 def _fingerprints(run: Run, position: int) -> list[str]:
     if position < len(run.job.steps):
         return run.job.steps[position].statistics

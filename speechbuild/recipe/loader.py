@@ -11,6 +11,7 @@ from speechbuild.api.statistic import Statistic
 from speechbuild.api.step import Step
 from speechbuild.api.writer import Writer
 from speechbuild.errors import suggest
+from speechbuild.recipe.declarations import check_declarations
 from speechbuild.recipe.document import Document
 from speechbuild.recipe.items import Item, read_item, read_items
 from speechbuild.recipe.model import Entry, Recipe, SourceEntry, StepEntry
@@ -77,7 +78,9 @@ class _Reader:
             raise self._document.error(item.address, str(error)) from None
         own = {key: value for key, value in item.settings.items() if key not in common}
         plugin = self._document.validate(cls, own, item.address, item.label, also=common)
-        return Entry(plugin, item.label, self._document.where(item.address))
+        entry = Entry(plugin, item.label, self._document.where(item.address))
+        check_declarations(entry, plugin)
+        return entry
 
     def source(self, item: Item) -> SourceEntry:
         keys = SourceOptions.model_fields

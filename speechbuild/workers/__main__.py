@@ -54,6 +54,7 @@ def serve(connection: Connection) -> None:
     parent = Parent(connection)
     folder, name, gpu = connection.recv()
     run = open_run(folder)
+    graph.host.locked = True
     graph.host.gpu = gpu or "cpu"
     graph.host.report = lambda *progress: parent.tell("progress", *progress)
     events: Any = graph.RunTask.event_handler

@@ -62,7 +62,7 @@ def test_a_step_that_asks_for_a_statistic_reruns_only_when_its_value_changes(pro
     )
     project.recipe["steps"].append("relative")
     project.build(workers=2)
-    assert project.open().info["statistics"]["longest"] == 1.2
+    assert project.open().info["statistics"]["relative.longest"] == 1.2
     project.add("short", noise(20, 0.3))
     assert computed(project.build())["relative"] == 1
     project.add("long", noise(21, 2))
@@ -113,3 +113,21 @@ def test_a_check_sees_the_new_dataset_and_its_failure_keeps_the_old_one(project)
     with pytest.raises(BuildError, match="the check polite failed: audio/clip2 is rude"):
         project.build()
     assert checksums(project.output, "**/*") == before
+
+
+def test_a_check_runs_again_when_only_the_drops_change(project):
+    project.plugin(
+        """
+        class Complete(Check):
+            name = "complete"
+            def run(self, dataset, device):
+                if dataset.info["dropped"]:
+                    raise CheckFailed("some were dropped")
+        """,
+        checks="Complete",
+    )
+    project.recipe["validate"] = ["complete"]
+    assert project.build()["checks"] == {"complete": "passed"}
+    project.rows.append({"audio_filepath": "gone.wav"})
+    with pytest.raises(BuildError, match="some were dropped"):
+        project.build()

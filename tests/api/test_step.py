@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from speechbuild import BuildError, Step
+from speechbuild import BuildError, Recording, Step
 from tests.support import computed, noise
 
 HALVES = """
@@ -97,6 +97,12 @@ def test_a_step_can_cut_recordings_into_pieces_that_keep_their_split(project):
         np.testing.assert_array_equal(np.r_[first["audio"], second["audio"]], parent["audio"])
         assert first["split"] == second["split"] == parent["split"]
         assert first["text"] == parent["text"]
+
+
+def test_a_cut_stays_within_its_span():
+    span = Recording("a.wav", offset=2, duration=1.5)
+    cuts = [span.cut(start, 1) for start in (0, 1, 2)]
+    assert [(cut.offset, cut.duration) for cut in cuts] == [(2, 1), (3, 0.5), (4, 0)]
 
 
 def test_a_piece_may_not_take_another_utterances_id(project):

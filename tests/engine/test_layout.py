@@ -41,6 +41,16 @@ def test_splits_have_their_shares_and_keep_groups_together():
         assert {split for _, split in pairs} == {"train", "test"}
 
 
+def test_adding_a_split_leaves_nearly_all_of_another_in_place():
+    def valid(**shares):
+        splits = Splits(shares=shares)
+        return {key for key in range(20_000) if split_of(splits, str(key), None, "") == "valid"}
+
+    before = valid(valid=0.02)
+    assert len(before & valid(valid=0.02, test=0.02)) > 0.95 * len(before)
+    assert before < valid(valid=0.03)
+
+
 def test_a_source_can_fix_its_split_and_set_columns(project):
     options = {"path": "manifest.jsonl", "split": "test-other", "set": {"speaker": "ann"}}
     project.recipe["sources"].append({"manifest": options})

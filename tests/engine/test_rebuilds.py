@@ -93,6 +93,31 @@ def test_code_a_version_and_a_named_file_are_part_of_the_key(project):
     assert build(1, "c", "y") == (8, 1)
 
 
+def test_a_mappings_order_and_a_default_folders_linked_files_are_part_of_the_key(project):
+    project.plugin(
+        """
+        from pathlib import Path
+        class Tag(Step):
+            name = "tag"
+            writes = ("tag",)
+            order: dict[str, int]
+            folder: Path = Path("model")
+            def process(self):
+                return {"tag": "".join(self.order) + (self.folder / "linked/file").read_text()}
+        """,
+        steps="Tag",
+    )
+    for name in ("model", "real"):
+        (project.folder / name).mkdir()
+    (project.folder / "model/linked").symlink_to("../real")
+    (project.folder / "real/loop").symlink_to("../model")
+    for order, content in (("ab", "1"), ("ba", "1"), ("ba", "2")):
+        (project.folder / "real/file").write_text(content)
+        project.recipe["steps"][1:] = [{"tag": {"order": dict.fromkeys(order, 0)}}]
+        project.build()
+        assert project.open()[0]["tag"] == order + content
+
+
 def test_lost_and_damaged_outputs_come_back_from_the_cache(built):
     before = checksums(built.output, "**/*")
     first, second, *_ = built.open().shards

@@ -4,6 +4,8 @@ import pytest
 
 import speechbuild
 from speechbuild import RecipeError
+from speechbuild.engine.plan import make_plan
+from speechbuild.recipe.loader import load_recipe
 
 HEAD = "name: x\nsources:\n  - manifest: {path: manifest.jsonl}\nsteps:\n  - resample\n"
 ALIASES = "".join(f"k{n}: &k{n} [{', '.join([f'*k{n - 1}'] * 9)}]\n" for n in range(1, 12))
@@ -82,6 +84,14 @@ def test_a_step_may_not_read_a_column_that_no_row_has(project):
         ("reads = 'audio'", "`reads` should be a tuple"),
         ("writes = ('duration',)", "speechbuild's own"),
         ("writes = ('F0.hz',)", "field names take a-z"),
+        ("libraries = ('numpy')", r"should be a tuple, as in \('numpy',\)"),
+        ("statistics = (Statistic,)", "should hold instances of Statistic"),
+        ("writes = property(lambda self: {}['a'])", "KeyError"),
+        ("prepare = process = lambda self, rate=0: None", "should return the step"),
+        (
+            "key: __import__('pydantic').SecretStr = 'a'; process = lambda self: 0",
+            "key does not survive",
+        ),
         ("pass", "neither `process` nor `process_batch`"),
         ("reads = ('audio',); process = lambda self, clip: 0", r"take the arguments \(audio\)"),
         ("writes = ('recording',); process = lambda self: 0", "Move it to the top"),
@@ -93,3 +103,29 @@ def test_a_step_that_is_declared_wrongly_is_refused(project, body, message):
     project.recipe["steps"].append("mine")
     with pytest.raises(RecipeError, match=rf"recipe.yaml:10: mine: .*{message}"):
         project.build()
+
+
+@pytest.mark.parametrize(
+    ("steps", "columns", "warning"),
+    [
+        (["resample", "shout", "text"], {}, None),
+        (["resample", "text", "shout"], {}, "rewrites the text after 'text_tokens'"),
+        (["resample", "shout", "text"], {"normalized_text": "a"}, "but not `normalized_text`"),
+        (["resample"], {"gain": 7}, "resample: it replaces the source's column 'gain'"),
+    ],
+)
+def test_a_likely_mistake_is_a_warning(project, steps, columns, warning):
+    project.plugin(
+        """
+        class Shout(Step):
+            name = "shout"
+            reads = writes = ("text",)
+            def process(self, text):
+                return {"text": text.upper()}
+        """,
+        steps="Shout",
+    )
+    project.rows[0] |= columns
+    project.recipe["steps"] = steps
+    warnings = make_plan(load_recipe(project.save())).warnings
+    assert [warning in each for each in warnings] == [True] * bool(warning)

@@ -1,0 +1,66 @@
+"""Refuses a plugin class that describes itself wrongly."""
+
+import inspect
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from speechbuild.api.plugin import Plugin
+from speechbuild.api.statistic import Statistic
+from speechbuild.api.step import Array, Step, is_batched, written_names
+from speechbuild.dataset.format import RESERVED_FIELDS
+from speechbuild.errors import describe
+from speechbuild.recipe.model import Entry
+
+_SEQUENCES: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("reads", "optional_reads", "libraries", "file_patterns"), (str,)),
+    "writes": (str, Array),
+    "statistics": (Statistic,),
+}
+
+
+def check_declarations(entry: Entry[Plugin], plugin: Plugin) -> None:
+    for attribute, types in _SEQUENCES.items():
+        with _evaluating(entry):
+            value = getattr(plugin, attribute) if attribute in plugin.__class_vars__ else ()
+        if not isinstance(value, tuple | list):
+            raise entry.error(f"`{attribute}` should be a tuple, as in ({value!r},)")
+        if wrong := [item for item in value if not isinstance(item, types)]:
+            kinds = " or ".join(each.__name__ for each in types)
+            raise entry.error(f"`{attribute}` should hold instances of {kinds}, not {wrong[0]!r}")
+    if isinstance(plugin, Step):
+        _check_writes(entry, plugin)
+        _check_arguments(entry, plugin)
+
+
+@contextmanager
+def _evaluating(entry: Entry[Plugin]) -> Iterator[None]:
+    """A property may refuse its settings with ValueError, or have a bug."""
+    try:
+        yield
+    except ValueError as error:
+        raise entry.error(str(error)) from None
+    except Exception as error:
+        raise entry.error(describe(error)) from error
+
+
+def _check_writes(entry: Entry[Plugin], step: Step) -> None:
+    for name in written_names(step):
+        if name in RESERVED_FIELDS - {"audio", "recording"}:
+            raise entry.error(f"it writes {name!r}, which is speechbuild's own. Rename the field.")
+        # WebDataset lower-cases member names and splits them at dots.
+        if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name):
+            raise entry.error(f"it writes {name!r}; field names take a-z, 0-9 and '_'")
+
+
+def _check_arguments(entry: Entry[Plugin], step: Step) -> None:
+    if not is_batched(step) and type(step).process is Step.process:
+        raise entry.error("the class defines neither `process` nor `process_batch`")
+    method = step.process_batch if is_batched(step) else step.process
+    names = [*step.reads, *step.optional_reads, *(each.name for each in step.statistics)]
+    try:
+        inspect.signature(method).bind(**dict.fromkeys(names))
+    except TypeError as error:
+        raise entry.error(
+            f"`{method.__name__}` should take the arguments ({', '.join(names)}): {error}"
+        ) from None

@@ -75,14 +75,22 @@ def read_config(folder: Path) -> dict[str, Any]:
     return config
 
 
-def fetch(name: str) -> Path:
+def fetch(name: str, *, patient: bool = True) -> Path:
     """The folder of a hub model. Once it is downloaded, the hub is not asked again."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import (
+        get_hf_file_metadata,
+        hf_hub_download,
+        hf_hub_url,
+        try_to_load_from_cache,
+    )
 
     cached = [try_to_load_from_cache(name, file) for file in (CONFIG, WEIGHTS)]
     if all(isinstance(path, str) for path in cached):
         return Path(str(cached[0])).parent
     try:
+        if not patient:
+            # One request. A download keeps retrying an unreachable hub for half a minute.
+            get_hf_file_metadata(hf_hub_url(name, CONFIG))
         folder = Path(hf_hub_download(name, CONFIG)).parent
         hf_hub_download(name, WEIGHTS, revision=folder.name)
     except Exception as error:

@@ -68,7 +68,7 @@ class Snac(Step):
             folder = self.model
         else:
             try:
-                folder = models.fetch(self.model)
+                folder = models.fetch(self.model, patient=self.if_unavailable == "fail")
             except models.ModelUnavailable:
                 if self.if_unavailable == "untrained" and self.model in models.ARCHITECTURES:
                     return self

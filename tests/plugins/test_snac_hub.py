@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -83,6 +84,17 @@ def test_any_other_recipe_fails_and_says_how_to_give_a_folder(hub, project, offl
     assert "recipe.yaml:10: snac: cannot get the model hubertsiuzdak/snac_24khz" in result.stderr
     assert "`snac: {model: ./path/to/folder}`" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_a_hub_that_cannot_be_reached_is_asked_once_before_going_on_untrained(hub, project):
+    project.recipe["steps"].append({"snac": {"if_unavailable": "untrained"}})
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        endpoint = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        result = project.cli("--limit=1", env=hub.environment | {"HF_ENDPOINT": endpoint})
+    assert result.returncode == 0, result.stderr
+    assert "UNTRAINED" in result.stderr
+    assert "Retrying" not in result.stderr
 
 
 def test_the_demo_corpus_is_small_and_has_several_voices():

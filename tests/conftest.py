@@ -5,6 +5,10 @@ import pytest
 
 # The tests run in two processes, whose thread pools would fight over the cores.
 os.environ["OMP_NUM_THREADS"] = "1"
+# Two processes that compile librosa's gufuncs into one cache can leave it segfaulting for good.
+os.environ["NUMBA_CACHE_DIR"] = str(
+    Path(__file__).parent / ".numba_cache" / os.environ.get("PYTEST_XDIST_WORKER", "main")
+)
 
 pytest.register_assert_rewrite("tests.support")
 

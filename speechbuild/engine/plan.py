@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from speechbuild.api.plugin import Plugin
-from speechbuild.api.source import Utterance
+from speechbuild.api.source import BadRow, Utterance
 from speechbuild.api.step import wants_gpu
 from speechbuild.cache.store import Cache
 from speechbuild.digests import digest_of, digest_unordered
@@ -46,13 +46,13 @@ def make_plan(recipe: Recipe, device: str = "auto", limit: int | None = None) ->
         if isinstance(item, Utterance)
         for name in item.fields
     }
+    cache = Cache(recipe.cache)
     if not any(isinstance(item, Utterance) for items in read for item in items):
         # The rows are at fault, not the steps that would find nothing to read.
-        _list(recipe, Cache(recipe.cache), read)
+        _list(recipe, cache, read)
     chain = Chain(recipe, columns)
     wanted = any(map(wants_gpu, chain.steps)) or any(check.plugin.gpu for check in recipe.checks)
     gpus = devices.choose_gpus(device, wanted)
-    cache = Cache(recipe.cache)
     cache.claim()
     with cache.known_files("settings") as known:
         job = _JobMaker(Fingerprinter(known), "cuda" if gpus else "cpu").make(recipe, chain)
@@ -81,7 +81,7 @@ def _check_portable(entry: Entry[Plugin]) -> None:
             raise entry.error(f"its setting {name} does not survive being written as JSON")
 
 
-def _list(recipe: Recipe, cache: Cache, read: list[Any]) -> Listing:
+def _list(recipe: Recipe, cache: Cache, read: list[list[Utterance | BadRow]]) -> Listing:
     listing = list_rows(recipe, cache, read)
     refuse_faulty_sources(listing.totals, listing.faulty, recipe.max_faulty, listing.rejected)
     return listing

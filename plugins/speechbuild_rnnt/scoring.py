@@ -23,11 +23,10 @@ class Scorer:
         """The loss, or None unless both it and every gradient are finite."""
         self._model.zero_grad()
         logits = self._model(features, tokens)[None]
-        lengths = (
-            torch.tensor([size], dtype=torch.int32) for size in (logits.shape[1], len(tokens))
-        )
-        labels = (tokens[None].int(), *lengths)
-        loss = rnnt_loss(logits, labels[0], labels[1], labels[2], blank=BLANK)
+        targets = tokens[None].int()
+        frames = torch.tensor([logits.shape[1]], dtype=torch.int32)
+        labels = torch.tensor([len(tokens)], dtype=torch.int32)
+        loss = rnnt_loss(logits, targets, frames, labels, blank=BLANK)
         loss.backward()
         gradients = [parameter.grad for parameter in self._model.parameters()]
         if not (
@@ -36,12 +35,12 @@ class Scorer:
         ):
             return None
         if not self._compared:
-            _compare_with_torchaudio(loss.item(), logits.detach(), labels)
+            _compare_with_torchaudio(loss.item(), logits.detach(), targets, frames, labels)
             self._compared = True
         return loss.item()
 
 
-def _compare_with_torchaudio(ours: float, logits: Tensor, labels: tuple[Tensor, ...]) -> None:
+def _compare_with_torchaudio(ours: float, *arguments: Tensor) -> None:
     try:
         import torchaudio.functional
     except (ImportError, OSError, RuntimeError) as error:
@@ -49,6 +48,6 @@ def _compare_with_torchaudio(ours: float, logits: Tensor, labels: tuple[Tensor, 
             f"torchaudio does not import beside torch {torch.__version__} ({error}). Install both "
             "from the same index: pip install --force-reinstall torch torchaudio"
         ) from error
-    theirs = torchaudio.functional.rnnt_loss(logits, *labels, blank=BLANK).item()
+    theirs = torchaudio.functional.rnnt_loss(*arguments, blank=BLANK).item()
     if not math.isclose(ours, theirs, rel_tol=_TOLERANCE):
         raise CheckFailed(f"our RNN-T loss is {ours}, and torchaudio's is {theirs}")

@@ -58,7 +58,6 @@ class Setup(Struct, frozen=True):
     """One run of a job: where things are, and how the rows are divided."""
 
     job: Job
-    identity: str
     output: str
     cache: str
     plugin_files: list[str]

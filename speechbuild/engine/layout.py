@@ -7,7 +7,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -23,6 +23,8 @@ from speechbuild.engine.rows import Row, load_ledger
 from speechbuild.engine.run import Run
 from speechbuild.engine.samples import digest_sample, sample_of
 from speechbuild.errors import BuildError
+
+Positions = TypeVar("Positions", int, NDArray[Any])
 
 _MAX_SHARDS = 1 << 19
 
@@ -78,7 +80,7 @@ def lay_out(run: Run, attempt: int) -> None:
     room = run.job.max_size - writer.overhead
     counts = {
         split: (run.job.count if split == "train" else None)
-        or shard_count(np.asarray(positions[split]), np.asarray(sizes[split]), room)
+        or _shard_count(np.asarray(positions[split]), np.asarray(sizes[split]), room)
         for split in positions
     }
     shards = _spool(run, attempt, counts, writer.extension)
@@ -89,16 +91,22 @@ def lay_out(run: Run, attempt: int) -> None:
     files.save(layout_file(run, attempt), layout)
 
 
-def shard_count(positions: NDArray[np.uint64], sizes: NDArray[np.uint64], room: int) -> int:
+def _shard_count(positions: NDArray[np.uint64], sizes: NDArray[np.uint64], room: int) -> int:
     """The smallest power of two at which every shard fits, or is down to one sample."""
     count = 1
     while count < _MAX_SHARDS:
-        numbers = (positions >> np.uint64(32)) * np.uint64(count) >> np.uint64(32)
-        totals = np.bincount(numbers.astype(np.int64), weights=sizes)
-        if not np.any((totals > room) & (np.bincount(numbers.astype(np.int64)) > 1)):
+        numbers = _shard_number(positions, count).astype(np.int64)
+        totals = np.bincount(numbers, weights=sizes)
+        if not np.any((totals > room) & (np.bincount(numbers) > 1)):
             break
         count *= 2
     return count
+
+
+def _shard_number(position: Positions, count: int) -> Positions:
+    """Equal ranges of positions. Only their top halves are used, so that uint64 cannot overflow."""
+    number: Positions = (position >> 32) * count >> 32
+    return number
 
 
 def _position(row: Row) -> int:
@@ -137,7 +145,7 @@ def _spool(run: Run, attempt: int, counts: dict[str, int], extension: str) -> li
     for partition in run.partitions:
         groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
         for row in _finished_rows(run, partition):
-            number = (_position(row) >> 32) * counts[row.split] >> 32
+            number = _shard_number(_position(row), counts[row.split])
             groups[f"{row.split}-{number:06d}.{extension}", row.split].append(row)
         for shard, rows in groups.items():
             with open(folder / shard[0], "ab" if shard in contents else "wb") as file:

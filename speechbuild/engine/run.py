@@ -159,7 +159,6 @@ def start_run(plan: Plan, workers: int) -> Run:
         groups[int(listed.row.span.digest[:8], 16) % count].append(listed)
     setup = Setup(
         job=plan.job,
-        identity=plan.identity,
         output=str(recipe.output),
         cache=str(recipe.cache),
         plugin_files=[str(file) for file in recipe.plugin_files],

@@ -19,6 +19,7 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.kernels
+	$(BIN)/python -m benchmarks.rebuilds
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -1,15 +1,36 @@
 """`make` for speech corpora. The names exported here are the whole public API."""
 
-from speechbuild.api.check import Check, CheckFailed
-from speechbuild.api.hooks import hookimpl
-from speechbuild.api.source import BadRow, Origin, Recording, Source, Utterance
-from speechbuild.api.statistic import Statistic
-from speechbuild.api.step import Array, Drop, Piece, Step
-from speechbuild.api.writer import Member, Sample, Writer
-from speechbuild.audio import Audio
-from speechbuild.builder import build
-from speechbuild.dataset.reader import Dataset, open_dataset
-from speechbuild.errors import BuildError, DatasetError, RecipeError, SpeechbuildError
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from speechbuild.api.check import Check, CheckFailed
+    from speechbuild.api.hooks import hookimpl
+    from speechbuild.api.source import BadRow, Origin, Recording, Source, Utterance
+    from speechbuild.api.statistic import Statistic
+    from speechbuild.api.step import Array, Drop, Piece, Step
+    from speechbuild.api.writer import Member, Sample, Writer
+    from speechbuild.audio import Audio
+    from speechbuild.builder import build
+    from speechbuild.dataset.reader import Dataset, open_dataset
+    from speechbuild.errors import BuildError, DatasetError, RecipeError, SpeechbuildError
+else:
+    # On first use, so that the command can catch Ctrl-C before the slow imports begin.
+    _MODULES = (
+        *("errors", "audio", "dataset.reader"),
+        *("api.check", "api.hooks", "api.source", "api.statistic", "api.step", "api.writer"),
+        "builder",
+    )
+
+    def __getattr__(name: str) -> object:
+        for module in _MODULES if name in __all__ else ():
+            if value := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
+                return globals().setdefault(name, value)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*globals(), *__all__]
+
 
 __all__ = [
     "Array",

@@ -1,3 +1,16 @@
-from speechbuild.cli import app
+"""The entry point. It imports next to nothing, so that even an early Ctrl-C is quiet."""
 
-app(prog_name="speechbuild")
+import sys
+
+
+def main() -> None:
+    try:
+        from speechbuild.cli import app
+
+        app(prog_name="speechbuild")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +48,17 @@ def encode_flac(audio: Audio) -> bytes:
     file = io.BytesIO()
     soundfile.write(file, pcm.astype(np.int16), audio.sample_rate, "PCM_16", format="FLAC")
     return file.getvalue()
+
+
+def stated_duration(stream: IO[bytes]) -> float | None:
+    """The seconds that an audio file's header states, or None if it cannot be read."""
+    import soundfile
+
+    try:
+        with soundfile.SoundFile(stream) as file:
+            return float(file.frames / file.samplerate)
+    except soundfile.LibsndfileError:
+        return None
 
 
 def decode_flac(data: bytes) -> Audio:

@@ -3,19 +3,22 @@
 import json
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from speechbuild.cache.files import CacheDamage
-from speechbuild.engine.output import lock_output, refuse_foreign_output
-from speechbuild.engine.plan import Plan, make_plan
-from speechbuild.engine.publishing import Summary, publish, summary_if_current
-from speechbuild.engine.run import clear_runs, start_run
+from speechbuild.cache.locks import using_shelves
+from speechbuild.engine import output as outputs
+from speechbuild.engine.plan import Plan
+from speechbuild.engine.publishing import Summary, begin, publish, summary_if_current
 from speechbuild.errors import BuildError, RecipeError, describe
-from speechbuild.progress import show_progress
+from speechbuild.progress import Progress, show_progress
 from speechbuild.recipe.loader import load_recipe
+from speechbuild.recipe.model import Recipe
 
 StrPath = str | os.PathLike[str]
 
@@ -36,40 +39,64 @@ def build(
     `overrides` is `--set`, as in `{"trim.top_db": 40}`; a string is read as YAML. Raises
     RecipeError for a wrong recipe or call, and BuildError if the build or a check fails.
     """
+    with explaining_faults():
+        loaded = load_call(recipe, output, cache, workers, overrides, limit)
+        outputs.refuse_busy_output(loaded.output)
+        plan = Plan(loaded, device, limit)
+        with show_progress(progress) as display:
+            plan.on_hashing = partial(display.update, "hashing audio")
+            if summary := summary_if_current(plan):
+                outputs.clear_leftovers(loaded.output)
+                return summary
+            return _carry_out(plan, workers or usable_cores(), display)
+
+
+def load_call(
+    recipe: StrPath,
+    output: StrPath | None,
+    cache: StrPath | None,
+    workers: int | None,
+    overrides: Mapping[str, Any] | None,
+    limit: int | None,
+) -> Recipe:
+    """The recipe as a call's options make it."""
     for name, number in (("workers", workers), ("limit", limit)):
         if number is not None and number < 1:
             raise RecipeError(f"{name} should be 1 or more, not {number}")
+    loaded = load_recipe(
+        Path(recipe).expanduser(),
+        output=None if output is None else Path(output).expanduser(),
+        cache=None if cache is None else Path(cache).expanduser(),
+        overrides={target: _as_yaml(value) for target, value in (overrides or {}).items()},
+    )
+    if limit is not None:
+        loaded = replace(loaded, output=loaded.output.with_name(f"{loaded.output.name}-trial"))
+    outputs.refuse_foreign_output(loaded.output)
+    return loaded
+
+
+@contextmanager
+def explaining_faults() -> Iterator[None]:
     try:
-        loaded = load_recipe(
-            Path(recipe).expanduser(),
-            output=None if output is None else Path(output).expanduser(),
-            cache=None if cache is None else Path(cache).expanduser(),
-            overrides={target: _as_yaml(value) for target, value in (overrides or {}).items()},
-        )
-        if limit is not None:
-            loaded = replace(loaded, output=loaded.output.with_name(f"{loaded.output.name}-trial"))
-        refuse_foreign_output(loaded.output)
-        plan = make_plan(loaded, device, limit)
-        return summary_if_current(plan) or _carry_out(plan, workers or _usable_cores(), progress)
+        yield
     except (OSError, MemoryError, CacheDamage) as error:
         raise BuildError(describe(error)) from error
 
 
-def _carry_out(plan: Plan, workers: int, progress: bool) -> Summary:
+def _carry_out(plan: Plan, workers: int, display: Progress) -> Summary:
     # Luigi takes longer to import than a build with nothing to do takes to finish.
     from speechbuild.workers.driver import drive
 
     output = plan.recipe.output
-    with lock_output(output):
+    with outputs.lock_output(output), using_shelves(plan.cache, plan.job.shelves):
         try:
-            run = start_run(plan, workers)
-            with show_progress(progress) as display:
-                for warning in plan.warnings:
-                    display.warn(warning)
-                drive(run, workers, plan.gpus, display)
+            run = begin(plan, workers)
+            for warning in plan.warnings:
+                display.warn(warning)
+            drive(run, workers, plan.gpus, display)
             return publish(plan, run)
         finally:
-            clear_runs(output)
+            outputs.clear_runs(output)
 
 
 def _as_yaml(value: Any) -> str:
@@ -78,7 +105,7 @@ def _as_yaml(value: Any) -> str:
     return json.dumps(value, default=os.fspath, ensure_ascii=False)
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     """The cores that this process may run on, within its container's quota."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     try:

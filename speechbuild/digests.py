@@ -1,10 +1,13 @@
 """128-bit content digests, as hexadecimal text."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import IO
 
 import msgspec
+import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
 canonical_json = msgspec.json.Encoder(order="sorted").encode
 
@@ -19,15 +22,23 @@ def digest_of(*values: object) -> str:
 
 
 def digest_stream(stream: IO[bytes]) -> str:
+    return digest_blocks(blocks_of(stream))
+
+
+def blocks_of(stream: IO[bytes]) -> Iterable[bytes]:
+    return iter(partial(stream.read, 1 << 20), b"")
+
+
+def digest_blocks(blocks: Iterable[bytes]) -> str:
     hasher = xxhash.xxh3_128()
-    while block := stream.read(1 << 20):
+    for block in blocks:
         hasher.update(block)
     return hasher.hexdigest()
 
 
-def digest_unordered(digests: Iterable[str]) -> str:
-    """Combine digests in any order and any grouping, with the same result."""
-    return f"{sum(int(digest, 16) for digest in digests) % (1 << 128):032x}"
+def digest_unordered(digests: NDArray[np.uint64]) -> str:
+    """Combine digests, each a row of two numbers, with the same result in any order."""
+    return bytes(digests.sum(axis=0, dtype=np.uint64).tobytes()).hex()
 
 
 def position_of(salt: str, text: str) -> int:

@@ -1,9 +1,11 @@
 """Errors whose message is meant for the user, and the exit status of each."""
 
 import difflib
+import errno
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeGuard
 
 
 class SpeechbuildError(Exception):
@@ -34,10 +36,19 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(known)}." if known else "There are none to choose from."
 
 
+def is_disk_full(error: BaseException) -> TypeGuard[OSError]:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
 def describe(error: BaseException) -> str:
     """Explain a failure: one line for the machine's faults, a plugin's frames for its bugs."""
     if isinstance(error, SpeechbuildError):
         return str(error)
+    if is_disk_full(error) and error.filename:
+        return (
+            f"cannot write to {error.filename}: {error.strerror}. Make room, perhaps with "
+            "`speechbuild cache gc`, and build again. Finished work is kept."
+        )
     headline = f"{type(error).__name__}: {error}"
     if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno):
         return headline

@@ -4,7 +4,7 @@ Tasks only say what depends on what; `engine` does the work. Files alone decide 
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any
 import luigi
 
 from speechbuild.cache.files import CacheDamage, load_if_sound
+from speechbuild.cache.locks import using_shelves
 from speechbuild.dataset.format import DESCRIPTION
 from speechbuild.engine import checking, description, layout, shards, statistics
 from speechbuild.engine.output import lock_output
@@ -30,7 +31,7 @@ class Host:
     """What the tasks in this process need to know of it."""
 
     gpu: str = "cuda"
-    #: Whether a parent holds the output's lock. On Luigi's own workers, each task takes it.
+    #: Whether a parent holds the build's locks. On Luigi's own workers, each task takes them.
     locked: bool = False
     #: Told a step's position, a partition, and the share of it that is done.
     report: Callable[[int, int, float], None] | None = None
@@ -75,12 +76,15 @@ class RunTask(luigi.Task):
     def run(self) -> None:
         if self.complete():
             return
-        lock = nullcontext() if host.locked else lock_output(self.context.output, shared=True)
-        try:
-            with lock, one_compute_thread():
+        run = self.context
+        with ExitStack() as locks, one_compute_thread():
+            if not host.locked:
+                locks.enter_context(lock_output(run.output, shared=True))
+                locks.enter_context(using_shelves(run.cache, run.job.shelves))
+            try:
                 self.work()
-        except CacheDamage as damage:
-            self.context.void(self.attempt, damage)
+            except CacheDamage as damage:
+                run.void(self.attempt, damage)
 
     def on_failure(self, exception: BaseException) -> str:
         return describe(exception)

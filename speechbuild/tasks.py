@@ -11,11 +11,12 @@ from pathlib import Path
 import luigi
 
 from speechbuild import graph
+from speechbuild.cache.locks import using_shelves
 from speechbuild.dataset.format import DESCRIPTION
-from speechbuild.engine.output import lock_output, refuse_foreign_output
-from speechbuild.engine.plan import Plan, make_plan
-from speechbuild.engine.publishing import publish, summary_if_current
-from speechbuild.engine.run import clear_runs, start_run, started_run
+from speechbuild.engine.output import clear_runs, lock_output, refuse_foreign_output
+from speechbuild.engine.plan import Plan
+from speechbuild.engine.publishing import begin, publish, summary_if_current
+from speechbuild.engine.run import started_run
 from speechbuild.errors import SpeechbuildError, describe
 from speechbuild.recipe.loader import load_recipe
 from speechbuild.recipe.model import Recipe
@@ -48,10 +49,10 @@ class Build(luigi.Task):
         if (run := started_run(plan)) is None:
             refuse_foreign_output(output)
             with lock_output(output):
-                run = start_run(plan, luigi.interface.core().workers)
+                run = begin(plan, luigi.interface.core().workers)
         while stage := graph.next_stage(run):
             yield stage
-        with lock_output(output):
+        with lock_output(output), using_shelves(plan.cache, plan.job.shelves):
             summary = publish(plan, run)
             clear_runs(output)
         self._plan = None
@@ -68,9 +69,11 @@ class Build(luigi.Task):
 
     def _replan(self) -> Plan:
         """Luigi keeps an instance for the life of its process, and the corpus may change."""
-        plan = make_plan(self._load(), self.device)
-        if self._plan is None or (self._plan.job, self._plan.listing) != (plan.job, plan.listing):
-            self._plan = plan
+        plan, old = Plan(self._load(), self.device), self._plan
+        same = (
+            old and old.outline == plan.outline and (old.shortcut or old.identity == plan.identity)
+        )
+        self._plan = old if old and same else plan
         steps = [step.plugin.name for step in plan.job.steps]
         graph.register_families(steps, [check.name for check in plan.job.checks])
         return self._plan

@@ -1,12 +1,13 @@
 """Files that appear whole or not at all, and that reveal damage when read."""
 
+import io
 import os
 import struct
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
 
 import msgspec
 import xxhash
@@ -16,6 +17,7 @@ from speechbuild.digests import canonical_json
 T = TypeVar("T")
 
 _SECTION_HEADER = struct.Struct("<Q16s")
+_BUFFER_BYTES = 1 << 18
 
 
 class CacheDamage(Exception):
@@ -26,12 +28,27 @@ class CacheDamage(Exception):
         self.path = path
 
 
+class _NamedInErrors(io.FileIO):
+    """A failed write does not say which disk is full."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            error.filename = os.path.dirname(self.name)
+            raise
+
+
+def open_to_write(path: Path, mode: str = "w") -> IO[bytes]:
+    return io.BufferedWriter(_NamedInErrors(os.fspath(path), mode), _BUFFER_BYTES)
+
+
 @contextmanager
 def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        with open(temporary, "wb") as file:
+        with open_to_write(temporary) as file:
             yield file
         temporary.replace(path)
     finally:
@@ -63,20 +80,30 @@ def read_section(file: IO[bytes]) -> bytes:
     raise CacheDamage(Path(file.name))
 
 
-def save(path: Path, value: object) -> None:
+def save(path: Path, *sections: object) -> None:
+    """Bytes are stored as they are, and any other value as JSON."""
     with atomic_write(path) as file:
-        write_section(file, canonical_json(value))
+        for each in sections:
+            write_section(file, each if isinstance(each, bytes) else canonical_json(each))
 
 
-def load(path: Path, shape: type[T]) -> T:
-    """Read the first section of a file as JSON."""
+def load_bytes(path: Path, section: int = 0) -> bytes:
     with open_cached(path) as file:
-        return msgspec.json.decode(read_section(file), type=shape)
+        for _ in range(section):
+            read_section(file)
+        return read_section(file)
 
 
-def load_if_sound(path: Path, shape: type[T]) -> T | None:
+def load(path: Path, shape: type[T], section: int = 0) -> T:
     try:
-        return load(path, shape)
+        return msgspec.json.decode(load_bytes(path, section), type=shape)
+    except msgspec.DecodeError:
+        raise CacheDamage(path) from None
+
+
+def load_if_sound(path: Path, shape: type[T], section: int = 0) -> T | None:
+    try:
+        return load(path, shape, section)
     except CacheDamage:
         return None
 

@@ -3,7 +3,11 @@
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+
+import msgspec
+import xxhash
 
 from speechbuild.cache.files import load_if_sound, save
 
@@ -12,36 +16,49 @@ Stamp = tuple[int, int, int]
 
 # A file this young could change again within one tick of its file system's clock.
 _SETTLING_NS = 2_000_000_000
+# Hashing a large corpus takes hours, which a kill must not lose.
+_SECONDS_BETWEEN_SAVES = 30
 
 
 def stamp_of(status: os.stat_result) -> Stamp:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def settled_before() -> int:
+    """A stamp taken after this call stands for its file's content if its ctime is below this."""
+    return time.time_ns() - _SETTLING_NS
+
+
 class KnownFiles:
     """Use in a `with` block, which saves what was learned."""
 
-    def __init__(self, store: Path) -> None:
+    def __init__(self, store: Path, *, read_only: bool = False) -> None:
         self._store = store
-        self._known = load_if_sound(store, dict[str, tuple[Stamp, str]]) or {}
+        self._read_only = read_only
+        # Names and stamps are hashed, since there can be millions.
+        self._known = load_if_sound(store, dict[int, str]) or {}
         self._changed = False
-        self._settled = time.time_ns() - _SETTLING_NS
+        self._settled = settled_before()
+        self._saved = time.monotonic()
 
     def __enter__(self) -> "KnownFiles":
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._changed:
-            save(self._store, self._known)
+        self._save()
 
     def recall(self, name: str, stamp: Stamp) -> str | None:
-        known = self._known.get(name)
-        return known[1] if known and known[0] == stamp else None
+        slot, seal = _slot_and_seal(name, stamp)
+        known = self._known.get(slot, "")
+        return known.removeprefix(seal) if known.startswith(seal) else None
 
     def learn(self, name: str, stamp: Stamp, digest: str, *, written_here: bool = False) -> None:
         if written_here or stamp[2] < self._settled:
-            self._known[name] = (stamp, digest)
+            slot, seal = _slot_and_seal(name, stamp)
+            self._known[slot] = seal + digest
             self._changed = True
+            if time.monotonic() - self._saved > _SECONDS_BETWEEN_SAVES:
+                self._save()
 
     def digest(self, path: Path, compute: Callable[[Path], str]) -> str:
         stamp = stamp_of(path.stat())
@@ -50,3 +67,15 @@ class KnownFiles:
             digest = compute(path)
             self.learn(str(path), stamp, digest)
         return digest
+
+    def _save(self) -> None:
+        if self._changed and not self._read_only:
+            # This only spares work, so a full disk need not fail a build that is otherwise done.
+            with suppress(OSError):
+                save(self._store, msgspec.json.encode(self._known))
+        self._changed, self._saved = False, time.monotonic()
+
+
+def _slot_and_seal(name: str, stamp: Stamp) -> tuple[int, str]:
+    path = os.fsencode(name)
+    return xxhash.xxh3_64_intdigest(path), xxhash.xxh3_64_hexdigest(b"%d %d %d " % stamp + path)

@@ -8,13 +8,14 @@ import os
 import struct
 import time
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from speechbuild.cache.files import (
     CacheDamage,
@@ -38,15 +39,16 @@ class Hit(NamedTuple):
 
 
 class Packs:
-    """Every pack in a cache. A shelf is the folder of one step with one fingerprint."""
+    """Every pack in a cache. A shelf is the folder of one plugin with one fingerprint."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
 
-    def find(self, shelf: str, keys: Collection[str]) -> dict[str, Hit]:
+    def find(
+        self, shelf: str, keys: Collection[str], on_damage: Callable[[Path], None] | None = None
+    ) -> dict[str, Hit]:
         """Look keys up in every pack of a shelf, whichever partition wrote it."""
-        wanted = np.frombuffer(bytes.fromhex("".join(keys)), dtype="V16")
-        prefixes = np.sort(wanted.view("<u8")[::2])
+        prefixes = np.sort(key_prefixes(keys))
         hits: dict[str, Hit] = {}
         for path in self._on(shelf) if keys else ():
             try:
@@ -59,6 +61,8 @@ class Packs:
                         continue
                     results = msgspec.json.decode(read_section(file), type=list[msgspec.Raw])
             except CacheDamage:
+                if on_damage:
+                    on_damage(path)
                 continue
             for number in numbers:
                 if (key := held[number].tobytes().hex()) in keys:
@@ -81,17 +85,26 @@ class Packs:
         """Read every byte of a shelf, and remove the packs that are damaged."""
         for path in self._on(shelf):
             try:
-                with open_cached(path) as file:
-                    _read_keys(file)
-                    results = msgspec.json.decode(read_section(file), type=list[Result])
-                for output in (output for result in results for output in result.outputs):
-                    for blob in output.blobs.values():
+                for result in read_results(path).values():
+                    for blob in result.blobs():
                         self.read(blob)
             except CacheDamage:
                 path.unlink(missing_ok=True)
 
     def _on(self, shelf: str) -> Iterator[Path]:
         return (self.root / shelf).glob("*.pack")
+
+
+def key_prefixes(keys: Collection[str]) -> NDArray[np.uint64]:
+    """The first half of each key, which is enough to tell whether a pack is worth keeping."""
+    return np.frombuffer(bytes.fromhex("".join(keys)), dtype="<u8")[::2]
+
+
+def read_results(pack: Path) -> dict[str, Result]:
+    with open_cached(pack) as file:
+        keys = [key.tobytes().hex() for key in _read_keys(file)]
+        results = msgspec.json.decode(read_section(file), type=list[Result])
+    return dict(zip(keys, results, strict=True))
 
 
 def _read_keys(file: IO[bytes]) -> "np.ndarray[tuple[int], np.dtype[np.void]]":

@@ -1,5 +1,6 @@
 """What the cache holds for one step and one utterance. None of it names an id or a path."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -37,3 +38,6 @@ class Refusal(Struct, frozen=True, array_like=True):
 class Result(Struct, frozen=True, omit_defaults=True):
     outputs: list[Output] = []
     refusal: Refusal | None = None
+
+    def blobs(self) -> Iterator[Blob]:
+        return (blob for output in self.outputs for blob in output.blobs.values())

@@ -1,9 +1,8 @@
 """The folders of a cache."""
 
-from collections.abc import Iterator
+import re
 from pathlib import Path
 
-from speechbuild.cache.files import atomic_write
 from speechbuild.cache.known_files import KnownFiles
 from speechbuild.cache.packs import Packs
 from speechbuild.digests import digest_of
@@ -12,31 +11,41 @@ from speechbuild.errors import BuildError
 # Raise this when the core changes what a step receives, or how a result is stored.
 CACHE_VERSION = 1
 
+# The version is in a name, where a flipped bit cannot turn it into a newer one.
+_MARKER = "format-version-"
+
 
 class Cache:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, read_only: bool = False) -> None:
         self.root = root
+        self.read_only = read_only
         self.packs = Packs(root / "packs")
+        self.builds = root / "builds"
+        self.files = root / "files"
+
+    def version(self) -> int | None:
+        """None for a folder that is not a cache yet. A newer version is refused."""
+        names = (re.fullmatch(rf"{_MARKER}(\d+)", each.name) for each in self.root.glob("*"))
+        version = max((int(name[1]) for name in names if name), default=None)
+        if version is not None and version > CACHE_VERSION:
+            raise BuildError(
+                f"the cache {self.root} has format version {version}, and this speechbuild "
+                f"knows up to {CACHE_VERSION}. Upgrade speechbuild, or choose another cache."
+            )
+        return version
 
     def claim(self) -> None:
         """Create the cache, or check that this version can use it."""
-        file = self.root / "format_version"
-        text = file.read_bytes().strip() if file.exists() else b""
-        if not text.isdigit():
-            with atomic_write(file) as stream:
-                stream.write(b"%d\n" % CACHE_VERSION)
-        elif int(text) > CACHE_VERSION:
-            raise BuildError(
-                f"the cache {self.root} has format version {int(text)}, and this speechbuild "
-                f"knows up to {CACHE_VERSION}. Upgrade speechbuild, or choose another cache."
-            )
+        if self.version() != CACHE_VERSION and not self.read_only:
+            self.root.mkdir(parents=True, exist_ok=True)
+            (self.root / f"{_MARKER}{CACHE_VERSION}").touch()
 
-    def known_files(self, *scope: object) -> KnownFiles:
-        return KnownFiles(self.root / "files" / digest_of(*scope))
+    def known_files(self, scope: str) -> KnownFiles:
+        return KnownFiles(self.known_files_store(scope), read_only=self.read_only)
 
-    def record(self, kind: str, identity: str) -> Path:
+    def known_files_store(self, scope: str) -> Path:
+        return self.files / digest_of(scope.encode(errors="surrogateescape"))
+
+    def record(self, shelf: str, identity: str, kind: str) -> Path:
         """The file for what a task with this identity produced."""
-        return self.root / kind / identity
-
-    def records(self, kind: str) -> Iterator[Path]:
-        return (self.root / kind).glob("[!.]*")
+        return self.packs.root / shelf / f"{identity}.{kind}"

@@ -3,7 +3,10 @@
 import typer
 
 from speechbuild.cli.build import build_command
+from speechbuild.cli.cache import gc_command, info_command
 from speechbuild.cli.inspect import inspect_command
+from speechbuild.cli.plan import plan_command
+from speechbuild.cli.verify import verify_command
 
 app = typer.Typer(
     help="make for speech corpora: a YAML recipe in, validated WebDataset shards out.",
@@ -13,4 +16,11 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("build")(build_command)
+app.command("plan")(plan_command)
 app.command("inspect")(inspect_command)
+app.command("verify")(verify_command)
+
+cache = typer.Typer(help="Look at a cache, or free space in it.", no_args_is_help=True)
+cache.command("info")(info_command)
+cache.command("gc")(gc_command)
+app.add_typer(cache, name="cache")

@@ -3,66 +3,43 @@
 import json
 import sys
 from contextlib import redirect_stdout
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from speechbuild.builder import build
+from speechbuild.cli import options
 from speechbuild.cli.terminal import hours, inert, reporting_errors, table
 from speechbuild.dataset.format import DROPPED, read_dropped
-from speechbuild.errors import RecipeError
-
-
-class Device(StrEnum):
-    auto = "auto"
-    cpu = "cpu"
-    cuda = "cuda"
 
 
 def build_command(
-    recipe: Annotated[Path, typer.Argument(metavar="RECIPE", help="The recipe's YAML file.")],
-    output: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Where the dataset goes.")
-    ] = None,
-    cache: Annotated[Path | None, typer.Option(metavar="DIR", help="The cache to use.")] = None,
-    workers: Annotated[
-        int | None, typer.Option(metavar="N", help="Worker processes; by default one per core.")
-    ] = None,
-    device: Annotated[Device, typer.Option(help="Where models run.")] = Device.auto,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="NAME=VALUE", help="Change a setting: trim.top_db=40."),
-    ] = None,
-    limit: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Try the first N rows of each source, in OUTPUT-trial."),
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
+    recipe: options.RecipeFile,
+    output: options.Output = None,
+    cache: options.CacheFolder = None,
+    workers: options.Workers = None,
+    device: options.DeviceChoice = options.Device.auto,
+    settings: options.Settings = None,
+    limit: options.Limit = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Build a dataset, redoing only what changed."""
     # Plugins may print, and standard output is for the JSON alone.
-    with reporting_errors(as_json), redirect_stdout(sys.stderr):
+    with (
+        reporting_errors(as_json, "; the next build goes on from here"),
+        redirect_stdout(sys.stderr),
+    ):
         summary = build(
             recipe,
             output=output,
             cache=cache,
             workers=workers,
             device=device.value,
-            overrides=dict(map(_parse_setting, settings or ())),
+            overrides=options.parse_settings(settings),
             limit=limit,
         )
     print("\n".join(_describe(summary)), file=sys.stderr)
     if as_json:
         print(json.dumps(summary))
-
-
-def _parse_setting(text: str) -> tuple[str, str]:
-    target, equals, value = text.partition("=")
-    if not equals:
-        raise RecipeError(f"--set {text}: expected NAME=VALUE, as in trim.top_db=40")
-    return target.strip(), value
 
 
 def _describe(summary: dict[str, Any]) -> list[str]:

@@ -1,20 +1,19 @@
 """`speechbuild inspect`"""
 
-import sys
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 import typer
 
-from speechbuild.cli.terminal import hours, inert, reporting_errors, table
+from speechbuild.cli import options
+from speechbuild.cli.terminal import hours, inert, reporting_errors, show, table
 from speechbuild.dataset.format import read_dropped, read_findings
 from speechbuild.dataset.reader import Dataset, open_dataset
 from speechbuild.errors import DatasetError
 
 
 def inspect_command(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A built dataset.")],
+    folder: options.DatasetFolder,
     utterance: Annotated[
         str | None, typer.Argument(metavar="[ID]", help="An utterance's id or key.")
     ] = None,
@@ -23,8 +22,7 @@ def inspect_command(
     with reporting_errors(as_json=False):
         dataset = open_dataset(folder)
         blocks = _overview(dataset) if utterance is None else _utterance(dataset, utterance)
-    text = "\n\n".join("\n".join(block) for block in blocks if block)
-    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+    show(blocks)
 
 
 def _overview(dataset: Dataset) -> list[list[str]]:

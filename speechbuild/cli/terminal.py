@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import typer
 
@@ -13,19 +14,28 @@ _INTERRUPTED = 130
 
 
 @contextmanager
-def reporting_errors(as_json: bool) -> Iterator[None]:
+def reporting_errors(as_json: bool, if_interrupted: str = "") -> Iterator[None]:
     try:
         yield
     except SpeechbuildError as error:
         message, status = str(error), error.exit_status
     except KeyboardInterrupt:
-        message, status = "interrupted; the next build goes on from here", _INTERRUPTED
+        message, status = f"interrupted{if_interrupted}", _INTERRUPTED
     else:
         return
     print("error:", "\n".join(map(inert, message.split("\n"))), file=sys.stderr)
     if as_json:
         print(json.dumps({"error": message}))
     raise typer.Exit(status)
+
+
+def show(result: dict[str, Any] | list[list[str]]) -> None:
+    """Print an object as JSON, or blocks of lines."""
+    if isinstance(result, dict):
+        text = json.dumps(result)
+    else:
+        text = "\n\n".join("\n".join(block) for block in result if block)
+    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
 
 
 def inert(text: object) -> str:
@@ -46,6 +56,17 @@ def table(rows: Sequence[Sequence[object]], numbers: Sequence[int] = ()) -> list
         ).rstrip()
         for row in cells
     ]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def size(count: int) -> str:
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= scale:
+            return f"{count / scale:,.1f} {unit}"
+    return f"{count} B"
 
 
 def hours(amount: float) -> str:

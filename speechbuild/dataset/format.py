@@ -1,5 +1,6 @@
 """The names and encodings that make up the dataset format."""
 
+import hashlib
 import io
 import json
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ VALIDATION = "validation.json"
 SHARDS = "shards"
 #: The builder's own folder inside the output: its lock, and the files of a running build.
 WORK = ".speechbuild"
+#: The folders of running builds, and the shards that are written but not yet published.
+RUNS, STAGED = f"{WORK}/runs", f"{WORK}/staged"
 #: Lists the files that builds have put in the output, which alone they may remove.
 OWNED = f"{WORK}/files.json"
 #: The same list while files are being renamed into place. Readers refuse a folder that has it.
@@ -39,6 +42,16 @@ class NewerFormatError(DatasetError):
 def sample_key(source: str, utterance_id: str) -> str:
     """96 bits: short, free of dots, and without collisions in any real corpus."""
     return digest_of(source, utterance_id)[:24]
+
+
+def fingerprint_of(description: dict[str, Any]) -> str:
+    keys = ("splits", "fields", "buckets", "shards", "statistics")
+    return digest_of({key: description[key] for key in keys})
+
+
+def sha256_of(path: Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def member_name(field: str, is_audio: bool) -> str:
@@ -60,6 +73,14 @@ def decode_array(data: bytes) -> NDArray[Any]:
 
 def encode_document(content: Any) -> bytes:
     return (json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n").encode()
+
+
+def refuse_half_published(folder: Path) -> None:
+    if (folder / JOURNAL).exists():
+        raise DatasetError(
+            f"{folder} is half published: a build is replacing its files, or died while it did. "
+            "Let that build finish, or run it again."
+        )
 
 
 def read_description(folder: Path) -> dict[str, Any]:

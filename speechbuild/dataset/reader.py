@@ -6,17 +6,20 @@ import os
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
 from speechbuild.audio import decode_flac
-from speechbuild.dataset.format import INDEX, JOURNAL, SHARDS, decode_array, read_description
+from speechbuild.dataset.format import (
+    INDEX,
+    SHARDS,
+    decode_array,
+    read_description,
+    refuse_half_published,
+)
 from speechbuild.errors import DatasetError, suggest
-
-if TYPE_CHECKING:
-    pass
 
 
 def open_dataset(path: str | os.PathLike[str], split: str | None = None) -> "Dataset":
@@ -31,11 +34,7 @@ class Dataset:
         import pyarrow
         import pyarrow.parquet
 
-        if (path / JOURNAL).exists():
-            raise DatasetError(
-                f"{path} is half published: a build is replacing its files, or died while it did. "
-                "Let that build finish, or run it again."
-            )
+        refuse_half_published(path)
         self.path = path
         #: The content of dataset.json.
         self.info = read_description(path)

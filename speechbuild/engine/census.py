@@ -6,7 +6,7 @@ from typing import Any
 
 from speechbuild.cache import files
 from speechbuild.cache.records import Blob, Refusal
-from speechbuild.engine.listing import DroppedLine, examples, refuse_faulty_sources
+from speechbuild.engine.drops import DroppedLine, examples, refuse_faulty_sources
 from speechbuild.engine.rows import Dropped, Ledger, Row
 from speechbuild.engine.run import Run
 from speechbuild.errors import BuildError

@@ -5,11 +5,10 @@ from typing import Any
 
 from speechbuild.api.check import Check, CheckFailed
 from speechbuild.cache import files
-from speechbuild.dataset.format import DESCRIPTION, DROPPED
+from speechbuild.dataset.format import DESCRIPTION, sha256_of
 from speechbuild.dataset.reader import open_dataset
 from speechbuild.digests import digest_of
 from speechbuild.engine.layout import staging_folder
-from speechbuild.engine.output import sha256_of
 from speechbuild.engine.run import Run
 from speechbuild.engine.scalars import as_json
 from speechbuild.errors import BuildError, describe
@@ -19,12 +18,15 @@ def findings_file(run: Run, attempt: int, position: int) -> Path:
     return run.scratch(attempt) / "findings" / str(position)
 
 
+def passed_file(run: Run, attempt: int, position: int) -> Path:
+    """dataset.json stands for the dataset, since it has the checksums of the other files."""
+    identity = digest_of(sha256_of(staging_folder(run, attempt) / DESCRIPTION))
+    return run.cache.record(run.job.checks[position].shelf, identity, "passed")
+
+
 def run_check(run: Run, attempt: int, position: int, device: str) -> None:
     spec, staging = run.job.checks[position], staging_folder(run, attempt)
-    identity = digest_of(
-        spec.fingerprint, [sha256_of(staging / each) for each in (DESCRIPTION, DROPPED)]
-    )
-    record = run.cache.record("checks", identity)
+    record = passed_file(run, attempt, position)
     findings = files.load_if_sound(record, dict[str, Any])
     if findings is None:
         try:

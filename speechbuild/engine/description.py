@@ -1,19 +1,19 @@
 """Completes the staged dataset with its index and dataset.json."""
 
 import math
+from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from speechbuild.cache import files
+from speechbuild.dataset import format
 from speechbuild.dataset.buckets import bucket_of
-from speechbuild.dataset.format import DESCRIPTION, FORMAT_VERSION, INDEX, encode_document
-from speechbuild.digests import digest_of
+from speechbuild.engine.assignment import Shard
 from speechbuild.engine.index import write_index
-from speechbuild.engine.layout import Shard, load_layout, rows_of, staging_folder
-from speechbuild.engine.rows import Row
+from speechbuild.engine.layout import load_layout, staging_folder
 from speechbuild.engine.run import Run
-from speechbuild.engine.shards import Written, written_file
+from speechbuild.engine.shards import Placed, Written, load_written, placed_rows
 from speechbuild.engine.statistics import all_statistics
 
 
@@ -21,14 +21,15 @@ def describe_dataset(run: Run, attempt: int) -> None:
     job, layout, staging = run.job, load_layout(run, attempt), staging_folder(run, attempt)
     shards: list[dict[str, Any]] = []
 
-    def visit() -> Iterator[tuple[Shard, list[Row], Written]]:
+    def visit() -> Iterator[tuple[Shard, Placed]]:
         for shard in layout.shards:
-            rows = rows_of(run, attempt, shard)
-            written = files.load(written_file(run, shard), Written)
-            shards.append(_describe_shard(shard, rows, written, job.buckets))
-            yield shard, rows, written
+            durations = array("d")
+            for placed in placed_rows(run, attempt, shard):
+                durations.append(placed.row.duration)
+                yield shard, placed
+            shards.append(_describe_shard(shard, durations, load_written(run, shard), job.buckets))
 
-    write_index(staging / INDEX, layout, job.buckets, visit())
+    write_index(staging / format.INDEX, layout, job.buckets, visit())
     content = {
         "splits": {
             split: _total([shard for shard in shards if shard["split"] == split])
@@ -40,26 +41,29 @@ def describe_dataset(run: Run, attempt: int) -> None:
         "statistics": all_statistics(run),
     }
     description = {
-        "format_version": FORMAT_VERSION,
+        "format_version": format.FORMAT_VERSION,
         "name": job.name,
-        "fingerprint": digest_of(content),
+        "fingerprint": format.fingerprint_of(content),
         **content,
         "dropped": layout.drops,
+        "files": {
+            name: format.sha256_of(staging / name) for name in (format.INDEX, format.DROPPED)
+        },
         "provenance": job.provenance,
     }
-    with files.atomic_write(staging / DESCRIPTION) as file:
-        file.write(encode_document(description))
+    with files.atomic_write(staging / format.DESCRIPTION) as file:
+        file.write(format.encode_document(description))
 
 
 def _describe_shard(
-    shard: Shard, rows: list[Row], written: Written, buckets: tuple[float, ...]
+    shard: Shard, durations: Sequence[float], written: Written, buckets: tuple[float, ...]
 ) -> dict[str, Any]:
-    counts = Counter(bucket_of(row.duration, buckets) for row in rows)
+    counts = Counter(bucket_of(duration, buckets) for duration in durations)
     return {
         "name": shard.name,
         "split": shard.split,
-        "count": len(rows),
-        "duration": math.fsum(row.duration for row in rows),
+        "count": len(durations),
+        "duration": math.fsum(durations),
         "bytes": written.size,
         "sha256": written.sha256,
         "bucket_counts": [counts[bucket] for bucket in range(len(buckets) + 1)],

@@ -14,11 +14,14 @@ from weakref import WeakKeyDictionary
 
 from pydantic_core import to_jsonable_python
 
-from speechbuild.api.plugin import Plugin
+from speechbuild.api.plugin import Plugin, Settings
 from speechbuild.api.step import Step, written_names
 from speechbuild.cache.known_files import KnownFiles
 from speechbuild.cache.store import CACHE_VERSION
 from speechbuild.digests import canonical_json, digest_of, digest_stream
+
+#: The scope of the known files that settings name.
+SETTINGS_FILES = "settings"
 
 # What each package's source was when this process first looked, which is the code that it runs.
 _loaded_source: WeakKeyDictionary[ModuleType, str] = WeakKeyDictionary()
@@ -36,26 +39,13 @@ class Fingerprinter:
         return {
             "name": plugin.name,
             "settings": settings_of(plugin, partial(self._content, plugin)),
-            "code": self._code(type(plugin)),
+            "code": code_of(type(plugin), self.source_of),
             "libraries": {name: self._version_of(name) for name in _libraries(plugin)},
             "device": device,
         }
 
     def fingerprint(self, plugin: Plugin, device: str | None = None) -> str:
-        # Not sorted: a plugin can see the order of a mapping in its settings.
-        return digest_of(CACHE_VERSION, json.dumps(self.ingredients(plugin, device)))
-
-    def _code(self, plugin: type[Plugin]) -> list[str]:
-        """A declared version speaks for its class and those it inherits from."""
-        parts = []
-        for cls in plugin.__mro__:
-            package = cls.__module__.partition(".")[0]
-            if (version := vars(cls).get("version")) is not None:
-                parts.append(f"version {version}")
-                break
-            if package not in ("speechbuild", "pydantic", *sys.stdlib_module_names):
-                parts.append(self.source_of(package))
-        return list(dict.fromkeys(parts))
+        return fingerprint_of(self.ingredients(plugin, device))
 
     def _content(self, plugin: Plugin, path: Path) -> str:
         if not path.is_dir():
@@ -68,7 +58,25 @@ class Fingerprinter:
         return digest_of([(name, self._content(plugin, path / name)) for name in names])
 
 
-def settings_of(plugin: Plugin, show_path: Callable[[Path], str]) -> Any:
+def fingerprint_of(ingredients: dict[str, Any]) -> str:
+    # Not sorted: a plugin can see the order of a mapping in its settings.
+    return digest_of(CACHE_VERSION, json.dumps(ingredients))
+
+
+def code_of(plugin: type[Plugin], source_of: Callable[[str], str] | None = None) -> list[str]:
+    """A declared version speaks for its class and those it inherits from."""
+    parts = []
+    for cls in plugin.__mro__:
+        package = cls.__module__.partition(".")[0]
+        if (version := vars(cls).get("version")) is not None:
+            parts.append(f"version {version}")
+            break
+        if package not in ("speechbuild", "pydantic", *sys.stdlib_module_names):
+            parts.append((source_of or _source_of)(package))
+    return list(dict.fromkeys(parts))
+
+
+def settings_of(plugin: Settings, show_path: Callable[[Path], str]) -> Any:
     """The settings as JSON values, free of this machine's paths."""
 
     def convert(value: Any) -> Any:
@@ -116,7 +124,7 @@ def _visible_files(folder: Path, above: tuple[Path, ...]) -> Iterator[str]:
             yield path.name
 
 
-def _source_of(package: str, as_loaded: bool) -> str:
+def _source_of(package: str, as_loaded: bool = False) -> str:
     module = sys.modules[package]
     now = _digest_source(module)
     first = _loaded_source.setdefault(module, now)

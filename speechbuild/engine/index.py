@@ -1,16 +1,20 @@
-"""Writes index.parquet, a shard at a time."""
+"""Writes index.parquet, a few thousand rows at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from speechbuild.cache.files import open_to_write
 from speechbuild.dataset.format import sample_key
 from speechbuild.digests import canonical_json
-from speechbuild.engine.layout import Layout, Shard
+from speechbuild.engine.assignment import Shard
+from speechbuild.engine.layout import Layout
 from speechbuild.engine.rows import Row
 from speechbuild.engine.samples import metadata_of
-from speechbuild.engine.shards import Written
+from speechbuild.engine.shards import Placed
 
+_ROWS_PER_GROUP = 4096
 _CORE_COLUMNS = {
     **dict.fromkeys(("id", "key", "source", "split", "shard"), "string"),
     "duration": "float64",
@@ -25,7 +29,7 @@ def write_index(
     path: Path,
     layout: Layout,
     buckets: tuple[float, ...],
-    shards: Iterable[tuple[Shard, list[Row], Written]],
+    samples: Iterator[tuple[Shard, Placed]],
 ) -> None:
     import pyarrow as pa
     import pyarrow.parquet
@@ -55,9 +59,8 @@ def write_index(
             "members": members,
         }
 
-    with open(path, "wb") as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
-        for shard, rows, written in shards:
-            entries = [entry(shard, *pair) for pair in zip(rows, written.members, strict=True)]
+    with open_to_write(path) as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
+        while entries := [entry(shard, *each) for shard, each in islice(samples, _ROWS_PER_GROUP)]:
             writer.write_table(pa.Table.from_pylist(entries, schema))
 
 

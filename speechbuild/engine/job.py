@@ -48,6 +48,14 @@ class Job(Struct, frozen=True):
     #: A digest of speechbuild's own source.
     core: str
 
+    @property
+    def shelves(self) -> list[str]:
+        specs = [*(step.plugin for step in self.steps), self.writer, *self.checks]
+        return list(dict.fromkeys(spec.shelf for spec in specs))
+
+    def fixed_count(self, split: str) -> int | None:
+        return self.count if split == "train" else None
+
 
 class Partition(Struct, frozen=True):
     identity: str

@@ -1,168 +1,188 @@
-"""Turns the sources' rows into the first rows of a build, accounting for each one."""
+"""Turns the sources' rows into the first rows of a build, accounting for each one.
 
-import math
+A million rows are held as encoded bytes, beside a table with a few numbers for each.
+"""
+
 import os
+import struct
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import cache
-from itertools import islice
+from typing import Any
 
+import msgspec
+import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
-from speechbuild.api.source import BadRow, Origin, Utterance
 from speechbuild.cache.records import Refusal
-from speechbuild.cache.store import Cache
 from speechbuild.dataset.format import sample_key
-from speechbuild.digests import digest_of
-from speechbuild.engine.recordings import Place, locate
+from speechbuild.digests import canonical_json, digest_of, digest_unordered
+from speechbuild.engine.drops import DroppedLine, refuse_faulty_sources
+from speechbuild.engine.recordings import Hasher, Place
 from speechbuild.engine.rows import Row, Span
-from speechbuild.engine.scalars import as_columns, printable
+from speechbuild.engine.scalars import printable, tidy_columns
 from speechbuild.engine.splits import split_of
-from speechbuild.errors import BuildError, RecipeError, describe
+from speechbuild.engine.survey import Found, Survey, Unusable
 from speechbuild.recipe.model import Recipe, SourceEntry
 
+#: A hash of each part of a row, by which `speechbuild plan` tells what has changed.
+TRAITS = np.dtype(
+    [(name, "<u8") for name in ("key", "recording", "span", "text", "columns", "split")]
+)
+_NUMBERS = np.dtype([("traits", TRAITS), ("digest", "<u8", 2), ("citation", "<u8")])
+_pack_numbers = struct.Struct("<6Q16sQ").pack
 
-class Listed(Struct, frozen=True, gc=False):
+
+class Listed(Struct, frozen=True, array_like=True, gc=False):
     row: Row
-    digest: str
     place: Place
     origin: str
 
 
-class DroppedLine(Struct, frozen=True):
-    """A line of dropped.jsonl."""
-
-    id: str | None
-    source: str
-    origin: str
-    step: str
-    reason: str
-    detail: str
+_decode = msgspec.json.Decoder(Listed).decode
 
 
 @dataclass
 class Listing:
-    rows: list[Listed] = field(default_factory=list)
+    entries: list[bytes] = field(default_factory=list)
+    #: In the order of the entries.
+    numbers: NDArray[np.void] = field(default_factory=lambda: np.empty(0, _NUMBERS))
     rejected: list[DroppedLine] = field(default_factory=list)
     #: By source: all its rows, and those among the rejected that are unreadable.
     totals: Counter[str] = field(default_factory=Counter)
     faulty: Counter[str] = field(default_factory=Counter)
 
+    def __len__(self) -> int:
+        return len(self.entries)
 
-def read_source(source: SourceEntry, limit: int | None) -> list[Utterance | BadRow]:
-    try:
-        items = [_checked(item, source) for item in islice(source.plugin.utterances(), limit)]
-    except RecipeError as error:
-        raise source.error(str(error)) from None
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
-        raise source.error(f"cannot read {error.filename}: {error.strerror}") from None
-    except Exception as error:
-        raise BuildError(f"{source.where}: {source.label}: {describe(error)}") from error
-    if not items:
-        raise source.error("the source has no rows")
-    return items
+    def __getitem__(self, number: int) -> Listed:
+        return _decode(self.entries[number])
+
+    @property
+    def traits(self) -> NDArray[np.void]:
+        return self.numbers["traits"]
+
+    def digest(self) -> str:
+        # Origins count only because dropped.jsonl cites them.
+        citations = int(self.numbers["citation"].sum())
+        return digest_of(digest_unordered(self.numbers["digest"]), citations, self.rejected)
 
 
-def list_rows(recipe: Recipe, store: Cache, read: list[list[Utterance | BadRow]]) -> Listing:
-    listing = Listing()
-    for source, items in zip(recipe.sources, read, strict=True):
-        _SourceLister(recipe, source, listing).add(items, store)
+def list_rows(
+    recipe: Recipe,
+    sources: Iterable[tuple[Survey, Hasher]],
+    report: Callable[[int], None],
+) -> Listing:
+    """`report` is told how many rows are done, while audio is being read."""
+    lister = _Lister(recipe)
+    done = 0
+    for survey, hasher in sources:
+        for batch in survey.drain():
+            lister.add(survey.source, batch, hasher)
+            done += len(batch)
+            if hasher.hashed:
+                report(done)
+    listing = lister.finish()
+    refuse_faulty_sources(listing.totals, listing.faulty, recipe.max_faulty, listing.rejected)
     return listing
 
 
-def _checked(item: Utterance | BadRow, source: SourceEntry) -> Utterance | BadRow:
-    if not (isinstance(item, Utterance | BadRow) and isinstance(item.origin, Origin)):
-        raise BuildError(
-            f"it should yield an Utterance or a BadRow with an Origin, not {item!r:.200}"
-        )
-    if isinstance(item, BadRow):
-        return item
-    recording = item.recording
-    try:
-        f"{item.id}{recording.path}".encode()
-        columns = as_columns({**item.fields, **source.columns})
-    except (TypeError, ValueError) as error:
-        return BadRow(item.origin, str(error), item.id)
-    if not 0 <= recording.offset < math.inf:
-        return BadRow(item.origin, f"offset should be 0 or more, not {recording.offset}", item.id)
-    if recording.duration is not None and not 0 < recording.duration < math.inf:
-        return BadRow(item.origin, f"duration should be above 0, not {recording.duration}", item.id)
-    return replace(item, id=str(item.id), fields=columns)
-
-
-class _SourceLister:
-    def __init__(self, recipe: Recipe, source: SourceEntry, listing: Listing) -> None:
+class _Lister:
+    def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
-        self._source = source
-        self._listing = listing
+        self._listing = Listing()
+        self._numbers = bytearray()
         self._relative = cache(lambda file: printable(os.path.relpath(file, recipe.folder)))
 
-    def add(self, items: list[Utterance | BadRow], store: Cache) -> None:
-        source = self._source
-        self._listing.totals[source.label] = len(items)
-        utterances = []
-        for item in items:
-            if isinstance(item, BadRow):
-                self._reject(
-                    item.id, self._cite(item.origin), Refusal("bad_row", item.detail, True)
-                )
-            else:
-                utterances.append(item)
-        recordings = [utterance.recording for utterance in utterances]
-        with store.known_files(source.plugin.name, source.plugin.model_dump_json()) as known:
-            located = locate(source.label, source.plugin, recordings, known)
-        listed = []
-        for utterance, found in zip(utterances, located, strict=True):
-            if found is None:
-                detail = f"no such file: {self._relative(os.fspath(utterance.recording.path))}"
-                refusal = Refusal("missing_audio", detail, True)
-                self._reject(utterance.id, self._cite(utterance.origin), refusal)
-            else:
-                listed.append(self._listed(utterance, *found))
-        # By digest, so that the same duplicate wins in any order of rows.
-        first: dict[str, Listed] = {}
-        for each in sorted(listed, key=lambda each: each.digest):
-            if (winner := first.setdefault(each.row.id, each)) is not each:
-                refusal = Refusal("duplicate_id", f"the row at {winner.origin} is kept", False)
-                self._reject(each.row.id, each.origin, refusal)
-        self._listing.rows.extend(first.values())
+    def add(self, source: SourceEntry, batch: list[Found | Unusable], hasher: Hasher) -> None:
+        self._listing.totals[source.label] += len(batch)
+        usable = []
+        for item in batch:
+            if refusal := self._refusal(item):
+                self._reject(source.label, item.id, self._cite(item), refusal)
+            elif isinstance(item, Found):
+                usable.append(item)
+        for found, digest in zip(usable, hasher.digests(usable), strict=True):
+            self._append(source, found, digest)
 
-    def _listed(self, utterance: Utterance, digest: str, place: Place) -> Listed:
-        label, recording = self._source.label, utterance.recording
-        key = sample_key(label, utterance.id)
-        speaker = utterance.fields.get("speaker")
-        split = self._source.split or split_of(self._recipe.splits, key, speaker, digest)
-        duration = None if recording.duration is None else float(recording.duration)
-        span = Span(digest, float(recording.offset), duration)
-        row = Row(utterance.id, label, split, key, span, dict(utterance.fields), {})
-        return Listed(row, digest_of(row), place, self._cite(utterance.origin))
+    def finish(self) -> Listing:
+        listing = self._listing
+        listing.numbers = np.frombuffer(self._numbers, _NUMBERS)
+        if losers := self._duplicates():
+            listing.entries = [each for at, each in enumerate(listing.entries) if at not in losers]
+            listing.numbers = np.delete(listing.numbers, list(losers))
+        return listing
 
-    def _cite(self, origin: Origin) -> str:
-        file = self._relative(os.fspath(origin.file))
-        return file if origin.line is None else f"{file}:{origin.line}"
+    def _refusal(self, item: Found | Unusable) -> Refusal | None:
+        if isinstance(item, Unusable):
+            return Refusal("bad_row", item.detail, True)
+        try:
+            tidy_columns(item.fields)
+        except TypeError as error:
+            return Refusal("bad_row", str(error), True)
+        if item.stamp is None and item.digest is None:
+            path = os.path.relpath(item.path or ".", self._recipe.folder)
+            return Refusal("missing_audio", f"no such file: {path}", True)
+        return None
 
-    def _reject(self, utterance_id: str | None, origin: str, refusal: Refusal) -> None:
-        label = self._source.label
-        name = None if utterance_id is None else printable(str(utterance_id))
-        self._listing.rejected.append(
-            DroppedLine(name, label, origin, "source", refusal.reason, printable(refusal.detail))
+    def _append(self, source: SourceEntry, found: Found, recording: str) -> None:
+        key, columns = sample_key(source.label, found.id), found.fields
+        split = source.split or split_of(
+            self._recipe.splits, key, columns.get("speaker"), recording
         )
-        self._listing.faulty[label] += refusal.faulty
+        span = Span(recording, found.offset, found.duration)
+        row = Row(found.id, source.label, split, key, span, columns, {})
+        place, origin = (
+            Place(source.label, found.path, found.member, found.stamp),
+            self._cite(found),
+        )
+        self._listing.entries.append(canonical_json(Listed(row, place, origin)))
+        digest = xxh3_128_digest(canonical_json(row))
+        texts = {name: value for name, value in columns.items() if name.endswith("text")}
+        self._numbers += _pack_numbers(
+            int(key[:16], 16),
+            int(recording[:16], 16),
+            _hash((span.offset, span.duration)),
+            _hash(texts),
+            _hash({name: value for name, value in columns.items() if name not in texts}),
+            _hash(split),
+            digest,
+            xxh3_64_intdigest(digest + origin.encode()),
+        )
+
+    def _duplicates(self) -> set[int]:
+        """Reject all but one row of each id. By digest, so that the same one wins in any order."""
+        listing = self._listing
+        keys, counts = np.unique(listing.traits["key"], return_counts=True)
+        repeated = np.flatnonzero(np.isin(listing.traits["key"], keys[counts > 1])).tolist()
+        winners: dict[str, str] = {}
+        losers = set()
+        for at in sorted(repeated, key=lambda at: listing.numbers["digest"][at].tobytes()):
+            each = listing[at]
+            if each.row.root in winners:
+                refusal = Refusal(
+                    "duplicate_id", f"the row at {winners[each.row.root]} is kept", False
+                )
+                self._reject(each.row.source, each.row.id, each.origin, refusal)
+                losers.add(at)
+            else:
+                winners[each.row.root] = each.origin
+        return losers
+
+    def _cite(self, item: Found | Unusable) -> str:
+        file = self._relative(item.file)
+        return file if item.line is None else f"{file}:{item.line}"
+
+    def _reject(self, source: str, name: str | None, origin: str, refusal: Refusal) -> None:
+        line = DroppedLine(
+            name, source, origin, "source", refusal.reason, printable(refusal.detail)
+        )
+        self._listing.rejected.append(line)
+        self._listing.faulty[source] += refusal.faulty
 
 
-def refuse_faulty_sources(
-    totals: dict[str, int], faulty: Counter[str], limit: float, lines: list[DroppedLine]
-) -> None:
-    """An unmounted disk must not replace a good dataset with a small one."""
-    for source, count in faulty.items():
-        if count > limit * totals[source]:
-            own = [line for line in lines if line.source == source]
-            raise BuildError(
-                f"{count} of the {totals[source]} rows of the source {source!r} are unreadable, "
-                f"which is more than max_faulty ({limit:g}) allows.\n{examples(own)}"
-            )
-
-
-def examples(lines: list[DroppedLine]) -> str:
-    shown = [f"  {line.origin}: {line.reason}: {line.detail}" for line in lines[:5]]
-    return "\n".join(shown + [f"  and {len(lines) - 5} more"] * (len(lines) > 5))
+def _hash(value: Any) -> int:
+    return xxh3_64_intdigest(canonical_json(value))

@@ -1,25 +1,28 @@
 """The output folder: who may write to it, what is in it, and how it is replaced."""
 
 import fcntl
-import hashlib
 import json
 import os
-from collections.abc import Iterator
+import shutil
+import signal
+import threading
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from speechbuild.cache.files import atomic_write
 from speechbuild.cache.known_files import stamp_of
+from speechbuild.cache.locks import is_locked
 from speechbuild.cache.store import Cache
 from speechbuild.dataset import format
 from speechbuild.errors import BuildError, DatasetError, RecipeError
 
 DOCUMENTS = (format.INDEX, format.DROPPED, format.VALIDATION, format.DESCRIPTION)
+_LOCK = f"{format.WORK}/lock"
 
 
-def sha256_of(path: Path) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def published_scope(folder: Path) -> str:
+    return f"output {folder}"
 
 
 class Published:
@@ -27,7 +30,7 @@ class Published:
 
     def __init__(self, folder: Path, cache: Cache) -> None:
         self._folder = folder
-        self._known = cache.known_files("output", str(folder))
+        self._known = cache.known_files(published_scope(folder))
 
     def __enter__(self) -> "Published":
         return self
@@ -37,7 +40,7 @@ class Published:
 
     def sha256(self, name: str) -> str | None:
         try:
-            return self._known.digest(self._folder / name, sha256_of)
+            return self._known.digest(self._folder / name, format.sha256_of)
         except (FileNotFoundError, NotADirectoryError):
             return None
 
@@ -45,24 +48,37 @@ class Published:
         """Make the folder hold these files, and return the names of those that changed."""
         folder = self._folder
         changed = [name for name, checksum in checksums.items() if self.sha256(name) != checksum]
-        for name in changed:
-            if (staging / name).is_symlink():
-                raise BuildError(f"{folder / name} changed during the build. Build again.")
-            _sync(staging / name)
-        stale = _owned_files(folder) - checksums.keys()
-        _write_names(folder / format.JOURNAL, {*stale, *checksums})
-        _sync(folder / format.WORK)
+        owned = _owned_files(folder)
+        moves = {name: self._staged_file(staging, name, owned) for name in changed}
+        # All that needs room on the disk comes before the journal.
         (folder / format.SHARDS).mkdir(exist_ok=True)
-        for name in stale:
-            (folder / name).unlink(missing_ok=True)
-        for name in sorted(changed, key=lambda name: name == format.DESCRIPTION):
-            path = (staging / name).replace(folder / name)
-            self._known.learn(str(path), stamp_of(path.stat()), checksums[name], written_here=True)
-        _sync(folder / format.SHARDS)
-        _sync(folder)
-        _write_names(folder / format.OWNED, set(checksums))
-        (folder / format.JOURNAL).unlink()
+        _write_names(staging / "files.json", set(checksums))
+        with _uninterrupted():
+            _write_names(folder / format.JOURNAL, owned | checksums.keys())
+            _sync(folder / format.WORK)
+            for name in owned - checksums.keys():
+                (folder / name).unlink(missing_ok=True)
+            for name in sorted(changed, key=lambda name: name == format.DESCRIPTION):
+                path = moves[name].replace(folder / name)
+                stamp = stamp_of(path.stat())
+                self._known.learn(str(path), stamp, checksums[name], written_here=True)
+            _sync(folder / format.SHARDS)
+            _sync(folder)
+            (staging / "files.json").replace(folder / format.OWNED)
+            (folder / format.JOURNAL).unlink()
         return changed
+
+    def _staged_file(self, staging: Path, name: str, owned: set[str]) -> Path:
+        """The new file for a name, flushed to the disk."""
+        target, file = self._folder / name, staging / name
+        if file.is_symlink():
+            file = file.readlink()
+        if file == target:
+            raise BuildError(f"{target} changed during the build. Build again.")
+        if name not in owned and os.path.lexists(target):
+            raise BuildError(f"{target} is in the way, and speechbuild did not write it. Move it.")
+        _sync(file)
+        return file
 
 
 def refuse_foreign_output(folder: Path) -> None:
@@ -86,16 +102,61 @@ def refuse_foreign_output(folder: Path) -> None:
 def lock_output(folder: Path, *, shared: bool = False) -> Iterator[None]:
     """The lock ends with its process, however that ends."""
     (folder / format.WORK).mkdir(parents=True, exist_ok=True)
-    with open(folder / format.WORK / "lock", "a+b") as file:
+    with open(folder / _LOCK, "a+b") as file:
         try:
             fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise BuildError(f"another build is writing to {folder}") from None
+            raise _busy(folder) from None
         yield
 
 
+def refuse_busy_output(folder: Path) -> None:
+    """Before planning, which can take long."""
+    if is_locked(folder / _LOCK):
+        raise _busy(folder)
+
+
+def clear_runs(folder: Path) -> None:
+    """Remove the folders of finished and dead runs. The caller holds the output's lock."""
+    shutil.rmtree(folder / format.RUNS, ignore_errors=True)
+
+
+def clear_staged(folder: Path, keep: Collection[str] = ()) -> None:
+    for file in (folder / format.STAGED).glob("*"):
+        if file.name not in keep:
+            file.unlink()
+    with suppress(OSError):
+        (folder / format.STAGED).rmdir()
+
+
+def clear_leftovers(folder: Path) -> None:
+    """Remove what a failed build left, if anything, once the dataset has no more use for it."""
+    if any((folder / each).exists() for each in (format.RUNS, format.STAGED)):
+        with suppress(OSError), lock_output(folder):
+            clear_runs(folder)
+            clear_staged(folder)
+
+
+def _busy(folder: Path) -> BuildError:
+    return BuildError(f"another build is writing to {folder}")
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C is ignored: the build is done sooner than it could be undone."""
+    previous = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or previous is None:
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
 def _owned_files(folder: Path) -> set[str]:
-    """Each list may be lost or damaged; none may name anything but a shard."""
+    """Each list may be lost or damaged; none may name anything but a file of a dataset."""
     names = []
     for listing in (format.OWNED, format.JOURNAL):
         with suppress(FileNotFoundError, ValueError, TypeError):
@@ -103,10 +164,12 @@ def _owned_files(folder: Path) -> set[str]:
     with suppress(DatasetError, LookupError, TypeError):
         shards = format.read_description(folder)["shards"]
         names += [f"{format.SHARDS}/{shard['name']}" for shard in shards]
+        names += DOCUMENTS
     return {
         name
         for name in map(str, names)
-        if os.path.dirname(name) == format.SHARDS and (folder / name).is_file()
+        if (os.path.dirname(name) == format.SHARDS or name in DOCUMENTS)
+        and (folder / name).is_file()
     }
 
 

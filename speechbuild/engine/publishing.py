@@ -1,64 +1,68 @@
-"""The end of a build: the renames, the summary, and the receipt that spares the next one."""
+"""The start and the end of a run, and the summary of a build."""
 
 from typing import Any
 
-from msgspec import Struct
-
 from speechbuild.cache import files
 from speechbuild.dataset import format
+from speechbuild.engine import receipts
 from speechbuild.engine.checking import findings_file
 from speechbuild.engine.layout import load_layout, staging_folder
-from speechbuild.engine.output import DOCUMENTS, Published, sha256_of
+from speechbuild.engine.output import DOCUMENTS, Published, clear_runs, clear_staged
 from speechbuild.engine.plan import Plan
-from speechbuild.engine.run import Run
+from speechbuild.engine.run import Run, folder_of, start_run
 
 Summary = dict[str, Any]
-
-
-class Receipt(Struct, frozen=True):
-    """What a plan led to."""
-
-    checksums: dict[str, str]
-    #: The number of utterances that each step saw.
-    seen: list[tuple[str, int]]
 
 
 def summary_if_current(plan: Plan) -> Summary | None:
     """The summary of a build with nothing to do, if the output is just what the plan leads to."""
     output = plan.recipe.output
-    receipt = files.load_if_sound(plan.cache.record("builds", plan.identity), Receipt)
+    identity = plan.identity_without_hashing() or plan.identity
+    receipt = receipts.load_receipt(plan, identity)
     if receipt is None or (output / format.JOURNAL).exists():
         return None
     with Published(output, plan.cache) as published:
         if any(published.sha256(name) != checksum for name, checksum in receipt.checksums.items()):
             return None
+    if not plan.cache.read_only:
+        receipts.mark_latest(plan, identity)
     steps = {label: {"computed": 0, "reused": seen} for label, seen in receipt.seen}
-    return _summary(plan, steps, written=0)
+    return _summary(plan, steps, written=0, warnings=[])
+
+
+def begin(plan: Plan, workers: int) -> Run:
+    """Replace any earlier run with one of this plan. The caller holds the output's lock."""
+    clear_runs(plan.recipe.output)
+    receipts.record_start(plan)
+    return start_run(plan, workers, folder_of(plan))
 
 
 def publish(plan: Plan, run: Run) -> Summary:
     """Move a finished run's dataset into place. The caller holds the output's lock."""
     attempt = run.attempt
-    staging = staging_folder(run, attempt)
+    staging, layout = staging_folder(run, attempt), load_layout(run, attempt)
     findings = {
         check.label: files.load(findings_file(run, attempt, position), dict[str, Any])
         for position, check in enumerate(run.job.checks)
     }
-    (staging / format.VALIDATION).write_bytes(format.encode_document(findings))
+    with files.open_to_write(staging / format.VALIDATION) as file:
+        file.write(format.encode_document(findings))
     shards = {
         f"{format.SHARDS}/{shard['name']}": shard["sha256"]
         for shard in format.read_description(staging)["shards"]
     }
-    checksums = shards | {name: sha256_of(staging / name) for name in DOCUMENTS}
+    checksums = shards | {name: format.sha256_of(staging / name) for name in DOCUMENTS}
+    receipts.record_finish(plan, run, layout, checksums)
     with Published(run.output, run.cache) as published:
         changed = published.replace(staging, checksums)
-    steps = dict(load_layout(run, attempt).steps)
-    seen = [(label, sum(counts.values())) for label, counts in steps.items()]
-    files.save(run.cache.record("builds", plan.identity), Receipt(checksums, seen))
-    return _summary(plan, steps, written=len(shards.keys() & changed))
+    receipts.mark_latest(plan, plan.identity)
+    clear_staged(run.output)
+    return _summary(plan, dict(layout.steps), len(shards.keys() & changed), run.warnings())
 
 
-def _summary(plan: Plan, steps: dict[str, dict[str, int]], written: int) -> Summary:
+def _summary(
+    plan: Plan, steps: dict[str, dict[str, int]], written: int, warnings: list[str]
+) -> Summary:
     output = plan.recipe.output
     description = format.read_description(output)
     splits = description["splits"]
@@ -77,5 +81,9 @@ def _summary(plan: Plan, steps: dict[str, dict[str, int]], written: int) -> Summ
             label: str(findings.get("summary", "passed"))
             for label, findings in format.read_findings(output).items()
         },
-        "warnings": [*plan.warnings, *(f"the split {split!r} is empty" for split in empty)],
+        "warnings": [
+            *plan.warnings,
+            *warnings,
+            *(f"the split {split!r} is empty" for split in empty),
+        ],
     }

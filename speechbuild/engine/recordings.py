@@ -1,27 +1,26 @@
-"""Finds and hashes the recordings that sources name, and opens them for steps."""
+"""Hashes the recordings that sources name, and opens them for steps."""
 
-import errno
 import os
-import stat
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from typing import IO
 
 from msgspec import Struct
 
 from speechbuild.api.source import Recording, Source
 from speechbuild.cache.known_files import KnownFiles, Stamp, stamp_of
-from speechbuild.digests import digest_of, digest_stream
+from speechbuild.digests import blocks_of, digest_blocks, digest_of, digest_stream
 from speechbuild.engine.rows import Span
+from speechbuild.engine.survey import Found
 from speechbuild.errors import BuildError
 
-# Any other error, such as a lack of permission, is the machine's fault and fails the build.
-_NO_SUCH_FILE = {errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP}
 _HASHING_THREADS = 8
-_HASHING_BATCH = 1024
+# Handing a job to a thread costs more than hashing a short clip.
+_FILES_PER_JOB = 16
 
 
 class Place(Struct, frozen=True, array_like=True, gc=False):
@@ -34,81 +33,101 @@ class Place(Struct, frozen=True, array_like=True, gc=False):
     stamp: Stamp | None
 
 
-def locate(
-    label: str, source: Source, recordings: Sequence[Recording], known: KnownFiles
-) -> list[tuple[str, Place] | None]:
-    """The digest and the place of each recording, or None where there is no such file."""
-    places = [_place(label, recording) for recording in recordings]
-    digests: dict[Place, str] = {}
-    unknown: dict[Place, Recording] = {}
-    for recording, place in zip(recordings, places, strict=True):
-        if place is None:
-            continue
-        if place.stamp is None:
-            digests[place] = digest_of(recording.digest)
-        elif digest := known.recall(_name(place), place.stamp):
-            digests[place] = digest
-        else:
-            unknown[place] = recording
-    waiting = list(unknown)
-    with ThreadPoolExecutor(_HASHING_THREADS) as threads:
-        for start in range(0, len(waiting), _HASHING_BATCH):
-            batch = waiting[start : start + _HASHING_BATCH]
-            hashed = threads.map(lambda place: _hash(source, unknown[place]), batch)
-            for place, digest in zip(batch, hashed, strict=True):
-                assert place.stamp is not None
-                known.learn(_name(place), place.stamp, digest)
-                digests[place] = digest
-    return [None if place is None else (digests[place], place) for place in places]
+class Hasher:
+    """The digests of one source's recordings. Use in a `with` block."""
+
+    def __init__(self, source: Source, known: KnownFiles) -> None:
+        self._source = source
+        self._known = known
+        self._threads = ThreadPoolExecutor(_HASHING_THREADS)
+        self._stopping = False
+        #: How many recordings were read.
+        self.hashed = 0
+
+    def __enter__(self) -> "Hasher":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # Ctrl-C should not wait for the end of a large file.
+        self._stopping = True
+        self._threads.shutdown(cancel_futures=True)
+
+    def digests(self, rows: Sequence[Found]) -> list[str]:
+        digests: dict[tuple[str, Stamp], str | None] = {}
+        unknown = []
+        for row in rows:
+            if row.stamp and (version := (_name(row), row.stamp)) not in digests:
+                digests[version] = self._known.recall(*version)
+                if digests[version] is None:
+                    unknown.append((version, row))
+        jobs = [unknown[at : at + _FILES_PER_JOB] for at in range(0, len(unknown), _FILES_PER_JOB)]
+        results = self._threads.map(lambda job: [self._hash(row) for _, row in job], jobs)
+        for job, hashed in zip(jobs, results, strict=True):
+            for (version, _), digest in zip(job, hashed, strict=True):
+                self._known.learn(*version, digest)
+                digests[version] = digest
+        self.hashed += len(unknown)
+        return [
+            str(digests[_name(row), row.stamp]) if row.stamp else digest_of(row.digest)
+            for row in rows
+        ]
+
+    def _hash(self, row: Found) -> str:
+        try:
+            with self._source.open(
+                Recording(row.path, row.offset, row.duration, row.member)
+            ) as file:
+                return digest_blocks(takewhile(lambda _: not self._stopping, blocks_of(file)))
+        except FileNotFoundError:
+            raise _changed(row.path) from None
+
+
+class Namer(Hasher):
+    """Reads no audio. Names will do for a forecast with no earlier results to compare with."""
+
+    def _hash(self, row: Found) -> str:
+        return digest_of(_name(row))
 
 
 def recording_at(source: Source, place: Place, span: Span) -> Recording:
     recording = Recording(place.path, span.offset, span.duration, place.member, span.digest)
+    if place.stamp is None:
+        return replace(recording, _opener=partial(source.open, recording))
     return replace(recording, _opener=partial(_open_unchanged, source, recording, place.stamp))
 
 
-def _place(label: str, recording: Recording) -> Place | None:
-    path = os.fspath(recording.path)
-    if recording.digest is not None:
-        return Place(label, path, recording.member, None)
-    try:
-        status = os.stat(path)
-    except ValueError:  # a NUL in the path
-        return None
-    except OSError as error:
-        if error.errno in _NO_SUCH_FILE:
-            return None
-        raise
-    if not stat.S_ISREG(status.st_mode):
-        return None
-    return Place(label, path, recording.member, stamp_of(status))
+def _name(row: Found) -> str:
+    return row.path if row.member is None else f"{row.path}\0{row.member}"
 
 
-def _name(place: Place) -> str:
-    return place.path if place.member is None else f"{place.path}\0{place.member}"
-
-
-def _hash(source: Source, recording: Recording) -> str:
-    with source.open(recording) as stream:
-        return digest_stream(stream)
+def _changed(path: object) -> BuildError:
+    return BuildError(f"{path} changed during the build. Build again.")
 
 
 @contextmanager
-def _open_unchanged(
-    source: Source, recording: Recording, stamp: Stamp | None
-) -> Iterator[IO[bytes]]:
+def _open_unchanged(source: Source, recording: Recording, listed: Stamp) -> Iterator[IO[bytes]]:
     """Results are cached under the digest, so they must come from bytes that have it."""
 
-    def confirm() -> None:
-        if stamp is not None and _hash(source, recording) != recording.digest:
-            raise BuildError(f"{recording.path} changed during the build. Build again.")
+    def stamp() -> Stamp:
+        try:
+            return stamp_of(os.stat(recording.path))
+        except FileNotFoundError:
+            raise _changed(recording.path) from None
 
+    def confirm_digest() -> None:
+        with source.open(recording) as stream:
+            if digest_stream(stream) != recording.digest:
+                raise _changed(recording.path)
+
+    if (opened := stamp()) != listed:
+        confirm_digest()
     with source.open(recording) as stream:
         try:
             yield stream
         except Exception:
-            # It may be unreadable only because it is being rewritten.
-            confirm()
+            confirm_digest()
             raise
-    if stamp is not None and stamp_of(os.stat(recording.path)) != stamp:
-        confirm()
+        finally:
+            # A file that was copied over has its old digest again, but was short for a while.
+            if stamp() != opened:
+                raise _changed(recording.path)

@@ -1,33 +1,32 @@
 """A run: one attempt to carry out a plan. Its folder is all that its workers share."""
 
 import json
-import shutil
-from collections import defaultdict
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from msgspec import Struct
 
 from speechbuild.api.plugin import Plugin
 from speechbuild.api.step import Step
 from speechbuild.cache import files
 from speechbuild.cache.files import CacheDamage
+from speechbuild.cache.shelf import KEYS
 from speechbuild.cache.store import Cache
-from speechbuild.dataset.format import WORK
+from speechbuild.dataset.format import RUNS
 from speechbuild.digests import digest_of, digest_unordered
-from speechbuild.engine.fingerprints import Fingerprinter
+from speechbuild.engine.fingerprints import SETTINGS_FILES, Fingerprinter
 from speechbuild.engine.job import Partition, Setup, Spec
+from speechbuild.engine.jobmaker import spec_of
 from speechbuild.engine.listing import Listed
-from speechbuild.engine.plan import Plan, spec_of
+from speechbuild.engine.plan import Plan
 from speechbuild.engine.recordings import Place
 from speechbuild.engine.rows import Ledger
 from speechbuild.errors import BuildError
 from speechbuild.registry import PluginError, Registry
 
 P = TypeVar("P", bound=Plugin)
-
-_RUNS = f"{WORK}/runs"
 
 # Luigi's scheduling time grows with the square of the number of tasks.
 _MAX_TASKS = 500
@@ -94,7 +93,12 @@ class Run:
     def ledger(self, position: int, partition: int) -> Path:
         if position == 0:
             return self.folder / "rows" / str(partition)
-        return self.cache.record("ledgers", self.identity(position, partition))
+        shelf = self.job.steps[position - 1].plugin.shelf
+        return self.cache.record(shelf, self.identity(position, partition), "ledger")
+
+    def keys_file(self, position: int, partition: int) -> Path:
+        """Tells the collector which of a step's results a partition uses."""
+        return self.ledger(position + 1, partition).with_suffix(f".{KEYS}")
 
     def statistics_file(self, position: int) -> Path:
         return self.folder / "statistics" / str(position)
@@ -123,16 +127,29 @@ class Run:
             )
         (self.folder / f"void-{attempt}").touch()
         if damage:
-            damage.path.unlink(missing_ok=True)
+            self.discard(damage.path)
         # A second find suggests more, and there are too few attempts to meet them one by one.
         if attempt == 1:
             self._scrub()
 
+    def discard(self, damaged: Path) -> None:
+        damaged.unlink(missing_ok=True)
+        self.warn(
+            f"damaged files in the cache {self.cache.root} were removed, and their work redone"
+        )
+
+    def warn(self, message: str) -> None:
+        """Leave a message for the summary, from any process."""
+        files.save(self.folder / "warnings" / digest_of(message), message)
+
+    def warnings(self) -> list[str]:
+        return sorted(files.load(each, str) for each in self.folder.glob("warnings/[!.]*"))
+
     def _scrub(self) -> None:
-        for step in self.job.steps:
-            self.cache.packs.scrub(step.plugin.shelf)
-        for ledger in self.cache.records("ledgers"):
-            files.discard_if_damaged(ledger)
+        for shelf in self.job.shelves:
+            self.cache.packs.scrub(shelf)
+            for ledger in (self.cache.packs.root / shelf).glob("*.ledger"):
+                files.discard_if_damaged(ledger)
 
     @cached_property
     def _registry(self) -> Registry:
@@ -140,7 +157,7 @@ class Run:
 
     @cached_property
     def _fingerprinter(self) -> Fingerprinter:
-        return Fingerprinter(self.cache.known_files("settings"), as_loaded=True)
+        return Fingerprinter(self.cache.known_files(SETTINGS_FILES), as_loaded=True)
 
 
 @lru_cache(maxsize=1)
@@ -149,24 +166,23 @@ def open_run(folder: str) -> Run:
     return Run(Path(folder))
 
 
-def start_run(plan: Plan, workers: int) -> Run:
-    """Replace any earlier run with one of this plan. The caller holds the output's lock."""
-    recipe, listing, folder = plan.recipe, plan.listing, _folder_of(plan)
-    clear_runs(recipe.output)
-    count = _partition_count(len(listing.rows), len(plan.job.steps) + 1, workers)
-    groups: dict[int, list[Listed]] = defaultdict(list)
-    for listed in listing.rows:
-        groups[int(listed.row.span.digest[:8], 16) % count].append(listed)
+def start_run(plan: Plan, workers: int, folder: Path) -> Run:
+    recipe, listing = plan.recipe, plan.listing
+    count = _partition_count(len(listing), len(plan.job.steps) + 1, workers)
+    groups = listing.traits["recording"] % count
+    partitions: list[Partition] = []
+    for group in np.unique(groups):
+        members = np.flatnonzero(groups == group)
+        _write_partition(folder, len(partitions), [listing[at] for at in members.tolist()])
+        identity = digest_unordered(listing.numbers["digest"][members])
+        partitions.append(Partition(identity, len(members)))
     setup = Setup(
         job=plan.job,
         output=str(recipe.output),
         cache=str(recipe.cache),
         plugin_files=[str(file) for file in recipe.plugin_files],
         sources={each.label: spec_of(each.plugin, each.label) for each in recipe.sources},
-        partitions=[
-            _write_partition(folder, number, groups[group])
-            for number, group in enumerate(sorted(groups))
-        ],
+        partitions=partitions,
         totals=dict(listing.totals),
         faulty=dict(listing.faulty),
     )
@@ -176,17 +192,12 @@ def start_run(plan: Plan, workers: int) -> Run:
 
 
 def started_run(plan: Plan) -> Run | None:
-    folder = _folder_of(plan)
+    folder = folder_of(plan)
     return open_run(str(folder)) if (folder / "setup").exists() else None
 
 
-def clear_runs(output: Path) -> None:
-    """Remove the folders of finished and dead runs. The caller holds the output's lock."""
-    shutil.rmtree(output / _RUNS, ignore_errors=True)
-
-
-def _folder_of(plan: Plan) -> Path:
-    return plan.recipe.output / _RUNS / plan.token
+def folder_of(plan: Plan) -> Path:
+    return plan.recipe.output / RUNS / plan.token
 
 
 def _partition_count(rows: int, tasks_each: int, workers: int) -> int:
@@ -196,9 +207,8 @@ def _partition_count(rows: int, tasks_each: int, workers: int) -> int:
     return 1 << (min(wanted, allowed).bit_length() - 1)
 
 
-def _write_partition(folder: Path, number: int, members: list[Listed]) -> Partition:
+def _write_partition(folder: Path, number: int, members: list[Listed]) -> None:
     Ledger([each.row for each in members]).save(folder / "rows" / str(number))
     places = {each.row.span.digest: each.place for each in members}
     origins = {each.row.root: each.origin for each in members}
     files.save(folder / "whereabouts" / str(number), Whereabouts(places, origins))
-    return Partition(digest_unordered(each.digest for each in members), len(members))

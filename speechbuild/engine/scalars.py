@@ -17,19 +17,22 @@ def _unwrap(value: object) -> Any:
     raise TypeError(f"a {type(value).__name__} is not a JSON value")
 
 
-_encode = msgspec.json.Encoder(enc_hook=_unwrap, order="sorted").encode
+encode_scalars = msgspec.json.Encoder(enc_hook=_unwrap, order="sorted").encode
 
 
 def as_json(value: Any) -> Any:
     """Tuples become lists, NumPy scalars Python's, and NaN and infinities None."""
-    return msgspec.json.decode(_encode(value))
+    return msgspec.json.decode(encode_scalars(value))
 
 
-def as_columns(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """A source's fields, with those whose names speechbuild uses moved aside."""
-    columns: dict[str, Any] = as_json(fields)
+def column_name(name: str) -> str:
+    """A source's column is moved aside if speechbuild uses its name."""
+    return f"source_{name}" if name in RESERVED_FIELDS else name
+
+
+def tidy_columns(columns: dict[str, Any]) -> None:
     for name in RESERVED_FIELDS.intersection(columns):
-        columns[f"source_{name}"] = columns.pop(name)
+        columns[column_name(name)] = columns.pop(name)
     # Readers that infer a schema need one type for each of these.
     for name in ("text", "speaker"):
         value = columns.get(name)
@@ -37,7 +40,6 @@ def as_columns(fields: Mapping[str, Any]) -> dict[str, Any]:
             columns[name] = str(value)
         elif not isinstance(value, str | None):
             raise TypeError(f"{name} should be text, not {value!r:.60}")
-    return columns
 
 
 def printable(text: str) -> str:

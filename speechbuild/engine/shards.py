@@ -1,65 +1,101 @@
-"""Stages shards: a link to the published file where it is still right, else a new file."""
+"""Stages shards, as links: to the published file where that is still right, else to a new one.
+
+New files are named by their identity and outlive the run, so an interrupted build keeps them.
+"""
 
 import hashlib
+from array import array
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO, NamedTuple
 
 from msgspec import Struct
 
-from speechbuild.api.writer import Writer
+from speechbuild.api.writer import Member, Sample, Writer
 from speechbuild.cache import files
-from speechbuild.dataset.format import SHARDS
-from speechbuild.engine.layout import Shard, rows_of, staging_folder
+from speechbuild.dataset.format import SHARDS, STAGED
+from speechbuild.engine.assignment import Shard
+from speechbuild.engine.layout import rows_of, staging_folder
 from speechbuild.engine.output import Published
+from speechbuild.engine.rows import Row
 from speechbuild.engine.run import Run
 from speechbuild.engine.samples import sample_of
-from speechbuild.errors import BuildError, describe
+from speechbuild.errors import BuildError, describe, is_disk_full
 
 
 class Written(Struct, frozen=True):
     sha256: str
     size: int
-    #: For each sample, the name, offset and size of each member.
-    members: list[list[tuple[str, int, int]]]
+
+
+class Placed(NamedTuple):
+    row: Row
+    #: The name, offset and size of each member.
+    members: list[tuple[str, int, int]]
 
 
 def written_file(run: Run, shard: Shard) -> Path:
-    return run.cache.record("shards", shard.identity)
+    """Holds the offset of every member, and then a `Written`."""
+    return run.cache.record(run.job.writer.shelf, shard.identity, "shard")
+
+
+def load_written(run: Run, shard: Shard) -> Written:
+    return files.load(written_file(run, shard), Written, section=1)
+
+
+def placed_rows(run: Run, attempt: int, shard: Shard) -> Iterator[Placed]:
+    offsets = iter(array("Q", files.load_bytes(written_file(run, shard))))
+    for row in rows_of(run, attempt, shard):
+        members = sample_of(row, run.job.buckets, run.cache.packs).members
+        yield Placed(row, [(member.name, next(offsets), member.size) for member in members])
 
 
 def stage_shards(run: Run, attempt: int, shards: list[Shard]) -> None:
     with Published(run.output, run.cache) as published:
         for shard in shards:
-            name = f"{SHARDS}/{shard.name}"
-            staged = staging_folder(run, attempt) / name
-            staged.parent.mkdir(exist_ok=True)
-            staged.unlink(missing_ok=True)
-            known = files.load_if_sound(written_file(run, shard), Written)
-            if known and known.sha256 == published.sha256(name):
-                staged.symlink_to(run.output / name)
-                continue
-            try:
-                written = _write(run, attempt, shard, staged)
-            except files.CacheDamage:
-                raise
-            except Exception as error:
-                raise BuildError(f"cannot write {shard.name}: {describe(error)}") from error
-            files.save(written_file(run, shard), written)
+            name, new = f"{SHARDS}/{shard.name}", f"{STAGED}/{shard.identity}"
+            known = files.load_if_sound(written_file(run, shard), Written, section=1)
+            sound = (
+                each for each in (name, new) if known and published.sha256(each) == known.sha256
+            )
+            if (target := next(sound, None)) is None:
+                _write(run, attempt, shard, run.output / new)
+            link = staging_folder(run, attempt) / name
+            link.parent.mkdir(exist_ok=True)
+            link.unlink(missing_ok=True)
+            link.symlink_to(run.output / (target or new))
 
 
-def _write(run: Run, attempt: int, shard: Shard, path: Path) -> Written:
-    rows = rows_of(run, attempt, shard)
-    samples = [sample_of(row, run.job.buckets, run.cache.packs) for row in rows]
-    checksum = hashlib.sha256()
-    ranges = {}
-    with open(path, "wb") as file:
-        for part in run.plugin(Writer, run.job.writer).write(samples):
-            if not isinstance(part, bytes):
-                ranges[part] = (part.name, file.tell(), part.size)
-                part = part.read()
-            file.write(part)
-            checksum.update(part)
-        size = file.tell()
-    if len(ranges) != sum(len(sample.members) for sample in samples):
+def _write(run: Run, attempt: int, shard: Shard, path: Path) -> None:
+    try:
+        with files.atomic_write(path) as file:
+            offsets, checksum = _copy_members(run, rows_of(run, attempt, shard), file)
+            files.save(written_file(run, shard), offsets, Written(checksum, file.tell()))
+    except Exception as error:
+        if isinstance(error, files.CacheDamage) or is_disk_full(error):
+            raise
+        raise BuildError(f"cannot write {shard.name}: {describe(error)}") from error
+
+
+def _copy_members(run: Run, rows: Iterator[Row], file: IO[bytes]) -> tuple[bytes, str]:
+    offsets = array("Q")
+    awaited: dict[Member, int] = {}
+
+    def samples() -> Iterator[Sample]:
+        for row in rows:
+            sample = sample_of(row, run.job.buckets, run.cache.packs)
+            for member in sample.members:
+                awaited[member] = len(offsets)
+                offsets.append(0)
+            yield sample
+
+    checksum, size = hashlib.sha256(), 0
+    for part in run.plugin(Writer, run.job.writer).write(samples()):
+        if not isinstance(part, bytes):
+            offsets[awaited.pop(part)] = size
+            part = part.read()
+        size += file.write(part)
+        checksum.update(part)
+    if awaited or any(True for _ in rows):
         raise BuildError(f"the writer {run.job.writer.label} left some members out")
-    members = [[ranges[member] for member in sample.members] for sample in samples]
-    return Written(checksum.hexdigest(), size, members)
+    return offsets.tobytes(), checksum.hexdigest()

@@ -26,7 +26,8 @@ def barriers(run: Run) -> list[int]:
 
 def summaries_file(run: Run, position: int, partition: int) -> Path:
     identity = digest_of(run.identity(position, partition), _fingerprints(run, position))
-    return run.cache.record("summaries", identity)
+    step = run.job.steps[min(position, len(run.job.steps) - 1)]
+    return run.cache.record(step.plugin.shelf, identity, "summary")
 
 
 def summarize(run: Run, position: int, partition: int) -> None:

@@ -2,21 +2,23 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 from speechbuild.api.step import Drop, Outcome, is_batched
+from speechbuild.cache import files
 from speechbuild.cache.files import CacheDamage
-from speechbuild.cache.packs import Hit, PackWriter
-from speechbuild.cache.records import Output, Refusal, Result
-from speechbuild.digests import digest_of
+from speechbuild.cache.packs import Hit, PackWriter, key_prefixes
+from speechbuild.cache.records import Refusal, Result
+from speechbuild.engine import slates
 from speechbuild.engine.batches import Miss, batches
 from speechbuild.engine.callbacks import swallowed_errors
 from speechbuild.engine.inputs import Inputs, identify
+from speechbuild.engine.keys import StepKeys, updated
 from speechbuild.engine.outcomes import store_outcome
-from speechbuild.engine.rows import Dropped, Ledger, Row, Span, Tally, load_ledger
+from speechbuild.engine.rows import Dropped, Ledger, Tally, load_ledger
 from speechbuild.engine.run import Run
-from speechbuild.errors import BuildError, describe
-from speechbuild.recipe.schema import Only
+from speechbuild.errors import BuildError, describe, is_disk_full
 
 
 class StepRunner:
@@ -26,25 +28,18 @@ class StepRunner:
         self._partition = partition
         self._device = device
         self._spec = run.job.steps[position].plugin
-        self._only = Only.model_validate(run.job.steps[position].only)
         self._step = run.step(position)
-        self._fields = [*self._step.reads, *self._step.optional_reads]
         self._statistics = run.statistics(position) if self._step.statistics else {}
+        self._keys = StepKeys(run, position, self._statistics)
         self._inputs = Inputs(run, partition)
 
     def run(self, report: Callable[[float], None]) -> None:
         """`report` is told the share of the work that is done."""
         run = self._run
         ledger = load_ledger(run.ledger(self._position, self._partition))
-        prefix = digest_of(self._spec.fingerprint, self._statistics)
-        keys = [
-            digest_of(prefix, [identify(row, field) for field in self._fields])
-            if self._only.selects(row.split, row.source)
-            else None
-            for row in ledger.rows
-        ]
+        keys = [self._keys.of(row) for row in ledger.rows]
         wanted = {key: row for key, row in zip(keys, ledger.rows, strict=True) if key}
-        hits = run.cache.packs.find(self._spec.shelf, wanted)
+        hits = run.cache.packs.find(self._spec.shelf, wanted, on_damage=run.discard)
         misses = [Miss(key, row) for key, row in wanted.items() if key not in hits]
         writer = PackWriter(run.cache.packs, self._spec.shelf, run.token)
         with writer as pack, swallowed_errors() as raise_swallowed:
@@ -54,6 +49,7 @@ class StepRunner:
                 hits[key] = Hit(result, run.token)
                 report(len(hits) / len(wanted))
         following = self._advance(ledger, [hits[key] if key else None for key in keys])
+        files.save(run.keys_file(self._position, self._partition), key_prefixes(wanted).tobytes())
         following.save(run.ledger(self._position + 1, self._partition))
         report(1.0)
 
@@ -69,7 +65,10 @@ class StepRunner:
             with self._blaming("could not start"):
                 self._step.setup(self._device)
             self._run.ready.add(self._position)
-        for batch in batches(self._step, complete, self._inputs, self._device):
+        suspects = slates.suspects(self._run, self._position, self._partition)
+        alone = [[miss] for miss in complete if miss.row.id in suspects]
+        others = [miss for miss in complete if miss.row.id not in suspects]
+        for batch in chain(alone, batches(self._step, others, self._inputs, self._device)):
             for miss, outcome in zip(batch, self._outcomes(batch), strict=True):
                 with self._blaming(f"failed on {miss.row.id!r}"):
                     result = store_outcome(self._step, miss.row, outcome, pack)
@@ -79,11 +78,12 @@ class StepRunner:
         """A batch that raises is halved, to fit in memory or to find the utterance at fault."""
         arguments = {
             field: [self._inputs.load(row, field, key) for key, row in batch]
-            for field in self._fields
+            for field in self._keys.fields
         }
+        ids = [miss.row.id for miss in batch]
         failure = None
         try:
-            with self._blaming(f"failed on {', '.join(repr(miss.row.id) for miss in batch)}"):
+            with slates.working_on(ids), self._blaming(f"failed on {', '.join(map(repr, ids))}"):
                 return self._call(arguments, len(batch))
         except Drop as drop:
             if len(batch) == 1:
@@ -115,6 +115,8 @@ class StepRunner:
         except (Drop, CacheDamage):
             raise
         except Exception as error:
+            if is_disk_full(error) and error.filename:
+                raise
             raise BuildError(f"the step {self._spec.label} {what}: {describe(error)}") from error
 
     def _advance(self, ledger: Ledger, hits: list[Hit | None]) -> Ledger:
@@ -125,22 +127,8 @@ class StepRunner:
             elif refusal := hit.result.refusal:
                 dropped.append(Dropped(row.id, row.source, row.root, self._spec.label, refusal))
             else:
-                rows.extend(_updated(row, output) for output in hit.result.outputs)
+                rows.extend(updated(row, output) for output in hit.result.outputs)
         # By run, not by task: equal utterances share a result, whichever worker came first.
         runs = [hit.run for hit in hits if hit]
         tally = Tally(len(runs), runs.count(self._run.token), self._run.token)
         return Ledger(rows, dropped, [*ledger.tallies, tally])
-
-
-def _updated(row: Row, output: Output) -> Row:
-    return Row(
-        id=row.id + output.suffix,
-        source=row.source,
-        split=row.split,
-        root=row.root,
-        span=Span(row.span.digest, *output.cut) if output.cut else row.span,
-        scalars={name: value for name, value in row.scalars.items() if name not in output.blobs}
-        | output.scalars,
-        blobs={name: blob for name, blob in row.blobs.items() if name not in output.scalars}
-        | output.blobs,
-    )

@@ -18,6 +18,7 @@ import luigi.worker
 
 from speechbuild import graph
 from speechbuild.engine.run import open_run
+from speechbuild.engine.slates import take_slate
 from speechbuild.errors import describe
 
 _PR_SET_PDEATHSIG = 1
@@ -54,11 +55,13 @@ def serve(connection: Connection) -> None:
     parent = Parent(connection)
     folder, name, gpu = connection.recv()
     run = open_run(folder)
+    take_slate(run, name)
     graph.host.locked = True
     graph.host.gpu = gpu or "cpu"
     graph.host.report = lambda *progress: parent.tell("progress", *progress)
     events: Any = graph.RunTask.event_handler
-    events(luigi.Event.START)(lambda task: parent.tell("started", task.task_family))
+    events(luigi.Event.START)(lambda task: parent.tell("started", task.task_id))
+    events(luigi.Event.SUCCESS)(lambda task: parent.tell("started", None))
     for event in (luigi.Event.FAILURE, luigi.Event.BROKEN_TASK):
         events(event)(lambda _, error: parent.tell("failed", describe(error)))
     while True:

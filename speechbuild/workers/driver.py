@@ -18,7 +18,7 @@ def drive(run: Run, workers: int, gpus: int, progress: Progress) -> None:
 
     for label in labels:
         progress.update(label, 0, sum(sizes))
-    with Pool(run, workers, gpus, report) as pool:
+    with Pool(run, workers, gpus, report, progress.warn) as pool:
         while stage := graph.next_stage(run):
             attempt = run.attempt
             pending = graph.pending_tasks(stage)

@@ -18,6 +18,7 @@ from speechbuild import graph
 from speechbuild.engine.run import Run
 from speechbuild.engine.threads import ONE_THREAD
 from speechbuild.errors import BuildError
+from speechbuild.workers.deaths import Deaths
 
 _SECONDS_TO_STOP = 2
 _NEVER = 10**9
@@ -25,6 +26,7 @@ _NEVER = 10**9
 
 class _Worker:
     def __init__(self, run: Run, number: int, gpu: str | None) -> None:
+        self.name = f"worker-{number}"
         ours, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(
@@ -48,8 +50,9 @@ class _Worker:
                 process_group=0,
             )
         self.connection = Connection(ours.detach())
-        self.task = "its start"
-        self.send((str(run.folder), f"worker-{number}", gpu))
+        #: The id of the task that it is running.
+        self.task: str | None = None
+        self.send((str(run.folder), self.name, gpu))
 
     def send(self, message: object) -> None:
         # If it has died, the next receive says so.
@@ -60,22 +63,34 @@ class _Worker:
         try:
             return self.connection.recv()
         except (EOFError, ConnectionError):
-            status = self.process.wait()
-        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        hint = " If memory ran out, use fewer --workers." if status == -signal.SIGKILL else ""
-        raise BuildError(f"a worker died ({cause}) during {self.task}.{hint}")
+            return ("died", self.stop(time.monotonic() + _SECONDS_TO_STOP))
+
+    def stop(self, deadline: float) -> int:
+        """Wait for it to end, and end whatever its steps started. Gives its exit status."""
+        self.connection.close()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(max(0, deadline - time.monotonic()))
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        return self.process.wait()
 
 
 class Pool:
     """Use in a `with` block. The first workers have a GPU each; any may run a CPU task."""
 
     def __init__(
-        self, run: Run, size: int, gpus: int, report: Callable[[int, int, float], None]
+        self,
+        run: Run,
+        size: int,
+        gpus: int,
+        report: Callable[[int, int, float], None],
+        warn: Callable[[str], None],
     ) -> None:
         self._run = run
         self._size = size
         self._gpus = gpus
         self._report = report
+        self._deaths = Deaths(run, warn)
         self._workers: list[_Worker] = []
 
     def __enter__(self) -> "Pool":
@@ -87,19 +102,13 @@ class Pool:
             worker.connection.close()
         deadline = time.monotonic() + _SECONDS_TO_STOP
         for worker in self._workers:
-            try:
-                worker.process.wait(max(0, deadline - time.monotonic()))
-            except subprocess.TimeoutExpired:
-                os.killpg(worker.process.pid, signal.SIGKILL)
-                worker.process.wait()
+            worker.stop(deadline)
 
     def run_stage(self, roots: list[graph.RunTask], pending: set[graph.RunTask]) -> None:
         """Return once the workers find no more to do. The caller checks that the files agree."""
         width = max(Counter(task.task_family for task in pending).values(), default=1)
         while len(self._workers) < min(width, self._size):
-            number = len(self._workers)
-            gpu = f"cuda:{number}" if number < self._gpus else None
-            self._workers.append(_Worker(self._run, number, gpu))
+            self._workers.append(self._start(len(self._workers)))
         scheduler = Scheduler(
             record_task_history=False,
             batch_emails=False,
@@ -107,21 +116,38 @@ class Pool:
             worker_disconnect_delay=_NEVER,
             stable_done_cooldown_secs=_NEVER,
         )
-        on_gpu = {task.task_id for task in pending if task.needs_gpu}
-        busy = {worker.connection: worker for worker in self._workers[:width]}
-        for worker in busy.values():
-            worker.send(({task.task_id for task in roots}, on_gpu))
+        tasks = {task.task_id: task for task in pending}
+        orders = (
+            {task.task_id for task in roots},
+            {each.task_id for each in pending if each.needs_gpu},
+        )
+        busy = set(range(min(width, len(self._workers))))
+        for number in busy:
+            self._workers[number].send(orders)
         while busy:
-            ready = wait(list(busy))
-            for worker in [each for each in busy.values() if each.connection in ready]:
+            ready = wait([self._workers[number].connection for number in busy])
+            for number in [each for each in busy if self._workers[each].connection in ready]:
+                worker = self._workers[number]
                 match worker.receive():
                     case ("call", method, args, kwargs):
                         worker.send(getattr(scheduler, method)(*args, **kwargs))
                     case ("progress", position, partition, share):
                         self._report(position, partition, share)
-                    case ("started", family):
-                        worker.task = f"the task {family}"
+                    case ("started", task_id):
+                        worker.task = task_id
                     case ("failed", message):
                         raise BuildError(message)
+                    case ("died", status):
+                        self._deaths.add(worker.name, tasks.get(worker.task), status)
+                        # Under the same name, it is handed the task that it was running.
+                        self._workers[number] = self._start(number)
+                        self._workers[number].send(orders)
                     case ("idle",):
-                        del busy[worker.connection]
+                        busy.remove(number)
+                        # The others might wait for a task that only this one could have run.
+                        if self._run.is_void(roots[0].attempt):
+                            for each in self._workers:
+                                scheduler.disable_worker(each.name)
+
+    def _start(self, number: int) -> _Worker:
+        return _Worker(self._run, number, f"cuda:{number}" if number < self._gpus else None)

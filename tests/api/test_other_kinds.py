@@ -109,9 +109,13 @@ def test_a_check_sees_the_new_dataset_and_its_failure_keeps_the_old_one(project)
     project.build()
     assert json.loads((project.output / "validation.json").read_text()) == {"polite": {"read": 8}}
     before = checksums(project.output, "**/*")
-    project.rows[2]["text"] = "drat"
+    text, project.rows[2]["text"] = project.rows[2]["text"], "drat"
     with pytest.raises(BuildError, match="the check polite failed: audio/clip2 is rude"):
         project.build()
+    (staged,) = checksums(project.output, ".speechbuild/staged/*").items()
+    assert checksums(project.output, "**/*") == before | dict([staged])
+    project.rows[2]["text"] = text
+    project.build()
     assert checksums(project.output, "**/*") == before
 
 

@@ -131,7 +131,7 @@ def test_lost_and_damaged_outputs_come_back_from_the_cache(built):
 @pytest.mark.parametrize("harm", ["flip", "truncate", "delete"])
 def test_a_build_repairs_a_cache_in_which_every_file_is_harmed(built, harm):
     before = checksums(built.output)
-    for file in [file for file in built.cache.rglob("*") if file.is_file()]:
+    for file in [file for file in built.cache.rglob("*") if file.is_file() and file.stat().st_size]:
         data = bytearray(file.read_bytes())
         if harm == "flip":
             # In a pack this is audio, and in a ledger its rows: both are found only when read.
@@ -176,6 +176,6 @@ def test_a_file_that_changes_during_the_build_fails_it_and_is_not_cached(project
 
 
 def test_a_newer_cache_is_refused(built):
-    (built.cache / "format_version").write_text("99")
+    (built.cache / "format-version-1").rename(built.cache / "format-version-99")
     with pytest.raises(BuildError, match="format version 99"):
         built.build()

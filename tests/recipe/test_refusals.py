@@ -4,7 +4,7 @@ import pytest
 
 import speechbuild
 from speechbuild import RecipeError
-from speechbuild.engine.plan import make_plan
+from speechbuild.engine.plan import Plan
 from speechbuild.recipe.loader import load_recipe
 
 HEAD = "name: x\nsources:\n  - manifest: {path: manifest.jsonl}\nsteps:\n  - resample\n"
@@ -127,5 +127,5 @@ def test_a_likely_mistake_is_a_warning(project, steps, columns, warning):
     )
     project.rows[0] |= columns
     project.recipe["steps"] = steps
-    warnings = make_plan(load_recipe(project.save())).warnings
+    warnings = Plan(load_recipe(project.save())).warnings
     assert [warning in each for each in warnings] == [True] * bool(warning)

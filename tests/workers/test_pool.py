@@ -1,12 +1,7 @@
 import os
-import signal
-import subprocess
-import sys
-import time
 
 import pytest
 
-from speechbuild import BuildError
 from speechbuild.engine import devices
 from tests.support import computed, noise
 
@@ -28,30 +23,6 @@ class Model(Step):
         time.sleep(0.2)
         return [dict(zip(self.writes, values)) for _ in audio]
 """
-
-STUCK = """
-from pathlib import Path
-class Stuck(Step):
-    name = "stuck"
-    reads = ("text",)
-    def process(self, text):
-        if os.environ.get("STUCK") and "5" in text:
-            Path(__file__).with_name("pid.tmp").write_text(str(os.getpid()))
-            Path(__file__).with_name("pid.tmp").rename(Path(__file__).with_name("pid"))
-            time.sleep(120)
-"""
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
-    return state.stdout.strip()[:1] not in ("", "Z")
 
 
 @pytest.fixture
@@ -89,40 +60,3 @@ def test_each_gpu_has_one_worker_which_gets_batches_sorted_by_length(modelled, m
     assert max(len(sample["lengths"]) for sample in samples) > 2
     on_cpu = modelled.build(workers=2, device="cpu")
     assert computed(on_cpu) == {"resample": 0, "trim": 0, "model": 40, "text": 0}
-
-
-def test_a_worker_that_dies_fails_the_build_with_its_signal_and_task(project):
-    project.plugin(
-        """
-        class Fatal(Step):
-            name = "fatal"
-            def process(self):
-                os.kill(os.getpid(), 9)
-        """,
-        steps="Fatal",
-    )
-    project.recipe["steps"].append("fatal")
-    with pytest.raises(BuildError, match=r"died \(Killed.*\) during the task speechbuild\.fatal"):
-        project.build(workers=2)
-
-
-@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_stopping_the_parent_ends_its_workers_and_keeps_their_work(project, sent, status):
-    project.plugin(STUCK, steps="Stuck")
-    project.recipe["steps"].append("stuck")
-    with subprocess.Popen(
-        [sys.executable, "-m", "speechbuild", "build", project.save(), "--workers=1"],
-        env=os.environ | {"STUCK": "1"},
-        stderr=subprocess.PIPE,
-        text=True,
-        # A shell ignores SIGINT in the jobs that it starts in the background.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as build:
-        wait_for((project.folder / "pid").exists)
-        build.send_signal(sent)
-        log = build.communicate(timeout=60)[1]
-    assert build.returncode == status
-    assert "Traceback" not in log
-    wait_for(lambda: not is_running(int((project.folder / "pid").read_text())))
-    assert computed(project.build())["resample"] == 0
-    project.assert_equals_a_clean_build()

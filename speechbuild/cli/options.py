@@ -1,0 +1,44 @@
+"""The arguments that several commands take."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from speechbuild.errors import RecipeError
+
+
+class Device(StrEnum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+
+
+RecipeFile = Annotated[Path, typer.Argument(metavar="RECIPE", help="The recipe's YAML file.")]
+DatasetFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A built dataset.")]
+Output = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the dataset goes.")]
+CacheFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="The cache to use.")]
+Workers = Annotated[
+    int | None, typer.Option(metavar="N", help="Worker processes; by default one per core.")
+]
+DeviceChoice = Annotated[Device, typer.Option(help="Where models run.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="Change a setting: trim.top_db=40."),
+]
+Limit = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Try the first N rows of each source, in OUTPUT-trial."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
+
+
+def parse_settings(settings: list[str] | None) -> dict[str, str]:
+    overrides = {}
+    for text in settings or ():
+        target, equals, value = text.partition("=")
+        if not equals:
+            raise RecipeError(f"--set {text}: expected NAME=VALUE, as in trim.top_db=40")
+        overrides[target.strip()] = value
+    return overrides

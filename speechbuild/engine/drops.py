@@ -1,0 +1,34 @@
+"""The lines of dropped.jsonl, and the limit on how many a source may have."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+from speechbuild.errors import BuildError
+
+
+class DroppedLine(Struct, frozen=True, gc=False):
+    id: str | None
+    source: str
+    origin: str
+    step: str
+    reason: str
+    detail: str
+
+
+def refuse_faulty_sources(
+    totals: dict[str, int], faulty: Counter[str], limit: float, lines: list[DroppedLine]
+) -> None:
+    """An unmounted disk must not replace a good dataset with a small one."""
+    for source, count in faulty.items():
+        if count > limit * totals[source]:
+            own = [line for line in lines if line.source == source]
+            raise BuildError(
+                f"{count} of the {totals[source]} rows of the source {source!r} are unreadable, "
+                f"which is more than max_faulty ({limit:g}) allows.\n{examples(own)}"
+            )
+
+
+def examples(lines: list[DroppedLine]) -> str:
+    shown = [f"  {line.origin}: {line.reason}: {line.detail}" for line in lines[:5]]
+    return "\n".join(shown + [f"  and {len(lines) - 5} more"] * (len(lines) > 5))

@@ -1,0 +1,99 @@
+"""Settles a recipe into a job, by taking the fingerprint of each plugin."""
+
+import importlib.metadata
+import json
+from typing import Any
+
+from speechbuild.api.plugin import Plugin
+from speechbuild.api.step import wants_gpu
+from speechbuild.engine.fingerprints import Fingerprinter, fingerprint_of, settings_of
+from speechbuild.engine.job import Job, Spec, StepSpec
+from speechbuild.recipe.chain import Chain
+from speechbuild.recipe.model import Entry, Recipe
+
+
+def spec_of(plugin: Plugin, label: str, fingerprint: str = "", device: str | None = None) -> Spec:
+    settings = plugin.model_dump_json(by_alias=True, round_trip=True)
+    return Spec(plugin.name, label, settings, fingerprint, device)
+
+
+def check_portable(entry: Entry[Plugin]) -> None:
+    """Workers get settings as JSON, which must bring back the same values."""
+    plugin = entry.plugin
+    try:
+        copy = plugin.model_validate(json.loads(spec_of(plugin, entry.label).settings))
+    except ValueError as error:
+        raise entry.error(f"its settings do not survive being written as JSON: {error}") from None
+    for name in type(plugin).model_fields:
+        if getattr(copy, name) != getattr(plugin, name):
+            raise entry.error(f"its setting {name} does not survive being written as JSON")
+
+
+class JobMaker:
+    def __init__(self, fingerprinter: Fingerprinter, device: str) -> None:
+        self._fingerprinter = fingerprinter
+        self._device = device
+        #: By label: all that went into each fingerprint, and each block of the recipe.
+        self.ingredients: dict[str, dict[str, Any]] = {}
+
+    def make(self, recipe: Recipe, chain: Chain) -> Job:
+        fingerprint = self._fingerprinter.fingerprint
+        steps, history = [], []
+        for entry, step in zip(recipe.steps, chain.steps, strict=True):
+            only = entry.only.model_dump(exclude_defaults=True)
+            spec = self._spec(entry.label, entry, step, wants_gpu(step))
+            self.ingredients[entry.label] |= {"only": only}
+            steps.append(StepSpec(spec, only, [fingerprint(each) for each in step.statistics]))
+            history.append(self._history(step, spec) | ({"only": only} if only else {}))
+        splits = {"by": recipe.splits.by, **recipe.splits.shares}
+        self.ingredients["recipe splits"] = {"settings": splits}
+        self.ingredients["recipe shards"] = {"settings": settings_of(recipe.shards, str)}
+        writer = recipe.writer
+        return Job(
+            name=recipe.name,
+            steps=steps,
+            statistics=[spec_of(each, each.name, fingerprint(each)) for each in chain.statistics],
+            writer=self._spec(f"writer {writer.label}", writer, writer.plugin, gpu=False),
+            checks=[
+                self._spec(f"check {check.label}", check, check.plugin, check.plugin.gpu)
+                for check in recipe.checks
+            ],
+            arrays=chain.arrays,
+            splits=recipe.split_names,
+            max_size=int(recipe.shards.max_size),
+            count=recipe.shards.count,
+            buckets=recipe.shards.buckets,
+            max_faulty=recipe.max_faulty,
+            provenance={
+                "speechbuild": importlib.metadata.version("speechbuild"),
+                "sources": [
+                    {"name": each.label, "kind": each.plugin.name} for each in recipe.sources
+                ],
+                "steps": history,
+                "splits": recipe.splits.model_dump(),
+                "writer": writer.label,
+            },
+            core=self._fingerprinter.source_of("speechbuild"),
+        )
+
+    def _spec(self, title: str, entry: Entry[Plugin], plugin: Plugin, gpu: bool) -> Spec:
+        device = self._device if gpu else None
+        try:
+            ingredients = self._fingerprinter.ingredients(plugin, device)
+        except importlib.metadata.PackageNotFoundError as error:
+            raise entry.error(f"it needs {error.name}. Run: pip install {error.name}") from None
+        except (FileNotFoundError, NotADirectoryError) as error:
+            raise entry.error(f"{error.filename} does not exist") from None
+        written = settings_of(entry.plugin, lambda path: path.name)
+        self.ingredients[title] = ingredients | {"written": written}
+        return spec_of(plugin, entry.label, fingerprint_of(ingredients), device)
+
+    def _history(self, prepared: Plugin, spec: Spec) -> dict[str, Any]:
+        ingredients = self.ingredients[spec.label]
+        return {
+            "name": spec.name,
+            "settings": ingredients["written"],
+            **{key: ingredients[key] for key in ("code", "libraries", "device")},
+            "fingerprint": spec.fingerprint,
+            **({"notes": list(prepared.notes)} if prepared.notes else {}),
+        }

@@ -1,0 +1,38 @@
+"""What a step's result is cached under, and how a result changes its row."""
+
+from typing import Any
+
+from speechbuild.cache.records import Output
+from speechbuild.digests import digest_of
+from speechbuild.engine.inputs import identify
+from speechbuild.engine.rows import Row, Span
+from speechbuild.engine.run import Run
+from speechbuild.recipe.schema import Only
+
+
+class StepKeys:
+    def __init__(self, run: Run, position: int, statistics: dict[str, Any]) -> None:
+        step, spec = run.step(position), run.job.steps[position]
+        self.fields = [*step.reads, *step.optional_reads]
+        self._only = Only.model_validate(spec.only)
+        self._prefix = digest_of(spec.plugin.fingerprint, statistics)
+
+    def of(self, row: Row) -> str | None:
+        """None for a row that the step leaves as it is."""
+        if not self._only.selects(row.split, row.source):
+            return None
+        return digest_of(self._prefix, [identify(row, field) for field in self.fields])
+
+
+def updated(row: Row, output: Output) -> Row:
+    return Row(
+        id=row.id + output.suffix,
+        source=row.source,
+        split=row.split,
+        root=row.root,
+        span=Span(row.span.digest, *output.cut) if output.cut else row.span,
+        scalars={name: value for name, value in row.scalars.items() if name not in output.blobs}
+        | output.scalars,
+        blobs={name: blob for name, blob in row.blobs.items() if name not in output.scalars}
+        | output.blobs,
+    )

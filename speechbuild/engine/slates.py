@@ -1,0 +1,64 @@
+"""Finds out which utterance killed a worker.
+
+A worker writes the ids of each batch on its slate before the step sees them. If it dies, its parent
+reads the slate, and those utterances become suspects, which the retry runs first and one at a time.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from speechbuild.cache import files
+from speechbuild.engine.run import Run
+
+_slate: int | None = None
+
+
+def take_slate(run: Run, worker: str) -> None:
+    """From now on this process writes what it works on."""
+    global _slate
+    _slate = os.open(_slate_file(run, worker), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+
+
+@contextmanager
+def working_on(ids: list[str]) -> Iterator[None]:
+    if _slate is None:
+        yield
+        return
+    # A line ends what is written, so the slate need not be wiped first.
+    os.pwrite(_slate, msgspec.json.encode(ids) + b"\n", 0)
+    try:
+        yield
+    finally:
+        os.pwrite(_slate, b"[]\n", 0)
+
+
+def collect_slate(run: Run, worker: str) -> list[str]:
+    """What a dead worker was working on."""
+    file = _slate_file(run, worker)
+    try:
+        return msgspec.json.decode(file.read_bytes().partition(b"\n")[0], type=list[str])
+    except (FileNotFoundError, msgspec.DecodeError):
+        return []
+    finally:
+        file.unlink(missing_ok=True)
+
+
+def suspects(run: Run, position: int, partition: int) -> set[str]:
+    return files.load_if_sound(_suspects_file(run, position, partition), set[str]) or set()
+
+
+def add_suspects(run: Run, position: int, partition: int, ids: list[str]) -> None:
+    known = suspects(run, position, partition)
+    files.save(_suspects_file(run, position, partition), known.union(ids))
+
+
+def _slate_file(run: Run, worker: str) -> Path:
+    return run.folder / f"{worker}.slate"
+
+
+def _suspects_file(run: Run, position: int, partition: int) -> Path:
+    return run.folder / "suspects" / f"{position}-{partition}"

@@ -1,0 +1,149 @@
+"""One pass over the sources, which is all that a build with nothing to do has to make.
+
+Rows are only encoded here, with the stamps of their files. The bytes are far smaller than the
+objects, and their digest tells whether anything was touched.
+"""
+
+import errno
+import math
+import os
+import stat
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from speechbuild.api.source import BadRow, Origin, Utterance
+from speechbuild.cache.known_files import Stamp, settled_before, stamp_of
+from speechbuild.digests import digest_blocks, digest_of
+from speechbuild.engine.scalars import column_name, encode_scalars, printable
+from speechbuild.errors import BuildError, RecipeError, describe
+from speechbuild.recipe.model import SourceEntry
+
+# Any other error, such as a lack of permission, is the machine's fault and fails the build.
+_NO_SUCH_FILE = {errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP}
+_ROWS_PER_BATCH = 1024
+
+
+class Found(Struct, array_like=True, gc=False, tag=0):
+    """An utterance. With neither a digest nor a stamp, its file is missing."""
+
+    id: str
+    file: str
+    line: Any
+    fields: dict[str, Any]
+    path: str
+    member: str | None
+    offset: float
+    duration: float | None
+    digest: Any
+    stamp: Stamp | None
+
+
+class Unusable(Struct, array_like=True, gc=False, tag=1):
+    id: str | None
+    file: str
+    line: Any
+    detail: str
+
+
+_decode_batch = msgspec.json.Decoder(Found | Unusable).decode_lines
+
+
+class Survey:
+    """What one source holds now."""
+
+    def __init__(self, source: SourceEntry, limit: int | None) -> None:
+        self.source = source
+        self.rows = self.utterances = 0
+        #: Whether every file is old enough for its stamp to stand for its content.
+        self.settled = True
+        self._settled_before = settled_before()
+        self._columns: dict[str, Any] = {}
+        self._batches: list[bytes] = []
+        self._file: object = None
+        self._file_name = ""
+        try:
+            items = islice(source.plugin.utterances(), limit)
+            while batch := list(map(self._encode, islice(items, _ROWS_PER_BATCH))):
+                self.rows += len(batch)
+                self._batches.append(b"\n".join(batch))
+        except RecipeError as error:
+            raise source.error(str(error)) from None
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
+            raise source.error(f"cannot read {error.filename}: {error.strerror}") from None
+        except Exception as error:
+            raise BuildError(f"{source.where}: {source.label}: {describe(error)}") from error
+        if not self.rows:
+            raise source.error("the source has no rows")
+        self.digest = digest_of(source.label, source.split, digest_blocks(self._batches))
+
+    @property
+    def columns(self) -> set[str]:
+        return set(map(column_name, self._columns))
+
+    def drain(self) -> Iterator[list[Found | Unusable]]:
+        """Hand the rows over in batches, once, and free their memory on the way."""
+        self._batches.reverse()
+        while self._batches:
+            yield _decode_batch(self._batches.pop())
+
+    def _encode(self, item: Utterance | BadRow) -> bytes:
+        if not (isinstance(item, (Utterance, BadRow)) and isinstance(item.origin, Origin)):
+            raise BuildError(
+                f"it should yield an Utterance or a BadRow with an Origin, not {item!r:.200}"
+            )
+        file, line = item.origin
+        if file is not self._file:
+            self._file, self._file_name = file, printable(os.fspath(file))
+        if isinstance(item, BadRow):
+            detail = item.detail
+        else:
+            try:
+                return self._encode_utterance(item, line)
+            except (TypeError, ValueError) as error:
+                detail = str(error)
+        name = None if item.id is None else printable(str(item.id))
+        return encode_scalars(Unusable(name, self._file_name, line, printable(detail)))
+
+    def _encode_utterance(self, item: Utterance, line: int | None) -> bytes:
+        recording = item.recording
+        offset, duration = recording.offset, recording.duration
+        if not 0 <= offset < math.inf:
+            raise ValueError(f"offset should be 0 or more, not {offset}")
+        if duration is not None and not 0 < duration < math.inf:
+            raise ValueError(f"duration should be above 0, not {duration}")
+        path = os.fspath(recording.path)
+        fields = {**item.fields, **self.source.columns}
+        stamp = self._stamp(path) if recording.digest is None else None
+        found = Found(
+            str(item.id),
+            self._file_name,
+            line,
+            fields,
+            path,
+            recording.member,
+            offset,
+            duration,
+            recording.digest,
+            stamp,
+        )
+        encoded = encode_scalars(found)
+        self.utterances += 1
+        self._columns.update(fields)
+        return encoded
+
+    def _stamp(self, path: str) -> Stamp | None:
+        try:
+            status = os.stat(path)
+        except ValueError:  # a NUL in the path
+            return None
+        except OSError as error:
+            if error.errno in _NO_SUCH_FILE:
+                return None
+            raise
+        if status.st_ctime_ns >= self._settled_before:
+            self.settled = False
+        return stamp_of(status) if stat.S_ISREG(status.st_mode) else None

@@ -1,0 +1,105 @@
+"""Says how a plan differs from the last build of its output."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speechbuild.dataset.format import JOURNAL
+from speechbuild.engine.output import Published
+from speechbuild.engine.plan import Plan
+from speechbuild.engine.receipts import LastBuild
+
+Ingredients = dict[str, Any]
+
+_NAMES_SHOWN = 3
+_LONGEST_VALUE = 60
+
+
+def changes_since(last: LastBuild, plan: Plan, published: Published) -> Iterator[str]:
+    yield from _in_rows(last.traits, plan.listing.traits)
+    yield from _in_recipe(dict(last.basis.ingredients), plan.ingredients)
+    if last.basis.core != plan.job.core:
+        yield "speechbuild itself changed"
+    if (plan.recipe.output / JOURNAL).exists():
+        yield "a build stopped while it was publishing"
+        return
+    found = {name: published.sha256(name) for name in last.receipt.checksums}
+    missing = [name for name, checksum in found.items() if checksum is None]
+    damaged = [name for name in found if found[name] not in (None, last.receipt.checksums[name])]
+    for state, names in (("missing from", missing), ("damaged or replaced in", damaged)):
+        if names:
+            more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
+            yield f"{state} the output: {', '.join(names[:_NAMES_SHOWN])}{more}"
+
+
+def _in_rows(before: NDArray[np.void], now: NDArray[np.void]) -> Iterator[str]:
+    _, old, new = np.intersect1d(before["key"], now["key"], return_indices=True)
+
+    def differing(trait: str) -> NDArray[Any]:
+        values = now[trait][new]
+        return np.extract(values != before[trait][old], values)
+
+    for count, noun, verb in (
+        (len(now) - len(new), "utterance", "added"),
+        (len(before) - len(old), "utterance", "removed, or without audio"),
+        # The spans of one file count once.
+        (len(np.unique(differing("recording"))), "audio file", "changed"),
+        (len(differing("span")), "utterance", "with a new offset or duration"),
+        (len(differing("text")), "transcript", "changed"),
+        (len(differing("columns")), "utterance", "with other columns changed"),
+        (len(differing("split")), "utterance", "moved to another split"),
+    ):
+        if count:
+            yield f"{count:,} {noun}{'s' * (count > 1)} {verb}"
+
+
+def _in_recipe(before: dict[str, Ingredients], now: dict[str, Ingredients]) -> Iterator[str]:
+    for title, ingredients in now.items():
+        differences = _in_plugin(before[title], ingredients) if title in before else ["added"]
+        yield from (f"{title.removeprefix('recipe ')}: {each}" for each in differences)
+    yield from (f"{title}: removed" for title in before if title not in now)
+    if [each for each in before if each in now] != [each for each in now if each in before]:
+        yield "the order of the steps or the checks changed"
+
+
+def _in_plugin(before: Ingredients, now: Ingredients) -> Iterator[str]:
+    # `settings` has the digests of files, and `written` their names.
+    old, new = (each.get("written") or each["settings"] for each in (before, now))
+    for name in _differing(before["settings"], now["settings"]):
+        if old.get(name) != new.get(name):
+            yield _change(name, old.get(name), new.get(name))
+        else:
+            yield f"the content of its {name} ({_show(new.get(name))}) changed"
+    if before.get("code") != now.get("code"):
+        old_code, new_code = before["code"][0], now["code"][0]
+        declared = old_code != new_code and all(
+            each.startswith("version ") for each in (old_code, new_code)
+        )
+        yield (
+            f"{old_code} → {new_code.removeprefix('version ')}" if declared else "its code changed"
+        )
+    old, new = before.get("libraries", {}), now.get("libraries", {})
+    yield from (_change(name, old.get(name), new.get(name)) for name in _differing(old, new))
+    for name in ("device", "only"):
+        if before.get(name) != now.get(name):
+            yield _change(name, before.get(name), now.get(name))
+
+
+def _differing(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    return [name for name in now | before if before.get(name) != now.get(name)]
+
+
+def _change(name: str, before: Any, now: Any) -> str:
+    return f"{name} {_show(before)} → {_show(now)}"
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    if value is None or value == {}:
+        return "none"
+    text = value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 3]}..."

@@ -1,0 +1,64 @@
+"""The object that `speechbuild plan --json` prints."""
+
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from speechbuild.engine.output import Published
+from speechbuild.engine.plan import Plan
+from speechbuild.engine.publishing import summary_if_current
+from speechbuild.engine.receipts import LastBuild, load_last_build
+from speechbuild.engine.run import Run, start_run
+from speechbuild.forecast.changes import changes_since
+from speechbuild.forecast.durations import describe_corpus
+from speechbuild.forecast.shards import count_shards
+from speechbuild.forecast.work import Walk, Work
+
+
+def forecast(plan: Plan, workers: int) -> dict[str, Any]:
+    current = summary_if_current(plan)
+    last = load_last_build(plan)
+    with (
+        TemporaryDirectory(prefix="speechbuild-plan-") as folder,
+        Published(plan.recipe.output, plan.cache) as published,
+    ):
+        run = start_run(plan, workers, Path(folder))
+        if current:
+            steps = [Work(cached=counts["reused"]) for counts in current["steps"].values()]
+            shards, reasons = Work(cached=current["shards"]["reused"]), []
+        else:
+            steps, shards = _work(run, last, published)
+            reasons = _reasons(plan, last, published, steps)
+        corpus = describe_corpus(run)
+    labels = [step.plugin.label for step in plan.job.steps]
+    return {
+        "name": plan.job.name,
+        "output": str(plan.recipe.output),
+        "up_to_date": current is not None,
+        "reasons": reasons,
+        "steps": dict(zip(labels, map(asdict, steps), strict=True)),
+        "shards": asdict(shards),
+        "checks": [] if current else [check.label for check in plan.job.checks],
+        "corpus": corpus,
+        "warnings": plan.warnings,
+    }
+
+
+def _work(run: Run, last: LastBuild | None, published: Published) -> tuple[list[Work], Work]:
+    walk = Walk(run)
+    shards = count_shards(run, walk.finished_rows(), last, published)
+    return walk.steps, Work(at_most=None) if walk.is_open_ended else shards
+
+
+def _reasons(
+    plan: Plan, last: LastBuild | None, published: Published, steps: list[Work]
+) -> list[str]:
+    if last is None:
+        return ["the cache has no earlier build of this output"]
+    reasons = list(changes_since(last, plan, published))
+    if reasons:
+        return reasons
+    if any(work.at_most != 0 for work in steps):
+        return ["results of the last build are no longer in the cache"]
+    return ["only the records change: the order of rows, the rejected rows, `name` or `max_faulty`"]

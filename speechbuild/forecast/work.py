@@ -1,0 +1,117 @@
+"""Counts each step's work, by following every row through the cache as a build would.
+
+Where a result is missing, the fields that it would write become unknown. A later step that reads
+one may or may not find its result, so it gets bounds. One that reads none is looked up as usual.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from speechbuild.api.step import written_names
+from speechbuild.cache.files import CacheDamage, load_if_sound
+from speechbuild.engine import statistics
+from speechbuild.engine.keys import StepKeys, updated
+from speechbuild.engine.rows import Ledger, Row, is_usable, load_ledger
+from speechbuild.engine.run import Run
+
+
+@dataclass
+class Work:
+    """Utterances, for a step, or shards."""
+
+    at_least: int = 0
+    #: None where there is no telling.
+    at_most: int | None = 0
+    #: Sure to be reused.
+    cached: int = 0
+
+    def add(self, *, sure: bool) -> None:
+        self.at_least += sure
+        if self.at_most is not None:
+            self.at_most += 1
+
+
+class Prospect(NamedTuple):
+    row: Row
+    unknown: frozenset[str] = frozenset()
+    #: Whether it awaits a result, which might drop it.
+    pending: bool = False
+
+
+class Walk:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.steps = [Work() for _ in run.job.steps]
+        self._reach = self._settle_statistics()
+        #: The steps that are known to make several utterances of one.
+        self._multiplying = {
+            position
+            for position in range(len(self.steps))
+            if "recording" in written_names(run.step(position))
+        }
+
+    def finished_rows(self) -> Iterator[Prospect]:
+        """Each row that may reach the shards. `steps` is complete once these are used up."""
+        for partition in self._run.partitions:
+            ledger = self._last_ledger(partition)
+            for work, tally in zip(self.steps, ledger.tallies, strict=False):
+                work.cached += tally.seen
+            prospects = list(map(Prospect, ledger.rows))
+            for position in range(len(ledger.tallies), len(self.steps)):
+                prospects = list(self._through(position, prospects))
+            yield from prospects
+        for position in self._multiplying:
+            for later in self.steps[position + 1 :] if self.steps[position].at_most != 0 else ():
+                later.at_most = None
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether the number of utterances is itself unknown."""
+        return any(self.steps[position].at_most != 0 for position in self._multiplying)
+
+    def _settle_statistics(self) -> int:
+        """Gather those that need no new summary. Gives the first step that lacks its own."""
+        run = self._run
+        for position in statistics.barriers(run):
+            files = (statistics.summaries_file(run, position, each) for each in run.partitions)
+            if not all(load_if_sound(file, statistics.Summaries) is not None for file in files):
+                return position
+            statistics.gather(run, position)
+        return len(self.steps)
+
+    def _last_ledger(self, partition: int) -> Ledger:
+        run = self._run
+        for position in range(self._reach, 0, -1):
+            if is_usable(file := run.ledger(position, partition), run.cache.packs):
+                try:
+                    return load_ledger(file)
+                except CacheDamage:
+                    continue
+        return load_ledger(run.ledger(0, partition))
+
+    def _through(self, position: int, prospects: list[Prospect]) -> Iterator[Prospect]:
+        run, work = self._run, self.steps[position]
+        step = run.step(position)
+        blind = bool(step.statistics) and position >= self._reach
+        asked = run.statistics(position) if step.statistics and not blind else {}
+        step_keys = StepKeys(run, position, asked)
+        written = frozenset(written_names(step))
+        if "audio" in written:
+            written |= {"duration", "sample_rate"}
+        keys = [step_keys.of(each.row) for each in prospects]
+        shelf = run.job.steps[position].plugin.shelf
+        hits = {} if blind else run.cache.packs.find(shelf, set(filter(None, keys)))
+        for (row, unknown, pending), key in zip(prospects, keys, strict=True):
+            known = not blind and unknown.isdisjoint(step_keys.fields)
+            if key is None:
+                yield Prospect(row, unknown, pending)
+            elif known and (hit := hits.get(key)):
+                work.cached += 1
+                if len(hit.result.outputs) > 1:
+                    self._multiplying.add(position)
+                for output in hit.result.outputs:
+                    yield Prospect(updated(row, output), unknown - written, pending)
+            else:
+                work.add(sure=known and not pending)
+                yield Prospect(row, unknown | written, pending=True)

@@ -1,15 +1,24 @@
 """The entry point. It imports next to nothing, so that even an early Ctrl-C is quiet."""
 
+import os
+import signal
 import sys
 
 
 def main() -> None:
-    try:
-        from speechbuild.cli import app
+    # A library that is interrupted while it is imported can turn that into any other error.
+    usual = signal.getsignal(signal.SIGINT)
+    if callable(usual):
+        signal.signal(signal.SIGINT, lambda *_: os._exit(130))
+    from speechbuild.cli import app
 
+    try:
+        signal.signal(signal.SIGINT, usual)
         app(prog_name="speechbuild")
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 if __name__ == "__main__":

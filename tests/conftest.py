@@ -20,6 +20,17 @@ def project(tmp_path):
     return Project(tmp_path / "project")
 
 
+@pytest.fixture
+def inline(monkeypatch):
+    """Builds run their tasks in this process, which spares a second of starting workers."""
+    from speechbuild.engine import threads
+    from speechbuild.workers import driver
+    from tests.inline import InlinePool
+
+    monkeypatch.setattr(driver, "Pool", InlinePool)
+    monkeypatch.setattr(threads, "_STARTED_WITH_ONE", True)
+
+
 @pytest.fixture(scope="session")
 def corpora():
     if not os.environ.get("SPEECHBUILD_CORPORA"):

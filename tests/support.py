@@ -3,16 +3,20 @@
 import hashlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import numpy as np
 import soundfile
 import yaml
+from typer.testing import CliRunner
 
 import speechbuild
+from speechbuild.cli import app
 
 ROOT = Path(__file__).parent.parent
 DEMO_CLIPS = sorted((ROOT / "recipes/demo/audio").glob("*.flac"))
@@ -35,6 +39,29 @@ def run(program, *arguments, env=None, **options):
     return subprocess.run(
         command, capture_output=True, text=True, env=environment, timeout=300, **options
     )
+
+
+def command(*arguments):
+    """The command line, in this process."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def answer(*arguments):
+    result = command(*arguments, "--json")
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def snapshot(folder):
+    """Differs once anything in a folder has been written, created or removed."""
+    return {path: path.lstat().st_ctime_ns for path in [folder, *folder.rglob("*")]}
 
 
 def checksums(folder, pattern="shards/*"):
@@ -88,6 +115,22 @@ class Project:
 
     def cli(self, *arguments, **options):
         return run("speechbuild", "build", self.save(), *arguments, **options)
+
+    def start(self, *arguments, env=None):
+        """A build in the background, in a process group of its own."""
+        return subprocess.Popen(
+            [sys.executable, "-m", "speechbuild", "build", self.path, *map(str, arguments)],
+            env=os.environ | (env or {}),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            process_group=0,
+            # A shell ignores SIGINT in the jobs that it starts in the background.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+
+    def plan(self, *arguments):
+        return answer("plan", self.save(), "--workers=1", *arguments)
 
     def luigi(self, *arguments):
         task = ["--module", "speechbuild.tasks", "Build", "--recipe", self.save()]

@@ -65,7 +65,7 @@ def info_command(
         [
             [f"{inert(store.root)}, format version {summary['format_version']}"],
             table([["", "variants", "results", "size", "gc frees"], *steps, total], range(1, 5)),
-            table([["dataset", "last built", "output"], *datasets] if datasets else []),
+            table([["dataset", "last used", "output"], *datasets] if datasets else []),
             _remarks(summary),
         ]
     )

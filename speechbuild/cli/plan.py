@@ -56,7 +56,7 @@ def _describe(summary: dict[str, Any]) -> list[list[str]]:
 def _amount(work: dict[str, Any]) -> str:
     least, most = work["at_least"], work["at_most"]
     if most is None:
-        return "not known yet" if work["cached"] else "up to all"
+        return "not known yet"
     if least == most:
         return f"{most:,}"
     return f"{least:,} to {most:,}" if least else f"up to {most:,}"

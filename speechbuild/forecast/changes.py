@@ -11,6 +11,7 @@ from speechbuild.dataset.format import JOURNAL
 from speechbuild.engine.output import Published
 from speechbuild.engine.plan import Plan
 from speechbuild.engine.receipts import LastBuild
+from speechbuild.forecast.work import Work
 
 Ingredients = dict[str, Any]
 
@@ -18,11 +19,35 @@ _NAMES_SHOWN = 3
 _LONGEST_VALUE = 60
 
 
-def changes_since(last: LastBuild, plan: Plan, published: Published) -> Iterator[str]:
-    yield from _in_rows(last.traits, plan.listing.traits)
-    yield from _in_recipe(dict(last.basis.ingredients), plan.ingredients)
-    if last.basis.core != plan.job.core:
-        yield "speechbuild itself changed"
+def reasons_for(
+    plan: Plan, last: LastBuild | None, published: Published, steps: list[Work]
+) -> list[str]:
+    if last is None:
+        return ["the cache has no earlier build of this output"]
+    in_rows = list(_in_rows(last.traits, plan.listing.traits))
+    reasons = [
+        *in_rows,
+        *_in_recipe(dict(last.basis.ingredients), plan.ingredients),
+        *["speechbuild itself changed"] * (last.basis.core != plan.job.core),
+        *(() if in_rows else _in_cache(last, plan, steps)),
+        *_in_output(last, plan, published),
+    ]
+    return reasons or ["no sample changed, but the order of rows, a rejected row or a name did"]
+
+
+def _in_cache(last: LastBuild, plan: Plan, steps: list[Work]) -> Iterator[str]:
+    """Work that comes before the first change in the recipe has no other cause."""
+    for before, now, work in zip(
+        last.basis.ingredients, plan.ingredients.items(), steps, strict=False
+    ):
+        if before != now:
+            return
+        if work.at_least:
+            yield f"{now[0]}: results of the last build are no longer in the cache"
+            return
+
+
+def _in_output(last: LastBuild, plan: Plan, published: Published) -> Iterator[str]:
     if (plan.recipe.output / JOURNAL).exists():
         yield "a build stopped while it was publishing"
         return

@@ -10,7 +10,7 @@ from speechbuild.engine.plan import Plan
 from speechbuild.engine.publishing import summary_if_current
 from speechbuild.engine.receipts import LastBuild, load_last_build
 from speechbuild.engine.run import Run, start_run
-from speechbuild.forecast.changes import changes_since
+from speechbuild.forecast.changes import reasons_for
 from speechbuild.forecast.durations import describe_corpus
 from speechbuild.forecast.shards import count_shards
 from speechbuild.forecast.work import Walk, Work
@@ -29,7 +29,7 @@ def forecast(plan: Plan, workers: int) -> dict[str, Any]:
             shards, reasons = Work(cached=current["shards"]["reused"]), []
         else:
             steps, shards = _work(run, last, published)
-            reasons = _reasons(plan, last, published, steps)
+            reasons = reasons_for(plan, last, published, steps)
         corpus = describe_corpus(run)
     labels = [step.plugin.label for step in plan.job.steps]
     return {
@@ -49,16 +49,3 @@ def _work(run: Run, last: LastBuild | None, published: Published) -> tuple[list[
     walk = Walk(run)
     shards = count_shards(run, walk.finished_rows(), last, published)
     return walk.steps, Work(at_most=None) if walk.is_open_ended else shards
-
-
-def _reasons(
-    plan: Plan, last: LastBuild | None, published: Published, steps: list[Work]
-) -> list[str]:
-    if last is None:
-        return ["the cache has no earlier build of this output"]
-    reasons = list(changes_since(last, plan, published))
-    if reasons:
-        return reasons
-    if any(work.at_most != 0 for work in steps):
-        return ["results of the last build are no longer in the cache"]
-    return ["only the records change: the order of rows, the rejected rows, `name` or `max_faulty`"]

@@ -34,3 +34,9 @@ def test_a_file_that_was_just_written_is_not_trusted_to_stay_the_same(tmp_path, 
     (tmp_path / "file").write_text("one")
     reads = []
     assert [digest(tmp_path, reads), digest(tmp_path, reads), len(reads)] == ["one", "one", 2]
+
+
+def test_digests_are_saved_on_the_way_so_that_a_kill_loses_few(tmp_path, monkeypatch):
+    monkeypatch.setattr(known_files, "_SECONDS_BETWEEN_SAVES", -1)
+    KnownFiles(tmp_path / "store").learn("file", (1, 2, 3), "digest")
+    assert KnownFiles(tmp_path / "store").recall("file", (1, 2, 3)) == "digest"

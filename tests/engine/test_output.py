@@ -1,9 +1,12 @@
 import json
+import signal
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from speechbuild import BuildError, DatasetError, RecipeError
+from speechbuild.engine import description
 from speechbuild.engine.output import lock_output
 
 
@@ -60,3 +63,46 @@ def test_a_death_among_the_renames_is_refused_by_readers_and_healed_by_a_build(
     project.build()
     assert len(project.open()) == 8
     project.assert_equals_a_clean_build()
+
+
+def test_a_file_that_the_user_put_where_a_new_shard_goes_is_not_overwritten(project, inline):
+    project.build()
+    mine = project.output / "shards/train-000001.tar"
+    mine.write_text("mine")
+    with pytest.raises(BuildError, match=r"train-000001\.tar is in the way"):
+        project.build(overrides={"shards.count": 2})
+    assert (mine.read_text(), len(project.open())) == ("mine", 8)
+
+
+def test_shards_that_a_failed_build_wrote_are_not_written_again(project, inline, monkeypatch):
+    project.recipe["shards"] = {"count": 2}
+    with monkeypatch.context() as patch:
+        patch.setattr(description, "write_index", Mock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            project.build()
+    sound, damaged = project.output.glob(".speechbuild/staged/*")
+    inode = sound.stat().st_ino
+    damaged.write_bytes(b"x" + damaged.read_bytes()[1:])
+    project.build()
+    assert inode in [shard.stat().st_ino for shard in project.open().shards]
+    assert not (project.output / ".speechbuild/staged").exists()
+    project.assert_equals_a_clean_build()
+
+
+def test_ctrl_c_among_the_renames_does_not_leave_the_dataset_half_published(
+    project, inline, monkeypatch
+):
+    rename = Path.replace
+
+    def interrupted(source, target):
+        if target.parent == project.output:
+            signal.raise_signal(signal.SIGINT)
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    previous = signal.signal(signal.SIGINT, Mock(side_effect=AssertionError))
+    try:
+        project.build()
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert len(project.open()) == 8

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ import soundfile
 
 import speechbuild
 from speechbuild import BuildError
+from speechbuild.cache import known_files
+from speechbuild.engine import plan
 from tests.support import checksums, computed, noise
 
 NOTHING = {"resample": 0, "trim": 0, "text": 0}
@@ -151,7 +154,9 @@ def test_one_damaged_pack_costs_only_its_own_results(built):
     data = pack.read_bytes()
     pack.write_bytes(b"x" + data[1:])
     shutil.rmtree(built.output / "shards")
-    assert computed(built.build()) == NOTHING | {"trim": data.count(b"fLaC")}
+    summary = built.build()
+    assert computed(summary) == NOTHING | {"trim": data.count(b"fLaC")}
+    assert summary["warnings"][0].startswith(f"damaged files in the cache {built.cache}")
 
 
 def test_a_file_that_changes_during_the_build_fails_it_and_is_not_cached(project):
@@ -179,3 +184,52 @@ def test_a_newer_cache_is_refused(built):
     (built.cache / "format-version-1").rename(built.cache / "format-version-99")
     with pytest.raises(BuildError, match="format version 99"):
         built.build()
+
+
+def test_a_file_that_is_copied_over_while_it_is_read_is_not_cached_as_bad_audio(project, inline):
+    project.plugin(
+        """
+        import contextlib, io
+        from pathlib import Path
+        from speechbuild_corpora.manifest import Manifest
+
+        class Racing(Manifest):
+            name = "racing"
+            @contextlib.contextmanager
+            def open(self, recording):
+                data, flag = Path(recording.path).read_bytes(), self.path.with_name("race")
+                if recording.digest and flag.exists():
+                    flag.unlink()
+                    time.sleep(0.02)
+                    Path(recording.path).write_bytes(data)
+                    data = data[:1000]
+                yield io.BytesIO(data)
+        """,
+        sources="Racing",
+    )
+    project.recipe["sources"] = [{"racing": {"path": "manifest.jsonl"}}]
+    (project.folder / "race").touch()
+    with pytest.raises(BuildError, match="changed during the build"):
+        project.build()
+    assert project.build()["kept"] == 8
+
+
+def test_a_second_recipe_on_the_cache_computes_only_what_it_does_not_share(built):
+    built.recipe |= {"name": "second", "steps": [*built.recipe["steps"][:2], "filter"]}
+    built.add("new", noise(50))
+    assert computed(built.build()) == {"resample": 1, "trim": 1, "filter": 9}
+
+
+def test_an_untouched_corpus_is_not_listed_again_and_a_young_file_is_not_trusted(
+    project, inline, monkeypatch
+):
+    listed = Mock(wraps=plan.list_rows)
+    monkeypatch.setattr(plan, "list_rows", listed)
+    for settling, lists in ((3600 * 10**9, 2), (-(10**9), 1)):
+        monkeypatch.setattr(known_files, "_SETTLING_NS", settling)
+        listed.reset_mock()
+        project.build()
+        project.build()
+        assert listed.call_count == lists
+    project.rows[0]["text"] = "edited"
+    assert work(project.build()) == (NOTHING | {"text": 1}, 1)

@@ -1,0 +1,330 @@
+"""Random edits, interruptions and damage. Each build must equal a clean one, and do exact work.
+
+The expected work comes from a model that knows each step's inputs by how the corpus was made, and
+nothing of the cache's keys. For a longer search: SPEECHBUILD_EXAMPLES=500, and --hypothesis-seed.
+"""
+
+import os
+import shutil
+import time
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from tempfile import mkdtemp
+from unittest.mock import patch
+
+import numpy as np
+import soundfile
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+from speechbuild import DatasetError, open_dataset
+from speechbuild.cache import known_files
+from speechbuild.engine import shards, stepping
+from tests.support import Project, answer, computed, noise
+
+LEVEL = """
+from pathlib import Path
+class Level(Step):
+    name = "level"
+    version = {version}
+    reads = ("audio",)
+    writes = (Array("level"),)
+    scale: Path
+    def process(self, audio):
+        return {{"level": audio.samples[::100] * float(self.scale.read_text())}}
+"""
+JUNK = 0
+NAMES = st.sampled_from("abcdefgh")
+SOUNDS = st.integers(JUNK, 9)
+TEXTS = st.sampled_from(["one", "two", "three", "¡cuatro!", "五", " "])
+SETTINGS = st.one_of(
+    st.tuples(st.just("top_db"), st.sampled_from([40, 50, 60])),
+    st.tuples(st.sampled_from(["version", "scale"]), st.integers(1, 2)),
+    st.tuples(
+        st.just("shards"), st.sampled_from([{"count": 1}, {"count": 3}, {"max_size": 90_000}])
+    ),
+    st.tuples(st.just("workers"), st.sampled_from([1, 2])),
+    st.tuples(st.just("name"), st.sampled_from(["corpus", "other"])),
+)
+
+
+class Killed(BaseException):
+    pass
+
+
+def fades(sound):
+    """Its second half is 46 dB down, so a `top_db` of 40 cuts it, and 50 and 60 do not."""
+    return sound % 2
+
+
+class Machine(RuleBasedStateMachine):
+    def __init__(self, root):
+        super().__init__()
+        self.project = Project(Path(mkdtemp(dir=root)) / "project", clips=0)
+        self.project.recipe |= {"max_faulty": 1, "splits": {"valid": 0.2}}
+        self.options = {"top_db": 60, "version": 1, "scale": 1, "shards": {"count": 3}}
+        self.options |= {"workers": 1, "name": "corpus"}
+        self.texts, self.sounds = {}, {}
+        # The work whose result is sure to be cached, and the work whose result may be.
+        self.sure, self.possible = set(), set()
+        self.packs = defaultdict(set)
+        self.last_needs = {}
+        self.harmed = self.interrupted = False
+
+    def teardown(self):
+        shutil.rmtree(self.project.folder.parent)
+
+    @initialize(rows=st.dictionaries(NAMES, st.tuples(SOUNDS, TEXTS), min_size=3))
+    def first_build(self, rows):
+        for name, (sound, text) in {**rows, "always": (10, "always")}.items():
+            self.texts[name] = text
+            self.write_audio(name, sound)
+        self.build()
+
+    @rule(name=NAMES, text=TEXTS, build=st.booleans())
+    def write_row(self, name, text, build):
+        self.texts[name] = text
+        self.build_if(build)
+
+    @rule(name=NAMES, sound=SOUNDS, build=st.booleans())
+    def replace_audio(self, name, sound, build):
+        self.write_audio(name, sound)
+        self.build_if(build)
+
+    @rule(name=NAMES, what=st.sampled_from(["row", "audio"]))
+    def remove(self, name, what):
+        (self.texts if what == "row" else self.sounds).pop(name, None)
+        if name not in self.sounds:
+            self.audio(name).unlink(missing_ok=True)
+
+    @rule(change=SETTINGS, build=st.booleans())
+    def change_setting(self, change, build):
+        self.options.update([change])
+        self.build_if(build)
+
+    @rule(how=st.sampled_from(["touch", "reorder", "move"]), build=st.booleans())
+    def change_nothing(self, how, build):
+        if how == "touch":
+            os.utime(self.audio("always"))
+        elif how == "reorder":
+            self.texts = dict(reversed(self.texts.items()))
+        else:
+            old = self.project
+            self.project = Project(old.folder.with_name(f"{old.folder.name}x"), clips=0)
+            self.project.recipe = old.recipe
+            shutil.rmtree(self.project.folder)
+            old.folder.rename(self.project.folder)
+        self.build_if(build)
+
+    @rule(
+        where=st.sampled_from(["*.pack", "*.pack", "*.ledger", "*", "output"]),
+        which=st.integers(0, 999),
+        how=st.sampled_from(["flip", "truncate", "delete"]),
+        at=st.floats(0, 0.999),
+        build=st.booleans(),
+    )
+    def damage(self, where, which, how, at, build):
+        if where == "output":
+            found = [*self.output.glob("*.*"), *self.output.glob("shards/*")]
+        else:
+            found = self.project.cache.rglob(where)
+        # By age, since the names of packs are random.
+        files = sorted(
+            (each for each in found if each.is_file()), key=lambda each: each.stat().st_mtime_ns
+        )
+        if not files:
+            return
+        file = files[which % len(files)]
+        data = bytearray(file.read_bytes())
+        if how == "delete" or not data:
+            file.unlink()
+        else:
+            data[int(at * len(data))] ^= 4
+            file.write_bytes(data if how == "flip" else data[: int(at * len(data))])
+        if file.suffix == ".pack":
+            step = file.parent.name.partition("-")[0]
+            merged = {work for work in self.sure if work[0] == step}
+            self.sure -= self.packs.get(file.name, merged)
+        self.harmed |= where != "output"
+        # Damage can make a version number newer, and a newer dataset is never built over.
+        if b'"format_version": 5' in data:
+            file.unlink(missing_ok=True)
+        self.build_if(build)
+
+    @rule(how=st.sampled_from(["", "--keep-days=0", "--max-size=150kB"]))
+    def collect(self, how):
+        if not (self.project.cache / "format-version-1").exists():
+            return
+        answer("cache", "gc", self.project.cache, *how.split())
+        self.packs.clear()
+        if self.harmed or "size" in how:
+            self.sure.clear()
+            self.harmed = True
+        elif how:
+            self.sure &= set().union(*self.last_needs.values())
+            if not self.interrupted:
+                self.possible = set(self.sure)
+
+    @rule(renames=st.integers(0, 70))
+    def interrupt(self, renames):
+        """Every durable write ends in a rename, and the dead neither write nor clean up."""
+        self.save()
+        before = self.published()
+        try:
+            self.watched_build(renames)
+        except Killed:
+            self.interrupted = True
+            journal = self.output / ".speechbuild/publishing.json"
+            assert journal.exists() or self.published() in (before, self.clean())
+            with suppress(DatasetError):
+                open_dataset(self.output)
+                assert not journal.exists()
+        else:
+            self.last_needs[self.output.name] = set(self.needs())
+
+    @rule()
+    def build(self):
+        self.save()
+        needs, sure, possible = self.needs(), set(self.sure), set(self.possible)
+        before, inodes = self.published(), self.inodes()
+        plan = self.project.plan(f"--workers={self.options['workers']}")
+        with patch.object(shards, "_write", wraps=shards._write) as write:
+            summary, done = self.watched_build()
+        after = self.published()
+        assert after == self.clean()
+        assert set(needs) - possible <= done <= set(needs) - sure
+        for step, count in computed(summary).items():
+            own = [work for work in needs if work[0] == step]
+            # One number, unless damage or a size limit has left a result in doubt.
+            least, most = (sum(work not in cached for work in own) for cached in (possible, sure))
+            assert least <= count <= most
+            assert summary["steps"][step]["reused"] == len(own) - count
+        changed = {
+            name for name in after if name.endswith(".tar") and after[name] != before.get(name)
+        }
+        assert summary["shards"]["written"] == len(changed)
+        assert {name for name, each in self.inodes().items() if each != inodes.get(name)} == changed
+        assert summary["kept"] + summary["dropped"] == len(self.texts)
+        if not self.harmed:
+            assert write.call_count <= len(changed)
+            for step, count in computed(summary).items():
+                assert plan["steps"][step]["at_least"] <= count <= plan["steps"][step]["at_most"]
+            if (
+                "count" in self.options["shards"]
+                and plan["shards"]["at_most"] is not None
+                and not self.interrupted
+            ):
+                assert plan["shards"]["at_least"] <= len(changed) <= plan["shards"]["at_most"]
+        self.last_needs[self.output.name] = set(needs)
+
+    def build_if(self, build):
+        if build:
+            self.build()
+
+    def watched_build(self, renames=None):
+        """Build, and note which work reached the disk."""
+        done, dead = set(), []
+        store, replace, unlink = stepping.store_outcome, os.replace, os.unlink
+        renames = iter(range(10**9 if renames is None else renames))
+
+        def storing(step, row, outcome, pack):
+            work = self.work_for(row.id.removeprefix("audio/"))[step.name]
+            done.add(work)
+            pack._open()
+            self.packs[Path(pack._name).name].add(work)
+            return store(step, row, outcome, pack)
+
+        def replacing(source, target):
+            if next(renames, None) is None:
+                dead.append(True)
+                raise Killed
+            replace(source, target)
+            self.sure |= self.packs.get(Path(target).name, set())
+            self.possible |= self.sure
+
+        with (
+            patch.object(stepping, "store_outcome", storing),
+            patch("os.replace", replacing),
+            patch("os.unlink", lambda *path, **options: dead or unlink(*path, **options)),
+        ):
+            return self.project.build(workers=self.options["workers"]), done
+
+    def work_for(self, name):
+        sound, options = self.sounds[name], self.options
+        work = {"resample": ("resample", sound)}
+        if sound != JUNK:
+            is_cut = fades(sound) and options["top_db"] == 40
+            work["trim"] = ("trim", sound, options["top_db"])
+            work["level"] = ("level", sound, is_cut, options["version"], options["scale"])
+            work["text"] = ("text", self.texts[name])
+        return work
+
+    def needs(self):
+        present = [name for name in self.texts if name in self.sounds]
+        return [work for name in present for work in self.work_for(name).values()]
+
+    @property
+    def output(self):
+        return self.project.folder / "build" / self.options["name"]
+
+    def audio(self, name):
+        return self.project.folder / f"audio/{name}.wav"
+
+    def write_audio(self, name, sound):
+        """All sounds have one size, and the file keeps its mtime."""
+        self.sounds[name], file = sound, self.audio(name)
+        samples = np.r_[noise(sound, 0.3), noise(sound, 0.3) / (200 if fades(sound) else 1)]
+        soundfile.write(file, samples, 16000, "PCM_16")
+        if sound == JUNK:
+            file.write_bytes(b"?" * file.stat().st_size)
+        os.utime(file, (0, 0))
+
+    def save(self):
+        project, options = self.project, self.options
+        project.rows = [
+            {"audio_filepath": f"audio/{name}.wav", "text": text}
+            for name, text in self.texts.items()
+        ]
+        project.plugin(LEVEL.format(version=options["version"]), steps="Level")
+        (project.folder / "scale.txt").write_text(str(options["scale"]))
+        project.recipe |= {"name": options["name"], "shards": options["shards"]}
+        project.recipe["steps"] = [
+            {"resample": {"sample_rate": 16000}},
+            {"trim": {"top_db": options["top_db"]}},
+            {"level": {"scale": "scale.txt"}},
+            "text",
+        ]
+        project.save()
+        time.sleep(known_files._SETTLING_NS / 1e9)
+
+    def published(self, folder=None):
+        folder = folder or self.output
+        files = [each for pattern in ("*.*", "shards/*") for each in folder.glob(pattern)]
+        return {each.name: hash(each.read_bytes()) for each in files if each.is_file()}
+
+    def inodes(self):
+        return {each.name: each.stat().st_ino for each in self.output.glob("shards/*")}
+
+    def clean(self):
+        folder = Path(mkdtemp(dir=self.project.folder.parent))
+        self.project.build(output=folder / "out", cache=folder / "cache")
+        return self.published(folder / "out")
+
+
+def test_any_sequence_of_changes_and_faults_ends_in_a_clean_build(inline, tmp_path, monkeypatch):
+    # So that builds go by the stamps of files, as they do on any corpus that is not brand new.
+    monkeypatch.setattr(known_files, "_SETTLING_NS", 20_000_000)
+    examples = int(os.environ.get("SPEECHBUILD_EXAMPLES", 0))
+    run_state_machine_as_test(
+        lambda: Machine(tmp_path),
+        settings=settings(
+            max_examples=examples or 10,
+            stateful_step_count=20,
+            derandomize=not examples,
+            database=None,
+            deadline=None,
+            suppress_health_check=list(HealthCheck),
+        ),
+    )

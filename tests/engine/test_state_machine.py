@@ -39,6 +39,8 @@ JUNK = 0
 NAMES = st.sampled_from("abcdefgh")
 SOUNDS = st.integers(JUNK, 9)
 TEXTS = st.sampled_from(["one", "two", "three", "¡cuatro!", "五", " "])
+# Without its shards, a build has to read the cache.
+THEN = st.sampled_from(["lose the shards", "build", "wait"])
 SETTINGS = st.one_of(
     st.tuples(st.just("top_db"), st.sampled_from([40, 50, 60])),
     st.tuples(st.sampled_from(["version", "scale"]), st.integers(1, 2)),
@@ -83,15 +85,15 @@ class Machine(RuleBasedStateMachine):
             self.write_audio(name, sound)
         self.build()
 
-    @rule(name=NAMES, text=TEXTS, build=st.booleans())
-    def write_row(self, name, text, build):
+    @rule(name=NAMES, text=TEXTS, then=THEN)
+    def write_row(self, name, text, then):
         self.texts[name] = text
-        self.build_if(build)
+        self.go_on(then)
 
-    @rule(name=NAMES, sound=SOUNDS, build=st.booleans())
-    def replace_audio(self, name, sound, build):
+    @rule(name=NAMES, sound=SOUNDS, then=THEN)
+    def replace_audio(self, name, sound, then):
         self.write_audio(name, sound)
-        self.build_if(build)
+        self.go_on(then)
 
     @rule(name=NAMES, what=st.sampled_from(["row", "audio"]))
     def remove(self, name, what):
@@ -99,13 +101,13 @@ class Machine(RuleBasedStateMachine):
         if name not in self.sounds:
             self.audio(name).unlink(missing_ok=True)
 
-    @rule(change=SETTINGS, build=st.booleans())
-    def change_setting(self, change, build):
+    @rule(change=SETTINGS, then=THEN)
+    def change_setting(self, change, then):
         self.options.update([change])
-        self.build_if(build)
+        self.go_on(then)
 
-    @rule(how=st.sampled_from(["touch", "reorder", "move"]), build=st.booleans())
-    def change_nothing(self, how, build):
+    @rule(how=st.sampled_from(["touch", "reorder", "move"]), then=THEN)
+    def change_nothing(self, how, then):
         if how == "touch":
             os.utime(self.audio("always"))
         elif how == "reorder":
@@ -116,16 +118,16 @@ class Machine(RuleBasedStateMachine):
             self.project.recipe = old.recipe
             shutil.rmtree(self.project.folder)
             old.folder.rename(self.project.folder)
-        self.build_if(build)
+        self.go_on(then)
 
     @rule(
         where=st.sampled_from(["*.pack", "*.pack", "*.ledger", "*", "output"]),
         which=st.integers(0, 999),
         how=st.sampled_from(["flip", "truncate", "delete"]),
         at=st.floats(0, 0.999),
-        build=st.booleans(),
+        then=THEN,
     )
-    def damage(self, where, which, how, at, build):
+    def damage(self, where, which, how, at, then):
         if where == "output":
             found = [*self.output.glob("*.*"), *self.output.glob("shards/*")]
         else:
@@ -151,10 +153,10 @@ class Machine(RuleBasedStateMachine):
         # Damage can make a version number newer, and a newer dataset is never built over.
         if b'"format_version": 5' in data:
             file.unlink(missing_ok=True)
-        self.build_if(build)
+        self.go_on(then)
 
-    @rule(how=st.sampled_from(["", "--keep-days=0", "--max-size=150kB"]))
-    def collect(self, how):
+    @rule(how=st.sampled_from(["", "--keep-days=0", "--max-size=150kB"]), then=THEN)
+    def collect(self, how, then):
         if not (self.project.cache / "format-version-1").exists():
             return
         answer("cache", "gc", self.project.cache, *how.split())
@@ -166,14 +168,20 @@ class Machine(RuleBasedStateMachine):
             self.sure &= set().union(*self.last_needs.values())
             if not self.interrupted:
                 self.possible = set(self.sure)
+        self.go_on(then)
+
+    @rule(name=NAMES, text=TEXTS, renames=st.integers(0, 4))
+    def interrupt_publishing(self, name, text, renames):
+        self.texts[name] = text
+        self.interrupt(renames, into=(self.output, self.output / "shards"))
 
     @rule(renames=st.integers(0, 70))
-    def interrupt(self, renames):
+    def interrupt(self, renames, into=None):
         """Every durable write ends in a rename, and the dead neither write nor clean up."""
         self.save()
         before = self.published()
         try:
-            self.watched_build(renames)
+            self.watched_build(renames, into)
         except Killed:
             self.interrupted = True
             journal = self.output / ".speechbuild/publishing.json"
@@ -219,12 +227,14 @@ class Machine(RuleBasedStateMachine):
                 assert plan["shards"]["at_least"] <= len(changed) <= plan["shards"]["at_most"]
         self.last_needs[self.output.name] = set(needs)
 
-    def build_if(self, build):
-        if build:
+    def go_on(self, then):
+        if then == "lose the shards":
+            shutil.rmtree(self.output / "shards", ignore_errors=True)
+        if then != "wait":
             self.build()
 
-    def watched_build(self, renames=None):
-        """Build, and note which work reached the disk."""
+    def watched_build(self, renames=None, into=None):
+        """Build, and note which work reached the disk. It dies after that many renames."""
         done, dead = set(), []
         store, replace, unlink = stepping.store_outcome, os.replace, os.unlink
         renames = iter(range(10**9 if renames is None else renames))
@@ -237,7 +247,8 @@ class Machine(RuleBasedStateMachine):
             return store(step, row, outcome, pack)
 
         def replacing(source, target):
-            if next(renames, None) is None:
+            counts = into is None or Path(target).parent in into
+            if dead or (counts and next(renames, None) is None):
                 dead.append(True)
                 raise Killed
             replace(source, target)
@@ -320,7 +331,7 @@ def test_any_sequence_of_changes_and_faults_ends_in_a_clean_build(inline, tmp_pa
     run_state_machine_as_test(
         lambda: Machine(tmp_path),
         settings=settings(
-            max_examples=examples or 10,
+            max_examples=examples or 12,
             stateful_step_count=20,
             derandomize=not examples,
             database=None,

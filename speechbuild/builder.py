@@ -70,7 +70,7 @@ def load_call(
         overrides={target: _as_yaml(value) for target, value in (overrides or {}).items()},
     )
     if limit is not None:
-        loaded = replace(loaded, output=loaded.output.with_name(f"{loaded.output.name}-trial"))
+        loaded = replace(loaded, output=Path(f"{loaded.output}-trial"))
     outputs.refuse_foreign_output(loaded.output)
     return loaded
 

@@ -50,7 +50,9 @@ def describe(error: BaseException) -> str:
             "`speechbuild cache gc`, and build again. Finished work is kept."
         )
     headline = f"{type(error).__name__}: {error}"
-    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno):
+    if isinstance(error, MemoryError):
+        return f"{headline.removesuffix(': ')}. Fewer --workers would leave each more memory."
+    if isinstance(error, OSError) and error.errno:
         return headline
     frames = traceback.extract_tb(error.__traceback__)
     core = Path(__file__).parent

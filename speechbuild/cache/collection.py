@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from speechbuild.cache.history import RECORD_NAME, PastBuild, latest_beside, past_builds
+from speechbuild.cache.history import RECORD_NAME, PastBuild, Standing, latest_beside, past_builds
 from speechbuild.cache.locks import LOCK, is_locked, owning_shelf
 from speechbuild.cache.shelf import TEMPORARY_NAME, Shelf, files_on, shelves_of, sizes_in
 from speechbuild.cache.store import Cache
@@ -28,7 +28,7 @@ _TOLERATED_WASTE = 0.05
 class Rank(NamedTuple):
     """Old builds go before current ones, and early steps, as the cheapest to redo, before late."""
 
-    current: bool
+    standing: Standing
     used: float
     position: float
 
@@ -56,7 +56,7 @@ class Collection:
 
 def collect(cache: Cache, keep_days: float, max_size: int | None = None) -> Collection:
     """With a read-only cache, only work out what would be freed."""
-    floor = Rank(False, time.time() - keep_days * _DAY, 0)
+    floor = Rank(Standing.EARLIER, time.time() - keep_days * _DAY, 0)
     waste = _TOLERATED_WASTE
     if max_size is not None:
         floor, size = _fit(cache, floor, max_size)
@@ -73,8 +73,10 @@ def collect(cache: Cache, keep_days: float, max_size: int | None = None) -> Coll
         usage.freed += sizes[path]
         if not cache.read_only:
             path.unlink(missing_ok=True)
-    collection.earlier_builds = sum(not build.current for build in kept)
-    evicted = (build for build in builds if build.current and _rank(build, 0) < floor)
+    collection.earlier_builds = sum(build.standing == Standing.EARLIER for build in kept)
+    evicted = (
+        build for build in builds if build.standing == Standing.CURRENT and _rank(build, 0) < floor
+    )
     collection.evicted = sorted({build.needs.name for build in evicted})
     return collection
 
@@ -125,7 +127,7 @@ def _fit(cache: Cache, floor: Rank, max_size: int) -> tuple[Rank, int]:
 def _rank(build: PastBuild, position: int | None = None) -> Rank:
     """Without a position: the rank of the build's own record, which is the last to go."""
     return Rank(
-        build.current, build.used, len(build.needs.shelves) if position is None else position
+        build.standing, build.used, len(build.needs.shelves) if position is None else position
     )
 
 

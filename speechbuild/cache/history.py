@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from contextlib import suppress
+from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,12 +17,22 @@ from speechbuild.digests import digest_of
 RECORD_NAME = re.compile(r"[0-9a-f]{32}-([0-9a-f]{32}(\.started)?|latest)")
 
 
+class Location(Struct, frozen=True, array_like=True):
+    """An output. One path holds if it moves with the cache, the other if the cache moves alone."""
+
+    relative: str
+    absolute: str
+
+    def find(self, cache: Cache) -> Path | None:
+        paths = (os.path.normpath(cache.root / self.relative), self.absolute)
+        return next((Path(each).resolve() for each in paths if os.path.isdir(each)), None)
+
+
 class Needs(Struct, frozen=True):
     """The first section of a build's record."""
 
     name: str
-    #: Relative to the cache, so that the two can move together.
-    output: str
+    output: Location
     #: In the order of the recipe: a shelf, and the build's records on it. None means all of it.
     shelves: list[tuple[str, list[str] | None]]
     #: Its stores of known files.
@@ -31,9 +42,19 @@ class Needs(Struct, frozen=True):
 class Latest(Struct, frozen=True):
     """The last build of an output that succeeded."""
 
+    name: str
+    output: Location
     identity: str
     #: A quicker name for the same plan, which lasts until a file is touched.
     shortcut: str | None
+
+
+class Standing(IntEnum):
+    #: Its dataset has been replaced or removed.
+    EARLIER = 0
+    #: An unfinished try at replacing a dataset, or one whose record is lost. Its needs are a guess.
+    UNSURE = 1
+    CURRENT = 2
 
 
 class PastBuild(NamedTuple):
@@ -41,17 +62,19 @@ class PastBuild(NamedTuple):
     needs: Needs
     #: When it last ran, or was found to have nothing to do.
     used: float
-    finished: bool
-    #: Whether it made a dataset that is still there, or is the last try at replacing one.
-    current: bool
+    standing: Standing = Standing.EARLIER
+
+    @property
+    def finished(self) -> bool:
+        return not self.record.suffix
 
 
 class History:
     """The builds of one output."""
 
     def __init__(self, cache: Cache, output: Path) -> None:
-        self.output = os.fsencode(os.path.relpath(output, cache.root)).decode(errors="replace")
-        self._prefix = f"{cache.builds}/{digest_of(self.output)}"
+        self.output = Location(os.path.relpath(output, cache.root), str(output))
+        self._prefix = f"{cache.builds}/{digest_of(self.output.relative)}"
         self._latest = latest_beside(Path(self._prefix))
 
     def finished(self, identity: str) -> Path:
@@ -78,27 +101,54 @@ def latest_beside(record: Path) -> Path:
 
 
 def past_builds(cache: Cache) -> list[PastBuild]:
-    """Every build with a sound record, the most recent first."""
-    by_output: dict[str, list[PastBuild]] = defaultdict(list)
+    """The most recent first."""
+    groups: dict[Path, list[Path]] = defaultdict(list)
     for record in cache.builds.glob("*"):
-        if RECORD_NAME.fullmatch(record.name) and (needs := files.load_if_sound(record, Needs)):
-            with suppress(FileNotFoundError):
-                used, finished = record.stat().st_mtime, not record.suffix
-                by_output[needs.output].append(PastBuild(record, needs, used, finished, False))
+        if RECORD_NAME.fullmatch(record.name):
+            groups[latest_beside(record)].append(record)
+    histories = [own for latest, paths in groups.items() if (own := _read(cache, latest, paths))]
     builds = []
-    for output, own in by_output.items():
-        folder = Path(os.path.normpath(cache.root / output))
-        current = _current(History(cache, folder), own) if folder.exists() else []
-        builds += [each._replace(current=each in current) for each in own]
+    seen: set[Path | None] = {None}
+    # After a move one folder can have two histories, and the newer speaks for it.
+    for own in sorted(histories, key=lambda own: -max(each.used for each in own)):
+        folder = own[0].needs.output.find(cache)
+        builds += (
+            [each._replace(standing=Standing.EARLIER) for each in own] if folder in seen else own
+        )
+        seen.add(folder)
     return sorted(builds, key=lambda build: -build.used)
 
 
-def _current(history: History, builds: list[PastBuild]) -> list[PastBuild]:
-    # Times alone will not do: a copy of a cache has new ones.
-    latest = history.latest()
-    named = history.finished(latest.identity) if latest else None
+def _read(cache: Cache, pointer: Path, records: list[Path]) -> list[PastBuild]:
+    """One output's builds, standing as they do if the output is still there."""
+    builds = []
+    for record in records:
+        if record != pointer and (needs := files.load_if_sound(record, Needs)):
+            with suppress(FileNotFoundError):
+                builds.append(PastBuild(record, needs, record.stat().st_mtime))
     done = [each for each in builds if each.finished]
-    current = sorted(done, key=lambda each: (each.record == named, each.used))[-1:]
-    since = current[0].used if current else 0
-    tries = [each for each in builds if not each.finished and each.used >= since]
-    return current + sorted(tries, key=lambda each: each.used)[-1:]
+    standing = Standing.CURRENT
+    # Times alone will not do: a copy of a cache has new ones.
+    if latest := files.load_if_sound(pointer, Latest):
+        record = pointer.with_name(pointer.name.replace("latest", latest.identity))
+        if not (done := [each for each in done if each.record == record]):
+            everything = [(each.name, None) for each in cache.packs.root.glob("*")]
+            needs = Needs(latest.name, latest.output, list(everything), [])
+            with suppress(FileNotFoundError):
+                done, standing = (
+                    [PastBuild(record, needs, pointer.stat().st_mtime)],
+                    Standing.UNSURE,
+                )
+    current = [each._replace(standing=standing) for each in sorted(done, key=_used)[-1:]]
+    since = max(map(_used, current), default=0)
+    return current + [
+        each._replace(standing=Standing.UNSURE)
+        if not each.finished and each.used >= since
+        else each
+        for each in builds
+        if each.record not in [one.record for one in current]
+    ]
+
+
+def _used(build: PastBuild) -> float:
+    return build.used

@@ -11,8 +11,9 @@ import xxhash
 
 from speechbuild.cache.files import load_if_sound, save
 
-#: Size, mtime and ctime. No program can set ctime back, so a disguised edit still shows.
-Stamp = tuple[int, int, int]
+#: Size, mtime, ctime and inode. No program can set ctime back, so a disguised edit still shows.
+#: The inode tells apart two files that were written in one tick, and swapped by a link or a folder.
+Stamp = tuple[int, int, int, int]
 
 # A file this young could change again within one tick of its file system's clock.
 _SETTLING_NS = 2_000_000_000
@@ -21,7 +22,7 @@ _SECONDS_BETWEEN_SAVES = 30
 
 
 def stamp_of(status: os.stat_result) -> Stamp:
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
 def settled_before() -> int:
@@ -78,4 +79,4 @@ class KnownFiles:
 
 def _slot_and_seal(name: str, stamp: Stamp) -> tuple[int, str]:
     path = os.fsencode(name)
-    return xxhash.xxh3_64_intdigest(path), xxhash.xxh3_64_hexdigest(b"%d %d %d " % stamp + path)
+    return xxhash.xxh3_64_intdigest(path), xxhash.xxh3_64_hexdigest(b"%d %d %d %d " % stamp + path)

@@ -38,11 +38,11 @@ def owning_shelf(folder: Path) -> Iterator[bool]:
                 folder.rmdir()
 
 
-def is_locked(lock: Path) -> bool:
-    """Whether any process holds a lock on this file. Creates nothing."""
+def is_locked(lock: Path, against: int = fcntl.LOCK_EX) -> bool:
+    """Whether a lock of this kind would have to wait. Creates nothing."""
     with suppress(FileNotFoundError, PermissionError), open(lock, "r+b") as file:
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(file, against | fcntl.LOCK_NB)
         except BlockingIOError:
             return True
     return False

@@ -1,7 +1,8 @@
 """Pack files: the results of one step for many utterances.
 
-A pack holds the blobs end to end, a section of keys, a section of results in the same order, and
-last the offset of the keys. A blob is checked against its digest whenever it is read.
+A pack holds the blobs end to end, a section of keys, a section of results in the same order, one
+with the seconds of work that they took, and last the offset of the keys. A blob is checked against
+its digest whenever it is read.
 """
 
 import os
@@ -28,14 +29,21 @@ from speechbuild.cache.records import Blob, Result
 from speechbuild.digests import canonical_json, digest_bytes
 
 _TRAILER = struct.Struct("<Q")
-# Bounds the work that a crash, or one damaged pack, can lose.
-_SECONDS_PER_PACK = 30
+_SECONDS = struct.Struct("<d")
+#: Bounds the work that a crash, or one damaged pack, can lose.
+SECONDS_PER_PACK = 30
 
 
 class Hit(NamedTuple):
     result: Result
     #: The run that computed it.
     run: str
+
+
+class Contents(NamedTuple):
+    results: dict[str, Result]
+    #: A pack that does not say counts as a full one.
+    seconds: float
 
 
 class Packs:
@@ -60,6 +68,7 @@ class Packs:
                     if not len(numbers):
                         continue
                     results = msgspec.json.decode(read_section(file), type=list[msgspec.Raw])
+                    _read_seconds(file)
             except CacheDamage:
                 if on_damage:
                     on_damage(path)
@@ -85,7 +94,7 @@ class Packs:
         """Read every byte of a shelf, and remove the packs that are damaged."""
         for path in self._on(shelf):
             try:
-                for result in read_results(path).values():
+                for result in read_pack(path).results.values():
                     for blob in result.blobs():
                         self.read(blob)
             except CacheDamage:
@@ -100,11 +109,17 @@ def key_prefixes(keys: Collection[str]) -> NDArray[np.uint64]:
     return np.frombuffer(bytes.fromhex("".join(keys)), dtype="<u8")[::2]
 
 
-def read_results(pack: Path) -> dict[str, Result]:
+def read_pack(pack: Path) -> Contents:
     with open_cached(pack) as file:
         keys = [key.tobytes().hex() for key in _read_keys(file)]
         results = msgspec.json.decode(read_section(file), type=list[Result])
-    return dict(zip(keys, results, strict=True))
+        return Contents(dict(zip(keys, results, strict=True)), _read_seconds(file))
+
+
+def _read_seconds(file: IO[bytes]) -> float:
+    if file.tell() + _TRAILER.size == os.fstat(file.fileno()).st_size:
+        return SECONDS_PER_PACK
+    return float(*_SECONDS.unpack(read_section(file)))
 
 
 def _read_keys(file: IO[bytes]) -> "np.ndarray[tuple[int], np.dtype[np.void]]":
@@ -121,7 +136,10 @@ def _read_keys(file: IO[bytes]) -> "np.ndarray[tuple[int], np.dtype[np.void]]":
 class PackWriter:
     """Adds results to a shelf. Leaving the `with` block keeps them, even on an error."""
 
-    def __init__(self, packs: Packs, shelf: str, run: str) -> None:
+    def __init__(self, packs: Packs, shelf: str, run: str, seconds: float | None = None) -> None:
+        """`seconds` is for results that are copied: the work that they once took."""
+        self._seconds = seconds
+        self._began = time.monotonic()
         self._root = packs.root
         self._prefix = f"{shelf}/{run}"
         self._results: dict[str, Result] = {}
@@ -154,7 +172,7 @@ class PackWriter:
     def _open(self) -> IO[bytes]:
         if self._file is None:
             self._name = f"{self._prefix}-{uuid.uuid4().hex[:12]}.pack"
-            self._deadline = time.monotonic() + _SECONDS_PER_PACK
+            self._deadline = time.monotonic() + SECONDS_PER_PACK
             self._file = self._stack.enter_context(atomic_write(self._root / self._name))
         return self._file
 
@@ -166,4 +184,6 @@ class PackWriter:
                 start = file.tell()
                 write_section(file, bytes.fromhex("".join(results)))
                 write_section(file, canonical_json(list(results.values())))
+                write_section(file, _SECONDS.pack(self._seconds or time.monotonic() - self._began))
                 file.write(_TRAILER.pack(start))
+            self._began = time.monotonic()

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from speechbuild.cache import files
 from speechbuild.cache.files import CacheDamage
-from speechbuild.cache.packs import Packs, PackWriter, key_prefixes, read_results
+from speechbuild.cache.packs import SECONDS_PER_PACK, Packs, PackWriter, key_prefixes, read_pack
 from speechbuild.cache.records import Blob, Result
 from speechbuild.cache.store import Cache
 from speechbuild.digests import canonical_json
+from speechbuild.errors import is_disk_full
 
 #: The kind of record that lists the results that a task used.
 KEYS = "keys"
@@ -29,13 +30,14 @@ _NO_RUN = "0" * 12
 _SMALL_PACK = 1 << 20
 _MERGED_PACK = 64 << 20
 # At most, beside the results themselves. A blob's offset gains digits in a merged pack.
-_BYTES_PER_PACK, _BYTES_PER_KEY, _BYTES_PER_BLOB = 58, 17, 8
+_BYTES_PER_PACK, _BYTES_PER_KEY, _BYTES_PER_BLOB = 90, 17, 8
 
 
 @dataclass
 class _Pack:
     path: Path
     size: int
+    seconds: float
     keys: NDArray[np.uint64]
     sizes: NDArray[np.int64]
     #: False for a result that an earlier pack holds too.
@@ -52,6 +54,10 @@ class _Pack:
     @property
     def waste(self) -> float:
         return float(self.sizes[~self.needed].sum() / self.sizes.sum())
+
+    @property
+    def needed_seconds(self) -> float:
+        return self.seconds * (1 - self.waste)
 
 
 def shelves_of(cache: Cache) -> list[Path]:
@@ -99,7 +105,7 @@ class Shelf:
 
     def freeable(self, tolerated_waste: float) -> int:
         """About what `sweep` would free."""
-        rewritten = self._to_rewrite(tolerated_waste)
+        rewritten = [pack for group in self._to_merge(tolerated_waste) for pack in group]
         unused = sum(self._files[path] for path in self._unused())
         return unused + sum(max(0, pack.size - pack.compacted_size) for pack in rewritten)
 
@@ -107,23 +113,29 @@ class Shelf:
         """Remove first and copy afterwards, since the disk may be full. The caller has the lock."""
         for path in self._unused():
             path.unlink(missing_ok=True)
-        for group in _groups(self._to_rewrite(tolerated_waste)):
-            self._merge(group)
+        for group in self._to_merge(tolerated_waste):
+            try:
+                self._merge(group)
+            except OSError as error:
+                # The other shelves may still have room to give.
+                if not is_disk_full(error):
+                    raise
 
     def _unused(self) -> set[Path]:
         needed_packs = {pack.path for pack in self._packs if pack.needed.any()}
         return self._files.keys() - self._needed_records - needed_packs
 
-    def _to_rewrite(self, tolerated_waste: float) -> list[_Pack]:
+    def _to_merge(self, tolerated_waste: float) -> list[list[_Pack]]:
         packs = [pack for pack in self._packs if pack.needed.any()]
         chosen = [pack for pack in packs if pack.waste > tolerated_waste or pack.size < _SMALL_PACK]
-        return chosen if len(chosen) > 1 or any(pack.waste for pack in chosen) else []
+        return [group for group in _groups(chosen) if len(group) > 1 or group[0].waste]
 
     def _merge(self, group: list[_Pack]) -> None:
         packs = Packs(self.folder.parent)
-        with PackWriter(packs, self.folder.name, _NO_RUN) as writer:
+        seconds = sum(pack.needed_seconds for pack in group)
+        with PackWriter(packs, self.folder.name, _NO_RUN, seconds) as writer:
             for pack in group:
-                results = read_results(pack.path).items()
+                results = read_pack(pack.path).results.items()
                 for (key, result), needed in zip(results, pack.needed, strict=True):
                     if needed:
                         with suppress(CacheDamage):
@@ -137,16 +149,18 @@ def _read_packs(sizes: dict[Path, int]) -> Iterator[_Pack]:
     found = []
     for path in sorted(sizes, key=lambda path: -sizes[path]):
         with suppress(CacheDamage):
-            if path.suffix == ".pack" and (results := read_results(path)):
-                each = np.array([_size_of(result) for result in results.values()])
-                found.append((path, key_prefixes(results), each))
+            if path.suffix == ".pack" and (pack := read_pack(path)).results:
+                each = np.array([_size_of(result) for result in pack.results.values()])
+                found.append((path, pack.seconds, key_prefixes(pack.results), each))
     if not found:
         return
-    every_key = np.concatenate([keys for _, keys, _ in found])
+    every_key = np.concatenate([keys for _, _, keys, _ in found])
     unique = np.zeros(len(every_key), bool)
     unique[np.unique(every_key, return_index=True)[1]] = True
-    for path, keys, each in found:
-        yield _Pack(path, sizes[path], keys, each, unique[: len(keys)], np.zeros(len(keys), bool))
+    for path, seconds, keys, each in found:
+        yield _Pack(
+            path, sizes[path], seconds, keys, each, unique[: len(keys)], np.zeros(len(keys), bool)
+        )
         unique = unique[len(keys) :]
 
 
@@ -169,13 +183,17 @@ def _among(keys: NDArray[np.uint64], ordered: NDArray[np.uint64]) -> NDArray[np.
 
 
 def _groups(packs: list[_Pack]) -> Iterator[list[_Pack]]:
-    group, size = [], 0
-    for pack in packs:
-        group.append(pack)
-        size += pack.compacted_size
-        if size >= _MERGED_PACK or pack is packs[-1]:
+    """Damage to a merged pack must lose no more work than damage to any other."""
+    group: list[_Pack] = []
+    size = seconds = 0.0
+    for pack in sorted(packs, key=lambda pack: pack.needed_seconds):
+        size, seconds = size + pack.compacted_size, seconds + pack.needed_seconds
+        if group and (size > _MERGED_PACK or seconds > SECONDS_PER_PACK):
             yield group
-            group, size = [], 0
+            group, size, seconds = [], pack.compacted_size, pack.needed_seconds
+        group.append(pack)
+    if group:
+        yield group
 
 
 def _copied(result: Result, packs: Packs, writer: PackWriter) -> Result:

@@ -12,7 +12,7 @@ import typer
 
 from speechbuild.builder import explaining_faults
 from speechbuild.cache.collection import Collection, collect
-from speechbuild.cache.history import past_builds
+from speechbuild.cache.history import Standing, past_builds
 from speechbuild.cache.store import Cache
 from speechbuild.cli import options
 from speechbuild.cli.terminal import counted, inert, reporting_errors, show, size, table
@@ -37,12 +37,12 @@ def info_command(
         summary["datasets"] = [
             {
                 "name": build.needs.name,
-                "output": str((store.root / build.needs.output).resolve()),
+                "output": str(build.needs.output.find(store)),
                 "used": datetime.fromtimestamp(build.used).astimezone().isoformat(" ", "minutes"),
                 "finished": build.finished,
             }
             for build in past_builds(store)
-            if build.current
+            if build.standing != Standing.EARLIER
         ]
     if as_json:
         return show(summary)
@@ -101,7 +101,9 @@ def gc_command(
         for name, each in (summary["steps"] | {"total": summary}).items()
     ]
     heading = ["", "would free", "would keep"] if dry_run else ["", "freed", "kept"]
-    return show([table([heading, *steps], numbers=(1, 2)), _remarks(summary)])
+    over = limit is not None and summary["bytes"] - summary["freed"] > limit
+    remarks = _remarks(summary) + ["The cache is still over the limit."] * over
+    return show([table([heading, *steps], numbers=(1, 2)), remarks])
 
 
 def _open(target: Path | None, folder: Path | None, *, read_only: bool) -> Cache:

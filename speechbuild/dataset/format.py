@@ -49,6 +49,10 @@ def fingerprint_of(description: dict[str, Any]) -> str:
     return digest_of({key: description[key] for key in keys})
 
 
+def checksum_of(description: dict[str, Any]) -> str:
+    return digest_of({key: value for key, value in description.items() if key != "checksum"})
+
+
 def sha256_of(path: Path) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

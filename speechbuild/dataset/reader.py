@@ -48,7 +48,8 @@ class Dataset:
             if split in (None, shard["split"])
         }
         try:
-            with open(path / INDEX, "rb") as file:
+            # Not a Python file: Arrow's threads can release one as Python exits, which aborts it.
+            with pyarrow.OSFile(os.fsencode(path / INDEX)) as file:
                 only = [("split", "=", split)] if split else None
                 #: One row per sample, in the order of this sequence.
                 self.index: pyarrow.Table = pyarrow.parquet.read_table(file, filters=only)

@@ -33,16 +33,24 @@ class Verdict:
 def verify(folder: Path, report: Callable[[int, int], None]) -> Verdict:
     """Reads every byte. `report` is told how many of how many files are done."""
     format.refuse_half_published(folder)
-    info = format.read_description(folder)
+    try:
+        info = format.read_description(folder)
+    except DatasetError as error:
+        if isinstance(error, format.NewerFormatError) or not (folder / format.INDEX).exists():
+            raise
+        return Verdict(problems={format.DESCRIPTION: "it is missing or damaged"})
     try:
         sound = format.fingerprint_of(info) == info["fingerprint"]
+        # Format 1 may lack both, but never just one.
+        if info.keys() & {"files", "checksum"}:
+            sound &= format.checksum_of(info) == info["checksum"]
         shards = {f"{format.SHARDS}/{shard['name']}": shard for shard in info["shards"]}
         documents = {name: {"sha256": each} for name, each in info.get("files", {}).items()}
         drops = sum(info["dropped"].values())
     except (LookupError, TypeError, AttributeError):
         sound = False
     if not sound:
-        return Verdict(problems={format.DESCRIPTION: "it does not match its own fingerprint"})
+        return Verdict(problems={format.DESCRIPTION: "it does not match its own checksum"})
     verdict = Verdict(
         sum(shard["count"] for shard in shards.values()),
         len(shards),
@@ -110,7 +118,7 @@ def _in_index(
         return
     buckets: dict[str, Counter[int]] = {name: Counter() for name in shards}
     try:
-        with open(folder / format.INDEX, "rb") as index:
+        with pyarrow.OSFile(os.fsencode(folder / format.INDEX)) as index:
             columns = [*_COMPARED, "key", "source", "split", "shard", "members"]
             batches = pyarrow.parquet.ParquetFile(index).iter_batches(4096, columns=columns)
             rows = (row for batch in batches for row in batch.to_pylist())

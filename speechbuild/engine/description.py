@@ -52,7 +52,9 @@ def describe_dataset(run: Run, attempt: int) -> None:
         "provenance": job.provenance,
     }
     with files.atomic_write(staging / format.DESCRIPTION) as file:
-        file.write(format.encode_document(description))
+        file.write(
+            format.encode_document(description | {"checksum": format.checksum_of(description)})
+        )
 
 
 def _describe_shard(

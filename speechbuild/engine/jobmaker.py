@@ -33,26 +33,29 @@ class JobMaker:
     def __init__(self, fingerprinter: Fingerprinter, device: str) -> None:
         self._fingerprinter = fingerprinter
         self._device = device
-        #: By label: all that went into each fingerprint, and each block of the recipe.
+        #: By title, a step's being its label: what went into each fingerprint, and other settings.
         self.ingredients: dict[str, dict[str, Any]] = {}
 
     def make(self, recipe: Recipe, chain: Chain) -> Job:
-        fingerprint = self._fingerprinter.fingerprint
         steps, history = [], []
         for entry, step in zip(recipe.steps, chain.steps, strict=True):
             only = entry.only.model_dump(exclude_defaults=True)
             spec = self._spec(entry.label, entry, step, wants_gpu(step))
             self.ingredients[entry.label] |= {"only": only}
-            steps.append(StepSpec(spec, only, [fingerprint(each) for each in step.statistics]))
+            asked = [self._statistic(f"{entry.label}'s ", each) for each in step.statistics]
+            steps.append(StepSpec(spec, only, [each.fingerprint for each in asked]))
             history.append(self._history(step, spec) | ({"only": only} if only else {}))
         splits = {"by": recipe.splits.by, **recipe.splits.shares}
+        self.ingredients["the recipe"] = {
+            "settings": {"name": recipe.name, "max_faulty": recipe.max_faulty}
+        }
         self.ingredients["recipe splits"] = {"settings": splits}
         self.ingredients["recipe shards"] = {"settings": settings_of(recipe.shards, str)}
         writer = recipe.writer
         return Job(
             name=recipe.name,
             steps=steps,
-            statistics=[spec_of(each, each.name, fingerprint(each)) for each in chain.statistics],
+            statistics=[self._statistic("", each) for each in chain.statistics],
             writer=self._spec(f"writer {writer.label}", writer, writer.plugin, gpu=False),
             checks=[
                 self._spec(f"check {check.label}", check, check.plugin, check.plugin.gpu)
@@ -75,6 +78,12 @@ class JobMaker:
             },
             core=self._fingerprinter.source_of("speechbuild"),
         )
+
+    def _statistic(self, owner: str, plugin: Plugin) -> Spec:
+        ingredients = self._fingerprinter.ingredients(plugin, None)
+        written = settings_of(plugin, lambda path: path.name)
+        self.ingredients[f"{owner}statistic {plugin.name}"] = ingredients | {"written": written}
+        return spec_of(plugin, plugin.name, fingerprint_of(ingredients))
 
     def _spec(self, title: str, entry: Entry[Plugin], plugin: Plugin, gpu: bool) -> Spec:
         device = self._device if gpu else None

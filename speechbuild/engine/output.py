@@ -53,15 +53,23 @@ class Published:
         # All that needs room on the disk comes before the journal.
         (folder / format.SHARDS).mkdir(exist_ok=True)
         _write_names(staging / "files.json", set(checksums))
+        is_whole = not (folder / format.JOURNAL).exists()
         with _uninterrupted():
             _write_names(folder / format.JOURNAL, owned | checksums.keys())
             _sync(folder / format.WORK)
+            try:
+                for name in sorted(changed, key=lambda name: name == format.DESCRIPTION):
+                    path = moves[name].replace(folder / name)
+                    is_whole = False
+                    stamp = stamp_of(path.stat())
+                    self._known.learn(str(path), stamp, checksums[name], written_here=True)
+            except OSError:
+                # As in a folder that is read-only.
+                if is_whole:
+                    (folder / format.JOURNAL).unlink()
+                raise
             for name in owned - checksums.keys():
                 (folder / name).unlink(missing_ok=True)
-            for name in sorted(changed, key=lambda name: name == format.DESCRIPTION):
-                path = moves[name].replace(folder / name)
-                stamp = stamp_of(path.stat())
-                self._known.learn(str(path), stamp, checksums[name], written_here=True)
             _sync(folder / format.SHARDS)
             _sync(folder)
             (staging / "files.json").replace(folder / format.OWNED)
@@ -93,8 +101,8 @@ def refuse_foreign_output(folder: Path) -> None:
         taken = [name for name in (*DOCUMENTS, format.SHARDS) if (folder / name).exists()]
         if taken and not (folder / format.WORK).exists():
             raise RecipeError(
-                f"the output {folder} holds {taken[0]}, which speechbuild did not write. "
-                "Move it, or choose another output."
+                f"the output {folder} holds {taken[0]}, which speechbuild has no record of "
+                "writing. Move it, or choose another output."
             ) from None
 
 
@@ -112,7 +120,7 @@ def lock_output(folder: Path, *, shared: bool = False) -> Iterator[None]:
 
 def refuse_busy_output(folder: Path) -> None:
     """Before planning, which can take long."""
-    if is_locked(folder / _LOCK):
+    if is_locked(folder / _LOCK, against=fcntl.LOCK_SH):
         raise _busy(folder)
 
 

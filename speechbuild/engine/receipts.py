@@ -31,7 +31,7 @@ class Receipt(Struct, frozen=True):
 class Basis(Struct, frozen=True):
     """What a build was made from, to explain how the next one differs."""
 
-    #: By kind of plugin and label, in the order of the recipe.
+    #: By title, in the order of the recipe.
     ingredients: list[tuple[str, dict[str, Any]]]
     core: str
     writer: str
@@ -53,6 +53,8 @@ def record_start(plan: Plan) -> None:
 
 def record_finish(plan: Plan, run: Run, layout: Layout, checksums: dict[str, str]) -> None:
     """Precedes the renames, which it does not vouch for: a receipt is checked against the files."""
+    # The cache may have been deleted during the build.
+    plan.cache.claim()
     shelves: dict[str, Any] = {shelf: [] for shelf in plan.job.shelves}
     for record in _records(run, layout):
         shelves[record.parent.name].append(record.name)
@@ -74,7 +76,7 @@ def record_finish(plan: Plan, run: Run, layout: Layout, checksums: dict[str, str
 
 
 def mark_latest(plan: Plan, identity: str) -> None:
-    plan.history.mark_latest(Latest(identity, plan.shortcut))
+    plan.history.mark_latest(Latest(plan.job.name, plan.history.output, identity, plan.shortcut))
 
 
 def load_receipt(plan: Plan, identity: str) -> Receipt | None:

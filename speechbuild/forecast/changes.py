@@ -32,18 +32,17 @@ def reasons_for(
         *(() if in_rows else _in_cache(last, plan, steps)),
         *_in_output(last, plan, published),
     ]
-    return reasons or ["no sample changed, but the order of rows, a rejected row or a name did"]
+    return reasons or ["rows were reordered, or a rejected row changed"]
 
 
 def _in_cache(last: LastBuild, plan: Plan, steps: list[Work]) -> Iterator[str]:
     """Work that comes before the first change in the recipe has no other cause."""
-    for before, now, work in zip(
-        last.basis.ingredients, plan.ingredients.items(), steps, strict=False
-    ):
-        if before != now:
+    work = dict(zip((step.plugin.label for step in plan.job.steps), steps, strict=True))
+    for before, (title, now) in zip(last.basis.ingredients, plan.ingredients.items(), strict=False):
+        if before != (title, now):
             return
-        if work.at_least:
-            yield f"{now[0]}: results of the last build are no longer in the cache"
+        if title in work and work[title].at_least:
+            yield f"{title}: results of the last build are no longer in the cache"
             return
 
 
@@ -63,15 +62,15 @@ def _in_output(last: LastBuild, plan: Plan, published: Published) -> Iterator[st
 def _in_rows(before: NDArray[np.void], now: NDArray[np.void]) -> Iterator[str]:
     _, old, new = np.intersect1d(before["key"], now["key"], return_indices=True)
 
-    def differing(trait: str) -> NDArray[Any]:
-        values = now[trait][new]
-        return np.extract(values != before[trait][old], values)
+    def differing(trait: str) -> NDArray[np.uint64]:
+        pairs = np.stack([before[trait][old], now[trait][new]], axis=1)
+        return np.compress(pairs[:, 0] != pairs[:, 1], pairs, axis=0)
 
     for count, noun, verb in (
         (len(now) - len(new), "utterance", "added"),
         (len(before) - len(old), "utterance", "removed, or without audio"),
         # The spans of one file count once.
-        (len(np.unique(differing("recording"))), "audio file", "changed"),
+        (len(np.unique(differing("recording"), axis=0)), "audio file", "changed"),
         (len(differing("span")), "utterance", "with a new offset or duration"),
         (len(differing("text")), "transcript", "changed"),
         (len(differing("columns")), "utterance", "with other columns changed"),

@@ -23,7 +23,7 @@ class Work:
     at_least: int = 0
     #: None where there is no telling.
     at_most: int | None = 0
-    #: Sure to be reused.
+    #: Found in the cache, though an earlier step may yet drop the utterance.
     cached: int = 0
 
     def add(self, *, sure: bool) -> None:

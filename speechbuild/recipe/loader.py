@@ -10,7 +10,7 @@ from speechbuild.api.source import Source
 from speechbuild.api.statistic import Statistic
 from speechbuild.api.step import Step
 from speechbuild.api.writer import Writer
-from speechbuild.errors import suggest
+from speechbuild.errors import RecipeError, suggest
 from speechbuild.recipe.declarations import check_declarations
 from speechbuild.recipe.document import Document
 from speechbuild.recipe.items import Item, read_item, read_items
@@ -57,6 +57,9 @@ def load_recipe(
     )
     if recipe.output == recipe.cache:
         raise document.error(("output",), "the output and the cache must be different folders")
+    for folder in (recipe.output, recipe.cache):
+        if any("\ud800" <= character <= "\udfff" for character in str(folder)):
+            raise RecipeError(f"the path {str(folder)!a} is not valid UTF-8. Choose another.")
     _check_names(recipe)
     return recipe
 

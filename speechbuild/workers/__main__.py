@@ -3,13 +3,11 @@
 Messages are pickled, and travel only over a socket pair between this process and its parent.
 """
 
-import ctypes
 import logging
 import os
 import signal
 import sys
 import threading
-import time
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -20,8 +18,6 @@ from speechbuild import graph
 from speechbuild.engine.run import open_run
 from speechbuild.engine.slates import take_slate
 from speechbuild.errors import describe
-
-_PR_SET_PDEATHSIG = 1
 
 
 class Parent:
@@ -97,26 +93,13 @@ def _luigi_worker(scheduler: Any, name: str) -> luigi.worker.Worker:
     )
 
 
-def _die_with(parent_id: int) -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-
-    def watch() -> None:
-        while os.getppid() == parent_id:
-            time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
 def _stop(*_: object) -> None:
     # Luigi lets this one exception through, and on its way out the open pack is kept.
     raise KeyboardInterrupt
 
 
 def main() -> None:
-    descriptor, parent_id = map(int, sys.argv[1:])
-    _die_with(parent_id)
+    descriptor = int(sys.argv[1])
     signal.signal(signal.SIGTERM, _stop)
     logging.getLogger("luigi-interface").disabled = True
     os.set_inheritable(descriptor, False)
@@ -126,7 +109,8 @@ def main() -> None:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         sys.stdout.flush()
         # Unloading torch would take a second, and there is nothing left to save.
-        os._exit(0)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
 
 
 if __name__ == "__main__":

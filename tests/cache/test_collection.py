@@ -170,3 +170,39 @@ def test_a_newer_cache_is_left_alone(built):
     (built.cache / "format-version-2").touch()
     result = command("cache", "gc", built.cache, "--max-size=0")
     assert (result.exit_code, "format version 2" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("harm", [lambda file: file.write_bytes(b"?"), lambda file: file.unlink()])
+@pytest.mark.parametrize("pattern", ["*[0-9a-f]", "*latest"])
+def test_a_lost_record_of_a_dataset_does_not_free_its_results(built, harm, pattern):
+    age(built, 8)
+    for file in list(built.cache.glob(f"builds/{pattern}")):
+        harm(file)
+    gc(built)
+    assert redone(built) == NOTHING
+
+
+def test_a_cache_that_moved_still_knows_its_datasets_and_lists_each_once(built, tmp_path):
+    built.cache.symlink_to(built.cache.rename(tmp_path / "bigger"))
+    age(built, 8)
+    assert gc(built)["freed"]
+    assert redone(built) == NOTHING
+    assert len(answer("cache", "info", built.path)["datasets"]) == 1
+
+
+def test_a_size_limit_takes_a_failed_try_before_the_dataset(built):
+    needed = gc(built, "--keep-days=0", "--dry-run")
+    steps = [{"resample": {"sample_rate": 16000}}, "trim", {"filter": {"min_duration": 60}}]
+    with pytest.raises(BuildError):
+        built.build(overrides={"steps": steps})
+    limit = needed["bytes"] - needed["freed"] + 10_000
+    assert not gc(built, f"--max-size={limit}")["evicted"]
+    assert redone(built) == NOTHING
+
+
+def test_small_packs_of_slow_work_are_not_merged(project, inline, monkeypatch):
+    project.build()
+    before = sorted(project.cache.glob("packs/*/*.pack"))
+    monkeypatch.setattr(shelf, "SECONDS_PER_PACK", 1e-6)
+    gc(project)
+    assert sorted(project.cache.glob("packs/*/*.pack")) == before

@@ -1,5 +1,6 @@
 import os
 import time
+from types import SimpleNamespace
 
 from speechbuild.cache import known_files
 from speechbuild.cache.known_files import KnownFiles
@@ -38,5 +39,12 @@ def test_a_file_that_was_just_written_is_not_trusted_to_stay_the_same(tmp_path, 
 
 def test_digests_are_saved_on_the_way_so_that_a_kill_loses_few(tmp_path, monkeypatch):
     monkeypatch.setattr(known_files, "_SECONDS_BETWEEN_SAVES", -1)
-    KnownFiles(tmp_path / "store").learn("file", (1, 2, 3), "digest")
-    assert KnownFiles(tmp_path / "store").recall("file", (1, 2, 3)) == "digest"
+    KnownFiles(tmp_path / "store").learn("file", (1, 2, 3, 4), "digest")
+    assert KnownFiles(tmp_path / "store").recall("file", (1, 2, 3, 4)) == "digest"
+
+
+def test_two_files_of_one_size_and_one_moment_have_different_stamps():
+    one, other = (
+        SimpleNamespace(st_size=1, st_mtime_ns=2, st_ctime_ns=2, st_ino=inode) for inode in (3, 4)
+    )
+    assert known_files.stamp_of(one) != known_files.stamp_of(other)

@@ -61,6 +61,6 @@ def test_finished_results_outlive_an_error(tmp_path):
 
 
 def test_a_pack_is_closed_when_its_time_is_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(module, "_SECONDS_PER_PACK", -1)
+    monkeypatch.setattr(module, "SECONDS_PER_PACK", -1)
     fill(Packs(tmp_path))
     assert len(list(tmp_path.glob("shelf/*.pack"))) == len(read_all(Packs(tmp_path))) == 3

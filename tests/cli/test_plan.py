@@ -171,6 +171,9 @@ def test_a_step_that_asks_for_a_statistic_is_bounded_until_that_is_known(built):
     assert bounds(built.plan()) == NOTHING | {"share": (0, 0), "filter": (8, 8)}
     built.rows[0]["text"] = "edited"
     assert bounds(built.plan())["share"] == (0, 8)
+    file = built.folder / "mine.py"
+    file.write_text(file.read_text().replace("left + right", "max(left, right)"))
+    assert "share's statistic letters: its code changed" in built.plan()["reasons"]
 
 
 def test_a_plan_fails_as_its_build_would(project):
@@ -178,3 +181,12 @@ def test_a_plan_fails_as_its_build_would(project):
     result = command("plan", project.save())
     assert (result.exit_code, "more than max_faulty" in result.stderr) == (1, True)
     assert command("plan", project.path, "--set=trim.topdb=1").exit_code == 2
+
+
+def test_files_that_became_equal_count_each_and_a_new_limit_is_named(built):
+    for number in range(2):
+        (built.folder / f"audio/clip{number}.wav").write_bytes(b"")
+    assert built.plan("--set=max_faulty=0.5")["reasons"] == [
+        "2 audio files changed",
+        "the recipe: max_faulty 0.25 → 0.5",
+    ]

@@ -4,7 +4,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from speechbuild.dataset.format import sha256_of
+from speechbuild.dataset.format import checksum_of, sha256_of
 from tests.support import answer, command
 
 SHARD = "shards/train-000001.tar"
@@ -45,9 +45,19 @@ def test_a_damaged_file_is_named_and_deleting_it_lets_a_build_restore_it(project
     assert not answer("verify", output)["problems"]
 
 
-def test_an_edited_description_is_noticed(output):
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ('"count": 8', '"count": 9'),
+        ("top_db", "top_dc"),
+        ("files", "filer"),
+        ("sum", "sun"),
+        ("}", ""),
+    ],
+)
+def test_an_edited_description_is_noticed(output, edit):
     file = output / "dataset.json"
-    file.write_text(file.read_text().replace('"count": 8', '"count": 9'))
+    file.write_text(file.read_text().replace(*edit))
     assert list(problems(output)) == ["dataset.json"]
 
 
@@ -72,7 +82,7 @@ def test_an_index_that_disagrees_with_the_shards_is_noticed_despite_its_checksum
     )
     info = json.loads((output / "dataset.json").read_text())
     info["files"]["index.parquet"] = sha256_of(output / "index.parquet")
-    (output / "dataset.json").write_text(json.dumps(info))
+    (output / "dataset.json").write_text(json.dumps(info | {"checksum": checksum_of(info)}))
     assert list(problems(output)) == ["index.parquet"]
 
 

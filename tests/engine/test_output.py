@@ -29,7 +29,7 @@ def test_a_build_removes_its_own_stale_shards_and_nothing_else(project):
 def test_a_folder_with_someone_elses_files_in_the_way_is_refused(project):
     project.output.mkdir(parents=True)
     (project.output / "dataset.json").write_text('{"theirs": true}')
-    with pytest.raises(RecipeError, match="which speechbuild did not write"):
+    with pytest.raises(RecipeError, match="which speechbuild has no record of writing"):
         project.build()
     assert (project.output / "dataset.json").read_text() == '{"theirs": true}'
 
@@ -106,3 +106,25 @@ def test_ctrl_c_among_the_renames_does_not_leave_the_dataset_half_published(
     finally:
         signal.signal(signal.SIGINT, previous)
     assert len(project.open()) == 8
+
+
+def test_a_folder_that_refuses_the_first_rename_keeps_its_dataset_readable(
+    project, inline, monkeypatch
+):
+    project.build()
+    rename = Path.replace
+
+    def refuse(source, target):
+        if target.parent == project.output / "shards":
+            raise PermissionError(13, "Permission denied")
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "replace", refuse)
+    with pytest.raises(BuildError, match="Permission denied"):
+        project.build(overrides={"shards.count": 2})
+    assert len(list(project.open())) == 8
+
+
+def test_a_path_that_json_cannot_hold_is_refused(project):
+    with pytest.raises(RecipeError, match="not valid UTF-8"):
+        project.build(output=project.folder / "\udcff")

@@ -121,7 +121,7 @@ class Machine(RuleBasedStateMachine):
         self.go_on(then)
 
     @rule(
-        where=st.sampled_from(["*.pack", "*.pack", "*.ledger", "*", "output"]),
+        where=st.sampled_from(["level-*/*.pack", "*.pack", "*.ledger", "*", "output"]),
         which=st.integers(0, 999),
         how=st.sampled_from(["flip", "truncate", "delete"]),
         at=st.floats(0, 0.999),

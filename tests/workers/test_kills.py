@@ -41,6 +41,9 @@ class Crash(Step):
     def setup(self, device):
         if self.when == "setup":
             os._exit(3)
+        if self.when == "always" and not os.fork():
+            # Holds the worker's socket open, as a step's own pool of processes would.
+            time.sleep(600)
     def process_batch(self, text):
         if any("5" in each for each in text):
             with open(Path(__file__).with_name("calls"), "a") as calls:
@@ -91,7 +94,7 @@ def test_a_killed_worker_is_replaced_its_children_end_and_the_build_succeeds(stu
     assert json.loads(output)["warnings"] == [
         "a worker died (Killed) in the step stuck, on 'audio/clip5', and was replaced"
     ]
-    assert not is_running(child)
+    wait_for(lambda: not is_running(child))
     stuck.assert_equals_a_clean_build()
 
 
@@ -117,14 +120,14 @@ def test_a_step_that_dies_as_it_starts_is_named(project):
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_stopping_the_parent_alone_ends_its_workers_and_keeps_the_dataset(stuck, sent, status):
     before = checksums(stuck.output, "*.*")
-    with stuck.start("--workers=1", env={"STUCK": "1"}) as build:
-        (worker,) = wait_until_stuck(stuck)
+    with stuck.start("--workers=1", env={"STUCK": "with a child"}) as build:
+        family = wait_until_stuck(stuck)
         build.send_signal(sent)
         log = build.communicate(timeout=60)[1]
     assert build.returncode == status
     assert "Traceback" not in log
     assert ("error: interrupted" in log) == (sent == signal.SIGINT)
-    wait_for(lambda: not is_running(worker))
+    wait_for(lambda: not any(map(is_running, family)))
     assert checksums(stuck.output, "*.*") == before
     finished = len((stuck.folder / "calls").read_text().splitlines()) - 1
     redone = computed(stuck.build())["stuck"]

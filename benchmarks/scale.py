@@ -7,6 +7,7 @@ It needs Linux and 12 GB of temporary space, and exits 1 if a figure is over its
 
 import argparse
 import json
+import shutil
 import sys
 import time
 import wave
@@ -66,11 +67,14 @@ def write_recipe(work: Path, name: str, rows: list[str]) -> Path:
     return work / f"{name}.yaml"
 
 
-def cold_builds(work: Path, rows: list[str], report: Report) -> None:
-    small, large = (
-        speechbuild("build", write_recipe(work, name, rows[:count]), memory=True)
-        for name, count in (("small", SMALL), ("large", LARGE))
-    )
+def cold_builds(work: Path, rows: list[str], report: Report, *options: str) -> None:
+    builds = []
+    for name, count in (("small", SMALL), ("large", LARGE)):
+        shutil.rmtree(work / name, ignore_errors=True)
+        recipe = write_recipe(work, name, rows[:count])
+        builds.append(speechbuild("build", recipe, *options, memory=True))
+    small, large = builds
+    print(", ".join([*large.summary["steps"], *large.summary["checks"]]))
     times = f"{large.seconds:.0f} / {small.seconds:.1f} s"
     report.at_most("cold build, 100,000 / 10,000", large.seconds / small.seconds, 11, times)
     for name in ("parent", "worker"):
@@ -117,6 +121,8 @@ def main() -> int:
         time.sleep(SECONDS_TO_SETTLE)
         # This also compiles the kernels, which the cold builds should not pay for.
         speechbuild("build", write_recipe(work, "one", rows[:1]))
+        # Without torch first, whose import would hide a worker's growth and flatter the ratio.
+        cold_builds(work, rows, report, f"--set=steps={json.dumps(STEPS[:3])}", "--set=validate=[]")
         cold_builds(work, rows, report)
         idle_builds(work, arguments.rounds, report)
         huge_plan(work, rows, report)

@@ -4,6 +4,9 @@ from collections.abc import Iterable, Iterator
 from speechbuild import Member, Sample, Writer
 
 _BLOCK = tarfile.BLOCKSIZE
+_NAME_BYTES, _SIZE_AT, _CHECKSUM_AT = 100, 124, 148
+_BLANK = tarfile.TarInfo().tobuf(tarfile.USTAR_FORMAT)
+_BLANK_CHECKSUM = int(_BLANK[_CHECKSUM_AT : _CHECKSUM_AT + 6], 8)
 
 
 class TarWriter(Writer):
@@ -19,9 +22,24 @@ class TarWriter(Writer):
     def write(self, samples: Iterable[Sample]) -> Iterator[bytes | Member]:
         for sample in samples:
             for member in sample.members:
-                header = tarfile.TarInfo(f"{sample.key}.{member.name}")
-                header.size = member.size
-                yield header.tobuf(tarfile.USTAR_FORMAT)
+                yield _header(f"{sample.key}.{member.name}", member.size)
                 yield member
                 yield bytes(-member.size % _BLOCK)
         yield bytes(self.overhead)
+
+
+def _header(name: str, size: int) -> bytes:
+    """What tarfile writes, by filling in a blank one. tarfile takes longer than copying a clip."""
+    encoded = name.encode()
+    if len(encoded) > _NAME_BYTES or size >= 8**11:
+        raise ValueError(f"a tar header cannot hold the member {name} of {size} bytes")
+    digits = b"%011o" % size
+    checksum = _BLANK_CHECKSUM + sum(encoded) + sum(digits) - ord("0") * len(digits)
+    return b"%b%b%b%b%06o%b" % (
+        encoded,
+        _BLANK[len(encoded) : _SIZE_AT],
+        digits,
+        _BLANK[_SIZE_AT + 11 : _CHECKSUM_AT],
+        checksum,
+        _BLANK[_CHECKSUM_AT + 6 :],
+    )

@@ -80,11 +80,17 @@ class Packs:
         return hits
 
     def read(self, blob: Blob) -> bytes:
-        path = self.root / blob.pack
-        with open_cached(path) as file:
-            data = os.pread(file.fileno(), blob.size, blob.offset)
+        # Path and file objects would cost more than the reading.
+        try:
+            descriptor = os.open(f"{self.root}/{blob.pack}", os.O_RDONLY)
+        except FileNotFoundError:
+            raise CacheDamage(self.root / blob.pack) from None
+        try:
+            data = os.pread(descriptor, blob.size, blob.offset)
+        finally:
+            os.close(descriptor)
         if digest_bytes(data) != blob.digest:
-            raise CacheDamage(path)
+            raise CacheDamage(self.root / blob.pack)
         return data
 
     def exists(self, pack: str) -> bool:

@@ -64,6 +64,10 @@ def snapshot(folder):
     return {path: path.lstat().st_ctime_ns for path in [folder, *folder.rglob("*")]}
 
 
+def size_of(folder):
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
+
 def checksums(folder, pattern="shards/*"):
     files = [file for file in sorted(Path(folder).glob(pattern)) if file.is_file()]
     assert files, f"nothing matches {pattern} in {folder}"

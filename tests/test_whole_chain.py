@@ -7,7 +7,7 @@ import shutil
 import pytest
 import yaml
 
-from tests.support import ROOT, checksums, computed, run
+from tests.support import ROOT, checksums, computed, run, size_of
 
 STEPS = ["resample", "trim", "filter", "text", "features", "snac", "fbank"]
 
@@ -40,6 +40,8 @@ def test_a_first_build_computes_everything_and_validates_it(recipe, first):
     findings = json.loads((recipe.parent / "out/validation.json").read_text())["rnnt"]
     assert findings["scored"] == 12
     assert findings["loss_per_token"] > 0
+    cache, shards = (size_of(recipe.parent / each) for each in ("cache", "out/shards"))
+    assert cache <= 2 * shards
 
 
 def test_a_second_build_computes_nothing_touches_nothing_and_imports_nothing_heavy(recipe, first):
@@ -79,5 +81,9 @@ def test_the_luigi_command_gives_the_same_bytes_and_lists_each_step(recipe, firs
 
 def test_a_new_setting_recomputes_its_step_alone(recipe, first, tmp_path):
     changes = ["--set", "features.n_mels=40", "--set", "validate=[]"]
-    summary, _ = build(recipe, "--output", tmp_path, *changes)
+    summary, log = build(
+        recipe, "--output", tmp_path, *changes, env={"PYTHONPROFILEIMPORTTIME": "1"}
+    )
+    imported = set(re.findall(r"\| +(\w+)$", log, re.MULTILINE))
+    assert imported & {"torch", "snac"} == {"torch"}
     assert computed(summary) == dict.fromkeys(STEPS, 0) | {"features": 12}

@@ -6,7 +6,7 @@ import pytest
 
 from speechbuild import BuildError
 from speechbuild.cache import shelf
-from tests.support import answer, command, computed, noise, snapshot
+from tests.support import answer, command, computed, noise, size_of, snapshot
 
 NOTHING = {"resample": 0, "trim": 0, "text": 0}
 OLD = {"resample.sample_rate": 8000}
@@ -22,10 +22,6 @@ def built(project, inline):
 
 def gc(project, *arguments):
     return answer("cache", "gc", project.path, *arguments)
-
-
-def size(folder):
-    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
 def redone(project, **overrides):
@@ -44,10 +40,10 @@ def test_info_gives_sizes_by_step_that_add_up_to_the_folder(built, monkeypatch):
     before = snapshot(built.cache)
     info = answer("cache", "info")
     assert snapshot(built.cache) == before
-    assert info["bytes"] == size(built.cache)
+    assert info["bytes"] == size_of(built.cache)
     trim = info["steps"]["trim"]
     assert (trim["results"], info["steps"]["resample"]["variants"]) == (16, 2)
-    assert trim["bytes"] == size(next(built.cache.glob("packs/trim-*")))
+    assert trim["bytes"] == size_of(next(built.cache.glob("packs/trim-*")))
     assert [each["output"] for each in info["datasets"]] == [str(built.output)]
     assert "1 earlier build" in command("cache", "info", "--cache", built.cache).stdout
 
@@ -60,7 +56,7 @@ def test_recent_builds_are_kept_and_old_ones_freed_but_never_a_datasets_last(bui
     expected = gc(built, "--dry-run")
     assert snapshot(built.cache) == before
     report = gc(built)
-    assert size(built.cache) == report["bytes"] - report["freed"]
+    assert size_of(built.cache) == report["bytes"] - report["freed"]
     assert report["freed"] == pytest.approx(expected["freed"], rel=0.02)
     assert len(list(built.cache.glob("packs/resample-*"))) == 1
     assert redone(built) == NOTHING
@@ -74,7 +70,7 @@ def test_a_build_with_nothing_to_do_counts_as_use_and_a_removed_dataset_only_by_
     shutil.rmtree(built.output)
     assert gc(built)["earlier_builds"] == 1
     gc(built, "--keep-days=0")
-    assert size(built.cache) == 0
+    assert size_of(built.cache) == 0
 
 
 def test_packs_are_merged_and_lose_the_results_of_removed_rows(built):
@@ -100,19 +96,19 @@ def test_a_large_pack_is_not_copied_for_a_little_waste_unless_a_limit_demands_it
     built.build()
     gc(built, "--keep-days=0")
     assert pack.exists()
-    assert not gc(built, f"--max-size={size(built.cache) - 1000}")["evicted"]
+    assert not gc(built, f"--max-size={size_of(built.cache) - 1000}")["evicted"]
     assert not pack.exists()
     assert redone(built) == NOTHING
 
 
 def test_a_size_limit_is_met_by_giving_up_earlier_builds_first(built):
-    whole = size(built.cache)
+    whole = size_of(built.cache)
     assert not gc(built, f"--max-size={whole * 4 // 5}")["evicted"]
-    assert size(built.cache) <= whole * 4 // 5
+    assert size_of(built.cache) <= whole * 4 // 5
     assert redone(built) == NOTHING
     for limit in (whole // 2, whole // 10, 5000, 0):
         report = gc(built, f"--max-size={limit}")
-        assert size(built.cache) <= limit
+        assert size_of(built.cache) <= limit
         assert report["evicted"] == ["corpus"] or not report["freed"]
     assert redone(built) == dict.fromkeys(NOTHING, 8)
 

@@ -70,10 +70,7 @@ class Build(luigi.Task):
     def _replan(self) -> Plan:
         """Luigi keeps an instance for the life of its process, and the corpus may change."""
         plan, old = Plan(self._load(), self.device), self._plan
-        same = (
-            old and old.outline == plan.outline and (old.shortcut or old.identity == plan.identity)
-        )
-        self._plan = old if old and same else plan
+        self._plan = old if old and started_run(old) and old.is_same_as(plan) else plan
         steps = [step.plugin.name for step in plan.job.steps]
         graph.register_families(steps, [check.name for check in plan.job.checks])
         return self._plan

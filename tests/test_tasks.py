@@ -1,5 +1,10 @@
+from unittest.mock import Mock
+
 import luigi
 
+from speechbuild.cache import known_files
+from speechbuild.engine import survey
+from speechbuild.engine.recordings import Hasher
 from speechbuild.tasks import Build
 from tests.support import checksums, noise
 
@@ -109,3 +114,14 @@ def test_a_users_task_can_require_a_build_and_sees_each_change(project):
         assert luigi.build([Train(number)], local_scheduler=True, log_level="ERROR")
     description = str(project.output / "dataset.json")
     assert seen == [(description, 9), (description, 10)]
+
+
+def test_a_task_that_failed_while_listing_lists_every_row_the_next_time(project, monkeypatch):
+    monkeypatch.setattr(known_files, "_SETTLING_NS", -(10**9))
+    monkeypatch.setattr(survey, "_ROWS_PER_BATCH", 2)
+    task, options = Build(recipe=project.save()), {"local_scheduler": True, "log_level": "CRITICAL"}
+    with monkeypatch.context() as patch:
+        patch.setattr(Hasher, "digests", Mock(side_effect=OSError(5, "Input/output error")))
+        assert not luigi.build([task], **options)
+    assert luigi.build([task], **options)
+    assert len(project.open()) == 8

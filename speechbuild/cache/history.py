@@ -108,46 +108,48 @@ def past_builds(cache: Cache) -> list[PastBuild]:
             groups[latest_beside(record)].append(record)
     histories = [own for latest, paths in groups.items() if (own := _read(cache, latest, paths))]
     builds = []
-    seen: set[Path | None] = {None}
+    seen: set[Path] = set()
     # After a move one folder can have two histories, and the newer speaks for it.
-    for own in sorted(histories, key=lambda own: -max(each.used for each in own)):
+    for own in sorted(histories, key=lambda own: -max(map(_used, own))):
         folder = own[0].needs.output.find(cache)
-        builds += (
-            [each._replace(standing=Standing.EARLIER) for each in own] if folder in seen else own
-        )
-        seen.add(folder)
-    return sorted(builds, key=lambda build: -build.used)
+        if folder is None or folder in seen:
+            builds += [each._replace(standing=Standing.EARLIER) for each in own]
+        else:
+            builds += own
+            seen.add(folder)
+    return sorted(builds, key=_used, reverse=True)
 
 
 def _read(cache: Cache, pointer: Path, records: list[Path]) -> list[PastBuild]:
     """One output's builds, standing as they do if the output is still there."""
-    builds = []
+    builds = {}
     for record in records:
         if record != pointer and (needs := files.load_if_sound(record, Needs)):
             with suppress(FileNotFoundError):
-                builds.append(PastBuild(record, needs, record.stat().st_mtime))
-    done = [each for each in builds if each.finished]
-    standing = Standing.CURRENT
-    # Times alone will not do: a copy of a cache has new ones.
-    if latest := files.load_if_sound(pointer, Latest):
-        record = pointer.with_name(pointer.name.replace("latest", latest.identity))
-        if not (done := [each for each in done if each.record == record]):
-            everything = [(each.name, None) for each in cache.packs.root.glob("*")]
-            needs = Needs(latest.name, latest.output, list(everything), [])
-            with suppress(FileNotFoundError):
-                done, standing = (
-                    [PastBuild(record, needs, pointer.stat().st_mtime)],
-                    Standing.UNSURE,
-                )
-    current = [each._replace(standing=standing) for each in sorted(done, key=_used)[-1:]]
-    since = max(map(_used, current), default=0)
-    return current + [
-        each._replace(standing=Standing.UNSURE)
-        if not each.finished and each.used >= since
-        else each
-        for each in builds
-        if each.record not in [one.record for one in current]
-    ]
+                builds[record] = PastBuild(record, needs, record.stat().st_mtime)
+    last = _last_success(cache, pointer, builds)
+    for record, build in builds.items():
+        if not build.finished and (last is None or build.used >= last.used):
+            builds[record] = build._replace(standing=Standing.UNSURE)
+    if last:
+        builds[last.record] = last
+    return list(builds.values())
+
+
+def _last_success(cache: Cache, pointer: Path, builds: dict[Path, PastBuild]) -> PastBuild | None:
+    """Times are the second choice, since a copy of a cache has new ones."""
+    latest = files.load_if_sound(pointer, Latest)
+    if latest is None:
+        newest = max((each for each in builds.values() if each.finished), key=_used, default=None)
+        return newest._replace(standing=Standing.CURRENT) if newest else None
+    record = pointer.with_name(pointer.name.replace("latest", latest.identity))
+    if record in builds:
+        return builds[record]._replace(standing=Standing.CURRENT)
+    shelves = cache.packs.root.glob("*")
+    everything = Needs(latest.name, latest.output, [(each.name, None) for each in shelves], [])
+    with suppress(FileNotFoundError):
+        return PastBuild(record, everything, pointer.stat().st_mtime, Standing.UNSURE)
+    return None
 
 
 def _used(build: PastBuild) -> float:

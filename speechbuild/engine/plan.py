@@ -79,6 +79,11 @@ class Plan:
         latest = self.history.latest()
         return latest.identity if latest and latest.shortcut == self.outline else None
 
+    def is_same_as(self, later: "Plan") -> bool:
+        if self.outline != later.outline:
+            return False
+        return self.shortcut is not None or self.identity == later.identity
+
     @property
     def known_scopes(self) -> list[str]:
         return [SETTINGS_FILES, *self._scopes]

@@ -63,6 +63,7 @@ class Survey:
         self._settled_before = settled_before()
         self._columns: dict[str, Any] = {}
         self._batches: list[bytes] = []
+        self._drained = False
         self._file: object = None
         self._file_name = ""
         try:
@@ -86,6 +87,9 @@ class Survey:
 
     def drain(self) -> Iterator[list[Found | Unusable]]:
         """Hand the rows over in batches, once, and free their memory on the way."""
+        if self._drained:
+            raise BuildError(f"the listing of {self.source.label} was cut short. Build again.")
+        self._drained = True
         self._batches.reverse()
         while self._batches:
             yield _decode_batch(self._batches.pop())

@@ -106,10 +106,9 @@ def main() -> None:
     try:
         serve(Connection(descriptor))
     except (EOFError, ConnectionError, KeyboardInterrupt):
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         sys.stdout.flush()
         # Unloading torch would take a second, and there is nothing left to save.
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.raise_signal(signal.SIGTERM)
 
 

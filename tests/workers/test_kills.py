@@ -21,10 +21,10 @@ class Stuck(Step):
         here = Path(__file__).parent
         with open(here / "calls", "a") as calls:
             print(text, file=calls)
-        if os.environ.get("STUCK") and "5" in text and not (here / "pids").exists():
-            pids = [os.getpid()]
-            if os.environ["STUCK"] == "with a child":
-                pids.append(subprocess.Popen(["sleep", "120"]).pid)
+        is_last = len((here / "calls").read_text().splitlines()) == 8
+        due = {"on clip5": "5" in text, "on the last clip": is_last}.get(os.environ.get("STUCK"))
+        if due and not (here / "pids").exists():
+            pids = [os.getpid(), subprocess.Popen(["sleep", "120"]).pid]
             (here / "pids.tmp").write_text(" ".join(map(str, pids)))
             (here / "pids.tmp").rename(here / "pids")
             while not (here / "go").exists():
@@ -86,7 +86,7 @@ def crashing(project, when):
 
 
 def test_a_killed_worker_is_replaced_its_children_end_and_the_build_succeeds(stuck):
-    with stuck.start("--workers=2", "--json", env={"STUCK": "with a child"}) as build:
+    with stuck.start("--workers=2", "--json", env={"STUCK": "on clip5"}) as build:
         worker, child = wait_until_stuck(stuck)
         os.kill(worker, signal.SIGKILL)
         output, log = build.communicate(timeout=60)
@@ -120,7 +120,7 @@ def test_a_step_that_dies_as_it_starts_is_named(project):
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_stopping_the_parent_alone_ends_its_workers_and_keeps_the_dataset(stuck, sent, status):
     before = checksums(stuck.output, "*.*")
-    with stuck.start("--workers=1", env={"STUCK": "with a child"}) as build:
+    with stuck.start("--workers=1", env={"STUCK": "on the last clip"}) as build:
         family = wait_until_stuck(stuck)
         build.send_signal(sent)
         log = build.communicate(timeout=60)[1]
@@ -129,10 +129,9 @@ def test_stopping_the_parent_alone_ends_its_workers_and_keeps_the_dataset(stuck,
     assert ("error: interrupted" in log) == (sent == signal.SIGINT)
     wait_for(lambda: not any(map(is_running, family)))
     assert checksums(stuck.output, "*.*") == before
-    finished = len((stuck.folder / "calls").read_text().splitlines()) - 1
     redone = computed(stuck.build())["stuck"]
-    assert finished > 0
-    assert redone == 8 - finished if sent == signal.SIGINT else redone < 8
+    # A kill also loses the results in the pack that was open.
+    assert redone in ([1] if sent == signal.SIGINT else range(1, 8))
     stuck.assert_equals_a_clean_build()
 
 
@@ -168,7 +167,7 @@ def test_a_build_can_be_stopped_at_any_moment(project, sent):
 
 
 def test_beside_a_running_build_its_output_is_refused_its_cache_shared_and_gc_harmless(stuck):
-    with stuck.start("--workers=2", "--json", env={"STUCK": "1"}) as build:
+    with stuck.start("--workers=2", "--json", env={"STUCK": "on clip5"}) as build:
         wait_until_stuck(stuck)
         try:
             # Even a build that would have nothing to do.

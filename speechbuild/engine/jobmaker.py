@@ -80,22 +80,27 @@ class JobMaker:
         )
 
     def _statistic(self, owner: str, plugin: Plugin) -> Spec:
-        ingredients = self._fingerprinter.ingredients(plugin, None)
-        written = settings_of(plugin, lambda path: path.name)
-        self.ingredients[f"{owner}statistic {plugin.name}"] = ingredients | {"written": written}
-        return spec_of(plugin, plugin.name, fingerprint_of(ingredients))
+        fingerprint = self._fingerprint(f"{owner}statistic {plugin.name}", plugin, plugin, None)
+        return spec_of(plugin, plugin.name, fingerprint)
 
     def _spec(self, title: str, entry: Entry[Plugin], plugin: Plugin, gpu: bool) -> Spec:
         device = self._device if gpu else None
         try:
-            ingredients = self._fingerprinter.ingredients(plugin, device)
+            fingerprint = self._fingerprint(title, entry.plugin, plugin, device)
         except importlib.metadata.PackageNotFoundError as error:
             raise entry.error(f"it needs {error.name}. Run: pip install {error.name}") from None
         except (FileNotFoundError, NotADirectoryError) as error:
             raise entry.error(f"{error.filename} does not exist") from None
-        written = settings_of(entry.plugin, lambda path: path.name)
-        self.ingredients[title] = ingredients | {"written": written}
-        return spec_of(plugin, entry.label, fingerprint_of(ingredients), device)
+        return spec_of(plugin, entry.label, fingerprint, device)
+
+    def _fingerprint(
+        self, title: str, written: Plugin, prepared: Plugin, device: str | None
+    ) -> str:
+        """Also keeps what went into it, with the settings as the recipe has them."""
+        ingredients = self._fingerprinter.ingredients(prepared, device)
+        settings = settings_of(written, lambda path: path.name)
+        self.ingredients[title] = ingredients | {"written": settings}
+        return fingerprint_of(ingredients)
 
     def _history(self, prepared: Plugin, spec: Spec) -> dict[str, Any]:
         ingredients = self.ingredients[spec.label]

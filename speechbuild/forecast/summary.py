@@ -18,7 +18,6 @@ from speechbuild.forecast.work import Walk, Work
 
 def forecast(plan: Plan, workers: int) -> dict[str, Any]:
     current = summary_if_current(plan)
-    last = load_last_build(plan)
     with (
         TemporaryDirectory(prefix="speechbuild-plan-") as folder,
         Published(plan.recipe.output, plan.cache) as published,
@@ -28,6 +27,7 @@ def forecast(plan: Plan, workers: int) -> dict[str, Any]:
             steps = [Work(cached=counts["reused"]) for counts in current["steps"].values()]
             shards, reasons = Work(cached=current["shards"]["reused"]), []
         else:
+            last = load_last_build(plan)
             steps, shards = _work(run, last, published)
             reasons = reasons_for(plan, last, published, steps)
         corpus = describe_corpus(run)

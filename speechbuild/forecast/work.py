@@ -43,6 +43,8 @@ class Walk:
     def __init__(self, run: Run) -> None:
         self._run = run
         self.steps = [Work() for _ in run.job.steps]
+        #: Whether the number of utterances is itself unknown.
+        self.is_open_ended = False
         self._reach = self._settle_statistics()
         #: The steps that are known to make several utterances of one.
         self._multiplying = {
@@ -52,7 +54,7 @@ class Walk:
         }
 
     def finished_rows(self) -> Iterator[Prospect]:
-        """Each row that may reach the shards. `steps` is complete once these are used up."""
+        """Each row that may reach the shards. The counts are complete once these are used up."""
         for partition in self._run.partitions:
             ledger = self._last_ledger(partition)
             for work, tally in zip(self.steps, ledger.tallies, strict=False):
@@ -61,14 +63,11 @@ class Walk:
             for position in range(len(ledger.tallies), len(self.steps)):
                 prospects = list(self._through(position, prospects))
             yield from prospects
-        for position in self._multiplying:
-            for later in self.steps[position + 1 :] if self.steps[position].at_most != 0 else ():
+        awaited = [each for each in self._multiplying if self.steps[each].at_most != 0]
+        if awaited:
+            self.is_open_ended = True
+            for later in self.steps[min(awaited) + 1 :]:
                 later.at_most = None
-
-    @property
-    def is_open_ended(self) -> bool:
-        """Whether the number of utterances is itself unknown."""
-        return any(self.steps[position].at_most != 0 for position in self._multiplying)
 
     def _settle_statistics(self) -> int:
         """Gather those that need no new summary. Gives the first step that lacks its own."""

@@ -2,10 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
+from speechbuild_rnnt.workspace import workspace_size
+
 if TYPE_CHECKING:
     from speechbuild_rnnt.loss import rnnt_loss
 
-__all__ = ["rnnt_loss"]
+__all__ = ["rnnt_loss", "workspace_size"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,11 +1,16 @@
-"""`rnnt_loss`: argument checks and autograd around the kernel."""
+"""`rnnt_loss`: autograd around the kernels."""
 
+import math
+from collections.abc import Sequence
+from types import ModuleType
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from speechbuild_rnnt.cpu_kernels import arc_posteriors
+from speechbuild_rnnt import arguments
+from speechbuild_rnnt.kernels.lattice import Lattice
 
 
 def rnnt_loss(
@@ -17,86 +22,74 @@ def rnnt_loss(
     clamp: float = -1,
     reduction: str = "mean",
     fused_log_softmax: bool = True,
+    *,
+    fastemit_lambda: float = 0.0,
+    big_blank_durations: Sequence[int] = (),
+    sigma: float = 0.0,
 ) -> Tensor:
-    """The transducer loss (Graves, 2012) on the CPU, as `torchaudio.functional.rnnt_loss`.
+    """The transducer loss, with the arguments of `torchaudio.functional.rnnt_loss` and three more.
 
-    `logits` is (batch, frames, labels + 1, classes) and `targets` is (batch, labels).
+    `logits` is (batch, frames, labels + 1, classes), on the CPU or on CUDA, and `targets` is
+    (batch, labels). FastEmit multiplies the cost, and the gradient through labels, by
+    1 + `fastemit_lambda`. Big blank i has the class `blank - 1 - i`, and lasts
+    `big_blank_durations[i]` frames. `sigma` is taken from every arc's log-probability.
     """
-    if reduction not in ("none", "mean", "sum"):
-        raise ValueError(f"reduction should be 'none', 'mean' or 'sum', not {reduction!r}")
-    _check_shapes(logits, targets, logit_lengths, target_lengths)
-    classes = logits.shape[3]
-    if not -classes <= blank < classes:
-        raise ValueError(f"blank is {blank}, and there are {classes} classes")
-    labels = [
-        row[:count].long() for row, count in zip(targets, target_lengths.tolist(), strict=True)
-    ]
-    for number, row in enumerate(labels):
-        if ((row < 0) | (row >= classes) | (row == blank % classes)).any():
-            raise ValueError(f"targets[{number}] has a label that is the blank or is not a class")
-    costs: Tensor = _Loss.apply(
-        logits, labels, logit_lengths.tolist(), blank, clamp, fused_log_softmax
+    arguments.check_logits(logits)
+    arguments.check_options(reduction, clamp, fastemit_lambda, sigma)
+    blanks = arguments.blanks_of(blank, big_blank_durations, logits.shape[3])
+    rows, lengths = arguments.checked_transcripts(
+        logits, targets, logit_lengths, target_lengths, blanks
     )
+    durations = np.array([1, *map(int, big_blank_durations)], np.int32)
+    precision = torch.promote_types(logits.dtype, torch.float32)
+    allocate = logits.new_empty if fused_log_softmax else logits.new_zeros
+    lattice = Lattice(
+        None,
+        *(torch.from_numpy(each).to(logits.device) for each in (rows, lengths, durations)),
+        betas=logits.new_empty(logits.shape[:3], dtype=torch.float64),
+        offsets=allocate(logits.shape[:3], dtype=precision),
+        blank=blanks[-1],
+        sigma=float(sigma),
+        fastemit_lambda=float(fastemit_lambda),
+        fused=bool(fused_log_softmax),
+    )
+    with_alphas = logits.requires_grad and torch.is_grad_enabled()
+    limit = float(clamp) if clamp > 0 else math.inf
+    costs: Tensor = _Loss.apply(logits.contiguous(), lattice, limit, with_alphas)
     return costs if reduction == "none" else costs.mean() if reduction == "mean" else costs.sum()
 
 
-def _check_shapes(logits: Tensor, targets: Tensor, frames: Tensor, labels: Tensor) -> None:
-    if logits.ndim != 4 or not logits.is_floating_point() or logits.device.type != "cpu":
-        raise ValueError(
-            "logits should be CPU floats of shape (batch, frames, labels + 1, classes)"
-        )
-    batch = len(logits)
-    for name, tensor, ndim in (
-        ("targets", targets, 2),
-        ("logit_lengths", frames, 1),
-        ("target_lengths", labels, 1),
-    ):
-        if tensor.ndim != ndim or len(tensor) != batch or tensor.is_floating_point():
-            raise ValueError(f"{name} should be integers in {ndim} dimensions, the first {batch}")
-    if ((frames < 1) | (frames > logits.shape[1])).any():
-        raise ValueError(f"logit_lengths should be from 1 to {logits.shape[1]}")
-    most = min(targets.shape[1], logits.shape[2] - 1)
-    if ((labels < 0) | (labels > most)).any():
-        raise ValueError(f"target_lengths should be from 0 to {most}")
+def kernels_for(device: torch.device) -> ModuleType:
+    if device.type == "cuda":
+        from speechbuild_rnnt.kernels import gpu
+
+        return gpu
+    from speechbuild_rnnt.kernels import cpu
+
+    return cpu
 
 
 class _Loss(torch.autograd.Function):
+    """The gradient is made in `backward`, already scaled, so that there is only ever one."""
+
     @staticmethod
     def forward(
-        ctx: Any,
-        logits: Tensor,
-        labels: list[Tensor],
-        frames: list[int],
-        blank: int,
-        clamp: float,
-        fused: bool,
+        ctx: Any, logits: Tensor, lattice: Lattice, clamp: float, with_alphas: bool
     ) -> Tensor:
-        precision = torch.promote_types(logits.dtype, torch.float32)
-        costs = torch.empty(len(logits), dtype=precision)
-        gradient = torch.zeros_like(logits) if ctx.needs_input_grad[0] else None
-        for number, (row, count) in enumerate(zip(labels, frames, strict=True)):
-            lattice = logits[number, :count, : len(row) + 1].to(precision)
-            scores = lattice.log_softmax(dim=2) if fused else lattice
-            places = torch.arange(len(row))
-            arcs = scores[:, :, blank], scores[:, places, row]
-            likelihood, *shares = arc_posteriors(
-                *(arc.double().contiguous().numpy() for arc in arcs)
-            )
-            costs[number] = -likelihood
-            if gradient is not None:
-                by_blank, by_label = (torch.from_numpy(share).to(precision) for share in shares)
-                visits = by_blank + torch.nn.functional.pad(by_label, (0, 1))
-                own = scores.exp_().mul_(visits[..., None]) if fused else torch.zeros_like(scores)
-                own[:, :, blank] -= by_blank
-                own[:, places, row] -= by_label
-                gradient[number, :count, : len(row) + 1] = (
-                    own.clamp_(-clamp, clamp) if clamp > 0 else own
-                )
-        ctx.save_for_backward(gradient)
-        return costs
+        if len(logits):
+            kernels_for(logits.device).forward(lattice._replace(logits=logits), with_alphas)
+        # Saved tensors are freed after the backward pass, as attributes would not be.
+        ctx.save_for_backward(logits, lattice.betas, lattice.offsets)
+        ctx.lattice, ctx.clamp = lattice._replace(betas=None, offsets=None), clamp
+        costs: Tensor = lattice.betas.flatten(1)[:, :1].flatten() * -(1 + lattice.fastemit_lambda)
+        return costs.to(lattice.offsets.dtype)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, by_cost: Tensor) -> tuple[Tensor | None, ...]:
-        (gradient,) = ctx.saved_tensors
-        return gradient * by_cost.to(gradient.dtype)[:, None, None, None], *[None] * 5
+        logits, betas, offsets = ctx.saved_tensors
+        if not len(logits):
+            return torch.empty_like(logits), None, None, None
+        lattice = ctx.lattice._replace(logits=logits, betas=betas, offsets=offsets)
+        gradient = kernels_for(logits.device).backward(lattice, by_cost.contiguous(), ctx.clamp)
+        return gradient, None, None, None

@@ -1,0 +1,24 @@
+"""Decorators for code that is compiled for both the CPU and CUDA."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from numba.extending import register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_SOURCE = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
+
+def inlined(function: F) -> F:
+    """Callable from any kernel, and without reference counts, which threads would fight over."""
+    register_jitable(_nrt=False, forceinline=True)(function)
+    return function
+
+
+def named_for_source(kernel: F) -> F:
+    """numba caches a kernel by name, and sees no change in the other files that it calls into."""
+    kernel.__qualname__ += f"_{_SOURCE:08x}"
+    return kernel

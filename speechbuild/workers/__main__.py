@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import threading
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -103,13 +104,15 @@ def main() -> None:
     signal.signal(signal.SIGTERM, _stop)
     logging.getLogger("luigi-interface").disabled = True
     os.set_inheritable(descriptor, False)
-    try:
-        serve(Connection(descriptor))
-    except (EOFError, ConnectionError, KeyboardInterrupt):
+    # The parent's signal can come just after it hangs up, while that is being dealt with.
+    with suppress(KeyboardInterrupt):
+        with suppress(EOFError, ConnectionError, KeyboardInterrupt):
+            serve(Connection(descriptor))
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        sys.stdout.flush()
-        # Unloading torch would take a second, and there is nothing left to save.
-        signal.raise_signal(signal.SIGTERM)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    sys.stdout.flush()
+    # Unloading torch would take a second, and there is nothing left to save.
+    signal.raise_signal(signal.SIGTERM)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,8 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.rebuilds
+	$(BIN)/python -m benchmarks.rnnt_loss
+	$(BIN)/python -m benchmarks.wrong_transcripts
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)

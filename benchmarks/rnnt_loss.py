@@ -31,8 +31,8 @@ SHAPES = {
 }
 MIN_RATIO = {"cpu": 10, "cuda": 1}
 TOLERANCE = 1e-4
-# Pages, allocators' rounding, thread stacks and the copies of the targets.
-SLACK_BYTES = {"cpu": 0, "cuda": 2**21}
+# torch rounds a large block up to 2 MiB, and the GPU's workspace has no room to spare for that.
+SLACK_BYTES = {"cpu": 0, "cuda": 3 * 2**21}
 
 
 def step(loss: Loss, logits: Tensor, *others: Tensor) -> Tensor:

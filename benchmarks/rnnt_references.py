@@ -1,11 +1,11 @@
-"""The RNN-T loss from its definition, in float64, with torch's own autograd. It needs only torch."""
+"""The RNN-T loss from its definition, in float64, with autograd. It needs only torch."""
 
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor
 
-#: Given the arcs' log-probabilities: labels as (T, U), and each blank as (T, U + 1) by its duration.
+#: From the arcs' log-probabilities: labels as (T, U), and each blank's duration and (T, U + 1).
 Likelihood = Callable[[Tensor, list[tuple[int, Tensor]]], Tensor]
 
 

@@ -21,6 +21,12 @@ def test_the_readmes_recipe_builds_and_its_program_reads_it(snac_folders, tmp_pa
     assert re.fullmatch(r"1 Who moved the blue jug\? \(80, \d+\)\n", result.stdout), result.stderr
 
 
+def test_the_example_of_the_loss_gives_a_gradient():
+    names = {}
+    exec(example("docs/rnnt-loss.md", "python"), names)
+    assert names["logits"].grad[1, :41, :2].all()
+
+
 def test_the_example_plugin_builds_and_passes_mypy(project):
     (project.folder / "my_steps.py").write_text(example("docs/plugins.md", "python"))
     project.recipe["plugins"] = ["./my_steps.py"]

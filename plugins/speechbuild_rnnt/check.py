@@ -1,96 +1,46 @@
-from collections.abc import Iterator
-from typing import Any
+from importlib.util import find_spec
+from typing import Any, Literal
 
-import numpy as np
-from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import ByteSize, Field
 
-from speechbuild import Check, CheckFailed, Dataset
-
-# Frames times labels times classes, of which a few float32 copies are held at once.
-_MAX_LATTICE = 400_000_000
-_SHOWN = 10
+from speechbuild import Check, Dataset
 
 
 class RnntCheck(Check):
-    """Shows that a transducer can take a training step on the shards as they are."""
+    """Finds what would go wrong in training a transducer on the shards as they are."""
 
     name = "rnnt"
     libraries = ("numba", "torch", "torchaudio", "webdataset")
+    gpu = find_spec("numba_cuda") is not None
 
     #: The array that the model hears.
     features: str = "fbank"
-    #: Bounds the cost, whatever the size of the corpus.
+    #: Frames of features to one frame of your encoder.
+    subsampling: int = Field(4, ge=1)
+    #: Your model's classes, with the blank. By default the dataset's symbols.
+    vocabulary_size: int | None = Field(None, ge=2)
+
+    # These two bound the cost, whatever the size of the corpus.
+    max_read: ByteSize = Field(ByteSize(200_000_000), ge=1)
     max_utterances: int = Field(256, ge=1)
+    #: Arrays that may hold infinities, or need not last as long as the audio.
+    ignore_fields: tuple[str, ...] = ()
+
+    #: What the loss may take on one GPU.
+    memory: ByteSize = Field(ByteSize(8_000_000_000), ge=1)
+    logits_dtype: Literal["float32", "float16", "bfloat16"] = "float32"
+
+    #: Whether to look for wrong transcripts.
+    probe: bool = False
+    probe_steps: int = Field(2000, ge=2)
+    probe_hours: float = Field(10, gt=0, allow_inf_nan=False)
+    seed: int = Field(0, ge=0, lt=2**63)
 
     @property
     def reads(self) -> tuple[str, str]:
         return self.features, "text_tokens"
 
     def run(self, dataset: Dataset, device: str) -> dict[str, Any]:
-        import torch
+        from speechbuild_rnnt.validation.findings import examine
 
-        from speechbuild_rnnt.scoring import Scorer
-
-        classes = len(_symbols(dataset))
-        faults: list[str] = []
-        losses: list[float] = []
-        scorer = None
-        token_count = too_large = 0
-        for name, features, tokens in self._utterances(dataset, faults):
-            if len(features) * len(tokens) * classes > _MAX_LATTICE:
-                too_large += 1
-                continue
-            scorer = scorer or Scorer(features.shape[1], classes)
-            loss = scorer.score(torch.from_numpy(features).float(), torch.from_numpy(tokens))
-            if loss is None:
-                faults.append(f"{name!r}: its loss or its gradient is not finite")
-            else:
-                losses.append(loss)
-                token_count += len(tokens)
-        if faults:
-            heading = f"{len(faults)} of the utterances read cannot be trained on:"
-            raise CheckFailed("\n  ".join([heading, *faults[:_SHOWN]]))
-        if not losses:
-            raise CheckFailed(f"all {too_large} utterances read are too long to train on")
-        share = f"{len(losses):,} of {len(dataset):,} utterances"
-        return {
-            "summary": f"loss and gradient are finite on {share} ({device})",
-            "device": device,
-            "scored": len(losses),
-            "share_scored": len(losses) / len(dataset),
-            "too_large": too_large,
-            "loss_per_token": round(sum(losses) / token_count, 4),
-        }
-
-    def _utterances(
-        self, dataset: Dataset, faults: list[str]
-    ) -> Iterator[tuple[str, NDArray[Any], NDArray[np.int64]]]:
-        """Each sound sample's id, features as (frames, bins), and dense tokens."""
-        from speechbuild_rnnt.reading import read_back
-
-        numbers = {
-            ord(each): number for number, each in enumerate(_symbols(dataset)) if len(each) == 1
-        }
-        time_axis = dataset.info["fields"].get(self.features, {}).get("time_axis") or 0
-        members = [f"{field}.npy" for field in self.reads]
-        for sample in read_back(dataset, members, self.max_utterances):
-            name = sample["json"]["id"]
-            if absent := [member for member in members if member not in sample]:
-                faults.append(f"{name!r}: it has no {absent[0]}")
-                continue
-            features, points = (sample[member] for member in members)
-            if features.ndim != 2 or not features.size or not np.isfinite(features).all():
-                faults.append(f"{name!r}: {self.features} is not a matrix of finite numbers")
-            elif not len(points) or not numbers.keys() >= set(points.tolist()):
-                faults.append(f"{name!r}: text_tokens is empty, or is not in the vocabulary")
-            else:
-                tokens = np.array([numbers[point] for point in points.tolist()])
-                yield name, np.moveaxis(features, time_axis, 0), tokens
-
-
-def _symbols(dataset: Dataset) -> list[str]:
-    vocabulary = dataset.info["statistics"].get("vocabulary")
-    if not vocabulary:
-        raise CheckFailed("the dataset has no vocabulary. Add the `text` step.")
-    return list(vocabulary["symbols"])
+        return examine(self, dataset, device)

@@ -44,8 +44,10 @@ def rnnt_loss(
     precision = torch.promote_types(logits.dtype, torch.float32)
     allocate = logits.new_empty if fused_log_softmax else logits.new_zeros
     lattice = Lattice(
-        None,
-        *(torch.from_numpy(each).to(logits.device) for each in (rows, lengths, durations)),
+        logits=None,
+        targets=torch.as_tensor(rows, device=logits.device),
+        lengths=torch.as_tensor(lengths, device=logits.device),
+        durations=torch.as_tensor(durations, device=logits.device),
         betas=logits.new_empty(logits.shape[:3], dtype=torch.float64),
         offsets=allocate(logits.shape[:3], dtype=precision),
         blank=blanks[-1],

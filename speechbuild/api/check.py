@@ -18,6 +18,7 @@ class Check(Plugin):
     def run(self, dataset: Dataset, device: str) -> Mapping[str, Any]:
         """Return findings for validation.json, or raise CheckFailed.
 
-        The closing summary of a build shows the finding named `summary`, if there is one.
+        Three findings have a meaning. A build shows `summary` and each of `warnings`, and
+        `speechbuild validate` starts from `settings`.
         """
         raise NotImplementedError

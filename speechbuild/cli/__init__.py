@@ -6,6 +6,7 @@ from speechbuild.cli.build import build_command
 from speechbuild.cli.cache import gc_command, info_command
 from speechbuild.cli.inspect import inspect_command
 from speechbuild.cli.plan import plan_command
+from speechbuild.cli.validate import validate_command
 from speechbuild.cli.verify import verify_command
 
 app = typer.Typer(
@@ -19,6 +20,7 @@ app.command("build")(build_command)
 app.command("plan")(plan_command)
 app.command("inspect")(inspect_command)
 app.command("verify")(verify_command)
+app.command("validate")(validate_command)
 
 cache = typer.Typer(help="Look at a cache, or free space in it.", no_args_is_help=True)
 cache.command("info")(info_command)

@@ -26,6 +26,8 @@ WORK = ".speechbuild"
 RUNS, STAGED = f"{WORK}/runs", f"{WORK}/staged"
 #: Lists the files that builds have put in the output, which alone they may remove.
 OWNED = f"{WORK}/files.json"
+#: Vouches for a validation.json that `validate` wrote, so that a build with nothing to do keeps it.
+VALIDATED = f"{WORK}/validated"
 #: The same list while files are being renamed into place. Readers refuse a folder that has it.
 JOURNAL = f"{WORK}/publishing.json"
 

@@ -105,7 +105,10 @@ class Dataset:
     def _numbered(self, field: str, array: NDArray[Any]) -> NDArray[Any]:
         if (numbers := self._numberings.get(field)) is None:
             return array
-        return np.array([numbers[point] for point in array.tolist()], dtype=array.dtype)
+        try:
+            return np.array([numbers[point] for point in array.tolist()], dtype=array.dtype)
+        except KeyError as error:
+            raise ValueError(f"{field} has {error}, which is not in the vocabulary") from None
 
     @cached_property
     def _numberings(self) -> dict[str, dict[int, int]]:

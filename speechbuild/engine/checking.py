@@ -5,13 +5,15 @@ from typing import Any
 
 from speechbuild.api.check import Check, CheckFailed
 from speechbuild.cache import files
-from speechbuild.dataset.format import DESCRIPTION, sha256_of
-from speechbuild.dataset.reader import open_dataset
+from speechbuild.dataset.format import DESCRIPTION, encode_document, sha256_of
+from speechbuild.dataset.reader import Dataset, open_dataset
 from speechbuild.digests import digest_of
 from speechbuild.engine.layout import staging_folder
 from speechbuild.engine.run import Run
 from speechbuild.engine.scalars import as_json
 from speechbuild.errors import BuildError, describe
+
+Findings = dict[str, Any]
 
 
 def findings_file(run: Run, attempt: int, position: int) -> Path:
@@ -27,14 +29,32 @@ def passed_file(run: Run, attempt: int, position: int) -> Path:
 def run_check(run: Run, attempt: int, position: int, device: str) -> None:
     spec, staging = run.job.checks[position], staging_folder(run, attempt)
     record = passed_file(run, attempt, position)
-    findings = files.load_if_sound(record, dict[str, Any])
+    findings = files.load_if_sound(record, Findings)
     if findings is None:
         try:
             check = run.plugin(Check, spec)
-            findings = as_json(dict(check.run(open_dataset(staging), device) or {}))
+            findings = findings_of(check, spec.label, open_dataset(staging), device)
         except CheckFailed as failure:
             raise BuildError(f"the check {spec.label} failed: {failure}") from None
-        except Exception as error:
-            raise BuildError(f"the check {spec.label} could not run: {describe(error)}") from error
-        files.save(record, findings)
-    files.save(findings_file(run, attempt, position), findings)
+        files.save(record, encode_document(findings))
+    # As bytes, which keeps the check's own order of keys.
+    files.save(findings_file(run, attempt, position), encode_document(findings))
+
+
+def findings_of(check: Check, label: str, dataset: Dataset, device: str) -> Findings:
+    try:
+        findings: Findings = as_json(dict(check.run(dataset, device) or {}), sort_keys=False)
+    except CheckFailed:
+        raise
+    except Exception as error:
+        raise BuildError(f"the check {label} could not run: {describe(error)}") from error
+    return findings
+
+
+def warnings_in(findings: dict[str, Findings]) -> list[str]:
+    return [
+        f"{label}: {warning}"
+        for label, each in findings.items()
+        if isinstance(each.get("warnings"), list)
+        for warning in each["warnings"]
+    ]

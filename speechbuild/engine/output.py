@@ -9,6 +9,7 @@ import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from speechbuild.cache.files import atomic_write
 from speechbuild.cache.known_files import stamp_of
@@ -87,6 +88,29 @@ class Published:
             raise BuildError(f"{target} is in the way, and speechbuild did not write it. Move it.")
         _sync(file)
         return file
+
+
+def replace_findings(folder: Path, findings: dict[str, Any]) -> None:
+    """The caller holds the output's lock."""
+    with atomic_write(folder / format.VALIDATION) as file:
+        file.write(format.encode_document(findings))
+    with atomic_write(folder / format.VALIDATED) as file:
+        file.write(_seal(folder))
+
+
+def has_later_findings(folder: Path) -> bool:
+    """Whether validation.json is as `validate` left it, on this very dataset, and has passed."""
+    try:
+        if (folder / format.VALIDATED).read_bytes() != _seal(folder):
+            return False
+    except FileNotFoundError:
+        return False
+    return not any("failure" in each for each in format.read_findings(folder).values())
+
+
+def _seal(folder: Path) -> bytes:
+    names = (format.DESCRIPTION, format.VALIDATION)
+    return " ".join(format.sha256_of(folder / name) for name in names).encode()
 
 
 def refuse_foreign_output(folder: Path) -> None:

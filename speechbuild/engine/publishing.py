@@ -5,9 +5,15 @@ from typing import Any
 from speechbuild.cache import files
 from speechbuild.dataset import format
 from speechbuild.engine import receipts
-from speechbuild.engine.checking import findings_file
+from speechbuild.engine.checking import findings_file, warnings_in
 from speechbuild.engine.layout import load_layout, staging_folder
-from speechbuild.engine.output import DOCUMENTS, Published, clear_runs, clear_staged
+from speechbuild.engine.output import (
+    DOCUMENTS,
+    Published,
+    clear_runs,
+    clear_staged,
+    has_later_findings,
+)
 from speechbuild.engine.plan import Plan
 from speechbuild.engine.run import Run, folder_of, start_run
 
@@ -22,12 +28,21 @@ def summary_if_current(plan: Plan) -> Summary | None:
     if receipt is None or (output / format.JOURNAL).exists():
         return None
     with Published(output, plan.cache) as published:
-        if any(published.sha256(name) != checksum for name, checksum in receipt.checksums.items()):
+        changed = (name for name, sha in receipt.checksums.items() if published.sha256(name) != sha)
+        if any(
+            name != format.VALIDATION or not _keeps_findings(plan, identity) for name in changed
+        ):
             return None
     if not plan.cache.read_only:
         receipts.mark_latest(plan, identity)
     steps = {label: {"computed": 0, "reused": seen} for label, seen in receipt.seen}
     return _summary(plan, steps, written=0, warnings=[])
+
+
+def _keeps_findings(plan: Plan, identity: str) -> bool:
+    """What `validate` found stays until the dataset or the recipe changes."""
+    latest = plan.history.latest()
+    return bool(latest and latest.identity == identity and has_later_findings(plan.recipe.output))
 
 
 def begin(plan: Plan, workers: int) -> Run:
@@ -65,7 +80,7 @@ def _summary(
 ) -> Summary:
     output = plan.recipe.output
     description = format.read_description(output)
-    splits = description["splits"]
+    findings, splits = format.read_findings(output), description["splits"]
     empty = [split for split in plan.job.splits if split not in splits]
     return {
         "name": description["name"],
@@ -77,13 +92,11 @@ def _summary(
         "drops": description["dropped"],
         "steps": steps,
         "shards": {"written": written, "reused": len(description["shards"]) - written},
-        "checks": {
-            label: str(findings.get("summary", "passed"))
-            for label, findings in format.read_findings(output).items()
-        },
+        "checks": {label: str(each.get("summary", "passed")) for label, each in findings.items()},
         "warnings": [
             *plan.warnings,
             *warnings,
             *(f"the split {split!r} is empty" for split in empty),
+            *warnings_in(findings),
         ],
     }

@@ -20,9 +20,10 @@ def _unwrap(value: object) -> Any:
 encode_scalars = msgspec.json.Encoder(enc_hook=_unwrap, order="sorted").encode
 
 
-def as_json(value: Any) -> Any:
+def as_json(value: Any, *, sort_keys: bool = True) -> Any:
     """Tuples become lists, NumPy scalars Python's, and NaN and infinities None."""
-    return msgspec.json.decode(encode_scalars(value))
+    encoded = encode_scalars(value) if sort_keys else msgspec.json.encode(value, enc_hook=_unwrap)
+    return msgspec.json.decode(encoded)
 
 
 def column_name(name: str) -> str:

@@ -39,16 +39,19 @@ for _tag, _pattern in {
 
 
 class Document:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.folder = path.absolute().parent.resolve()
-        self._places: dict[Address, str] = {(): f"{path}:1"}
+    def __init__(self, path: Path, folder: Path, place: str, data: Any = None) -> None:
+        self.path, self.folder, self.data = path, folder, data
+        self._places: dict[Address, str] = {(): place}
+
+    @classmethod
+    def read(cls, path: Path) -> "Document":
+        document = cls(path, path.absolute().parent.resolve(), f"{path}:1")
         try:
             content = path.read_bytes()
         except OSError as error:
             raise RecipeError(f"{path}: cannot read the recipe: {error.strerror}") from None
         try:
-            self.data = self._parse(content, (), None)
+            document.data = document._parse(content, (), None)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             mark = error.context_mark
@@ -57,6 +60,7 @@ class Document:
         except yaml.reader.ReaderError as error:
             line = content.count(b"\n", 0, error.position) + 1
             raise RecipeError(f"{path}:{line}: not UTF-8 text: {error.reason}") from None
+        return document
 
     def where(self, address: Address) -> str:
         """`file:line` of the value at an address, or else of the nearest that holds it."""

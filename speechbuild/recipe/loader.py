@@ -30,7 +30,7 @@ def load_recipe(
     overrides: Mapping[str, str] | None = None,
 ) -> Recipe:
     """Read and check all that does not depend on the corpus. Overrides are YAML values."""
-    document = Document(path)
+    document = Document.read(path)
     if not isinstance(document.data, dict):
         raise document.error((), "a recipe is a mapping with `name`, `sources` and `steps`")
     apply_overrides(document, overrides or {})
@@ -64,19 +64,41 @@ def load_recipe(
     return recipe
 
 
+def load_checks(
+    recorded: Mapping[str, Any], overrides: Mapping[str, str], origin: Path
+) -> list[Entry[Check]]:
+    """Installed checks outside any recipe, from their settings as the file `origin` has them."""
+    items = [{name: settings} for name, settings in recorded.items()]
+    document = Document(origin, Path.cwd(), str(origin), {"validate": items})
+    reader = _Reader(document, ())
+    for name in recorded:
+        try:
+            reader.registry.find(Check, name)
+        except PluginError as error:
+            raise RecipeError(f"--check {name}: {error}") from None
+    for target, value in overrides.items():
+        if (head := target.partition(".")[0]) not in recorded:
+            example = f"{next(iter(recorded))}.{target.rpartition('.')[2]}={value}"
+            raise RecipeError(
+                f"--set {target}={value}: {head!r} is not a check that runs. Write --set {example}"
+            )
+    apply_overrides(document, overrides)
+    return [reader.entry(Check, item) for item in read_items(document, "validate", items)]
+
+
 class _Reader:
     def __init__(self, document: Document, plugin_files: Iterable[Path]) -> None:
         self._document = document
-        self._registry = Registry()
+        self.registry = Registry()
         for number, file in enumerate(plugin_files):
             try:
-                self._registry.add_file(file)
+                self.registry.add_file(file)
             except PluginError as error:
                 raise document.error(("plugins", number), str(error)) from None
 
     def entry(self, kind: type[P], item: Item, common: Iterable[str] = ()) -> Entry[P]:
         try:
-            cls = self._registry.find(kind, item.name)
+            cls = self.registry.find(kind, item.name)
         except PluginError as error:
             raise self._document.error(item.address, str(error)) from None
         own = {key: value for key, value in item.settings.items() if key not in common}
@@ -101,7 +123,7 @@ class _Reader:
 
     def statistics(self) -> list[type[Statistic]]:
         try:
-            return self._registry.all(Statistic)
+            return self.registry.all(Statistic)
         except PluginError as error:
             raise self._document.error(("plugins",), str(error)) from None
 

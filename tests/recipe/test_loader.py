@@ -36,7 +36,7 @@ def test_paths_are_relative_to_the_recipe_and_expand(path):
 def test_values_are_read_as_typed(path):
     recipe = load_recipe(path)
     assert recipe.sources[0].columns == {"lang": "no", "speaker": "007", "day": "2024-01-01"}
-    assert recipe.steps[2].plugin.model_dump() == {"min_duration": 1, "max_duration": 20}
+    assert (recipe.steps[2].plugin.min_duration, recipe.steps[2].plugin.max_duration) == (1, 20)
     assert recipe.shards.max_size == 2**30
 
 

@@ -9,12 +9,15 @@ from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+#: Without reference counts, which threads would fight over.
+INLINE: Any = {"forceinline": True, "_nrt": False}
+
 _SOURCE = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
 def inlined(function: F) -> F:
-    """Callable from any kernel, and without reference counts, which threads would fight over."""
-    register_jitable(_nrt=False, forceinline=True)(function)
+    """Callable from any kernel, and still a plain function for the simulator."""
+    register_jitable(**INLINE)(function)
     return function
 
 

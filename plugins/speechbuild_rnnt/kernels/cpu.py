@@ -35,8 +35,15 @@ _MIN_LOGITS_PER_THREAD = 1 << 18
 _PIECES_PER_THREAD = 8
 _BITS = {torch.float16: torch.int16, torch.bfloat16: torch.uint16}
 
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
-_kernel = numba.njit(nogil=True, cache=True, **_OPTIONS)
+
+def _compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    options |= {"error_model": "numpy", "_nrt": False}
+    decorator: Callable[[Callable[..., Any]], Any] = numba.njit(**options)
+    return decorator
+
+
+def _kernel(function: Callable[..., None]) -> Any:
+    return _compiled(nogil=True, cache=True)(named_for_source(function))
 
 
 def forward(lattice: Lattice, with_alphas: bool) -> None:
@@ -79,7 +86,6 @@ def _spread(kernel: Callable[..., None], count: int, lattice: Lattice, *rest: An
 
 
 @_kernel
-@named_for_source
 def _denominators(start: int, stop: int, lattice: Lattice) -> None:
     for frame in range(start, stop):
         b, t = divmod(frame, lattice.logits.shape[1])
@@ -91,7 +97,6 @@ def _denominators(start: int, stop: int, lattice: Lattice) -> None:
 
 
 @_kernel
-@named_for_source
 def _sweep(start: int, stop: int, lattice: Lattice, with_alphas: bool) -> None:
     for b in range(start, stop):
         frames, labels = lattice.lengths[b, 0], lattice.lengths[b, 1]
@@ -104,7 +109,6 @@ def _sweep(start: int, stop: int, lattice: Lattice, with_alphas: bool) -> None:
 
 
 @_kernel
-@named_for_source
 def _gradient(
     start: int, stop: int, lattice: Lattice, scales: Any, clamp: Any, gradient: Any
 ) -> None:
@@ -127,7 +131,7 @@ def _gradient(
 
 
 # What this makes of a NaN does not matter: the sum that follows meets it too.
-@numba.njit(fastmath={"nnan", "nsz"}, **_OPTIONS)
+@_compiled(fastmath={"nnan", "nsz"})
 def _peak(row: Any) -> Any:
     peak = widen(row[0])
     for at in range(len(row)):
@@ -136,7 +140,7 @@ def _peak(row: Any) -> Any:
     return peak
 
 
-@numba.njit(fastmath={"reassoc"}, **_OPTIONS)
+@_compiled(fastmath={"reassoc"})
 def _sum_of_exp(row: Any, peak: Any) -> Any:
     total = type(peak)(0)
     for at in range(len(row)):

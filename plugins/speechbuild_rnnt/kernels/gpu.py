@@ -7,7 +7,7 @@ Threads meet only in shared memory, never by warp shuffles, so numba's simulator
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -37,6 +37,10 @@ _MAX_LANES = 32
 _MAX_SWEEP_THREADS = 256
 
 
+def _kernel(function: Callable[..., None]) -> Any:
+    return cuda.jit(cache=True)(named_for_source(function))
+
+
 def forward(lattice: Lattice, with_alphas: bool) -> None:
     batch, frames, places, _ = lattice.logits.shape
     with _launching(lattice.logits) as stream:
@@ -63,16 +67,19 @@ def _launching(tensor: Tensor) -> Iterator[Any]:
         if not tensor.is_cuda:
             yield 0
             return
-        with torch.cuda.device(tensor.device), cuda.gpus[tensor.device.index]:
-            yield cuda.external_stream(torch.cuda.current_stream().cuda_stream)
+        with cuda.gpus[tensor.device.index]:
+            yield cuda.external_stream(torch.cuda.current_stream(tensor.device).cuda_stream)
 
 
 def _array(value: Any) -> Any:
     if not isinstance(value, Tensor):
         return value
     tensor = value.detach().view(torch.uint16 if value.dtype == torch.bfloat16 else value.dtype)
-    # The simulator's memory is the host's.
-    return cuda.as_cuda_array(tensor, sync=False) if tensor.is_cuda else tensor.numpy()
+    if not tensor.is_cuda:
+        # The simulator's memory is the host's.
+        return tensor.numpy()
+    # With no owner, so that torch alone decides when the memory is free again.
+    return cuda.from_cuda_array_interface(tensor.__cuda_array_interface__, sync=False)
 
 
 def _over_cells(lattice: Lattice) -> tuple[int, tuple[int, int]]:
@@ -98,8 +105,7 @@ def _load(row: Any, first: int, lanes: int, values: Any) -> None:
         values[slot] = widen(row[np.uint64(at)]) if at < len(row) else np.float32(-math.inf)
 
 
-@cuda.jit(cache=True)
-@named_for_source
+@_kernel
 def denominators(lattice: Lattice) -> None:
     """Each lane keeps a peak, and a sum of exponentials relative to it. Then lanes pair off."""
     real = lattice.offsets.dtype
@@ -136,8 +142,7 @@ def denominators(lattice: Lattice) -> None:
         lattice.offsets[b, t, u] = peak + math.log(total)
 
 
-@cuda.jit(cache=True)
-@named_for_source
+@_kernel
 def sweep(lattice: Lattice, with_alphas: bool) -> None:
     b = cuda.blockIdx.x
     frames, labels = lattice.lengths[b, 0], lattice.lengths[b, 1]
@@ -155,8 +160,7 @@ def sweep(lattice: Lattice, with_alphas: bool) -> None:
         cuda.syncthreads()
 
 
-@cuda.jit(cache=True)
-@named_for_source
+@_kernel
 def gradient(lattice: Lattice, scales: Any, clamp: Any, result: Any) -> None:
     values = cuda.local.array(_LOADS, lattice.offsets.dtype)
     lane, lanes = cuda.threadIdx.x, cuda.blockDim.x

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
+from speechbuild_rnnt.kernels.compiling import INLINE
+
 _FLOAT16_INFINITY, _FLOAT16_NAN, _BFLOAT16_NAN = 0x7C00, 0x7E00, 0x7FC0
 _FLOAT32_INFINITY = 0x7F800000
 # Between the two formats' exponent biases, and between their lengths of mantissa.
@@ -48,7 +50,7 @@ def _store_bfloat16_bits(row: Any, at: Any, value: Any) -> None:
 def _store_float16_bits(row: Any, at: Any, value: Any) -> None:
     magnitude = abs(value)
     bits = np.float32(magnitude).view(np.int32)
-    half = np.int32(bits - (_REBIAS << 23) + 0xFFF + (bits >> _SHIFT & 1)) >> _SHIFT
+    half: Any = np.int32(bits - (_REBIAS << 23) + 0xFFF + (bits >> _SHIFT & 1)) >> _SHIFT
     if magnitude < 2.0**-14:
         # Beside one half, float32's last place is the step between float16's subnormals.
         half = np.float32(magnitude + np.float32(0.5)).view(np.int32) & 0x7FF
@@ -70,11 +72,11 @@ def store(row: Any, at: Any, value: Any) -> None:
     _WRITERS.get(str(row.dtype), _store_float)(row, at, value)
 
 
-@overload(widen, jit_options={"forceinline": True})
+@overload(widen, jit_options=INLINE)
 def _compile_widen(value: Any) -> Any:
     return _READERS.get(str(value), _as_it_is)
 
 
-@overload(store, jit_options={"forceinline": True, "_nrt": False})
+@overload(store, jit_options=INLINE)
 def _compile_store(row: Any, at: Any, value: Any) -> Any:
     return _WRITERS.get(str(row.dtype), _store_float)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from speechbuild_rnnt import loss, rnnt_loss, workspace_size
-from tests.plugins.rnnt.problems import problem
+from tests.plugins.rnnt_loss.problems import problem
 
 NAMES = ("logits", "targets", "logit_lengths", "target_lengths")
 

@@ -7,7 +7,7 @@ import torch
 
 from benchmarks.rnnt_references import by_enumeration, by_recursion, costs_and_gradients
 from speechbuild_rnnt import rnnt_loss
-from tests.plugins.rnnt.problems import assert_matches, loss_and_gradient, problem
+from tests.plugins.rnnt_loss.problems import assert_matches, loss_and_gradient, problem
 
 hypothesis = pytest.importorskip("hypothesis")
 st = hypothesis.strategies

@@ -1,0 +1,131 @@
+"""A dataset as the check sees it: every length from the index, and samples from the shards."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speechbuild import CheckFailed, Dataset, DatasetError
+
+Rows = NDArray[np.intp]
+TOKENS = "text_tokens"
+_SHOWN = 10
+
+
+class Utterance(NamedTuple):
+    row: int
+    #: (frames, bins)
+    features: NDArray[np.float32]
+    tokens: NDArray[np.int64]
+
+
+def fail(count: int, faults: Iterable[str]) -> CheckFailed:
+    lines = [fault for fault, _ in zip(faults, range(_SHOWN), strict=False)]
+    lines += [f"and {count - _SHOWN:,} more"] * (count > _SHOWN)
+    heading = f"{count:,} of the utterances checked cannot be trained on:"
+    return CheckFailed("\n  ".join([heading, *lines]))
+
+
+class Corpus:
+    def __init__(
+        self, dataset: Dataset, features: str, vocabulary_size: int | None, ignored: Collection[str]
+    ) -> None:
+        self.dataset, self.features = dataset, features
+        fields = dataset.info["fields"]
+        for name in (features, TOKENS):
+            if fields.get(name, {}).get("time_axis") is None:
+                raise CheckFailed(f"the dataset has no array {name!r} with a time axis")
+        #: The descriptions of the arrays that are checked.
+        self.fields: dict[str, dict[str, Any]] = {
+            name: field
+            for name, field in fields.items()
+            if name not in ignored or name in (features, TOKENS)
+        }
+        self.ignored = ignored
+        self.symbols = _symbols(dataset, vocabulary_size)
+        numbering = {symbol: number for number, symbol in enumerate(self.symbols)}
+        # Capitals cannot be heard, and would make a right transcript look wrong.
+        self._small_letters = np.array(
+            [numbering.get(symbol.lower(), number) for number, symbol in enumerate(self.symbols)]
+        )
+        self.frames, self.tokens = self.lengths_of(features), self.lengths_of(TOKENS)
+        self.durations: NDArray[np.float64] = dataset.index["duration"].to_numpy()
+        numbers = dataset.index["bucket"].to_numpy()
+        #: The rows in each bucket that has any.
+        self.buckets = {int(each): np.flatnonzero(numbers == each) for each in np.unique(numbers)}
+        self._bins: int | None = None
+
+    def lengths_of(self, field: str) -> NDArray[np.int64]:
+        """-1 where a sample lacks the field."""
+        return np.asarray(self.dataset.index[f"{field}_len"].fill_null(-1))
+
+    def value(self, column: str, row: int) -> Any:
+        return self.dataset.index[column][int(row)].as_py()
+
+    def fault(self, row: int, cause: str) -> str:
+        return f"{self.value('id', row)!r}: {cause}"
+
+    def largest(self, rows: Rows) -> int:
+        return int(rows[np.argmax(self.frames[rows] * (self.tokens[rows] + 1))])
+
+    def require_sound(self, rows: Iterable[int]) -> None:
+        for _ in self.read(rows):
+            pass
+
+    def read(self, rows: Iterable[int]) -> Iterator[Utterance]:
+        """Gives the sound ones, and then fails if there were others."""
+        faults = []
+        for row in rows:
+            try:
+                sample = self.dataset[row]
+            except DatasetError as error:
+                cause = f"it cannot be read from {self.value('shard', row)}: {error.__cause__}"
+                faults.append(self.fault(row, cause))
+                continue
+            if flaw := self._flaw_in_fields(row, sample) or self._flaw_in_inputs(sample):
+                faults.append(self.fault(row, flaw))
+                continue
+            features = np.moveaxis(
+                sample[self.features], self.fields[self.features]["time_axis"], 0
+            )
+            yield Utterance(row, features.astype(np.float32), self._small_letters[sample[TOKENS]])
+        if faults:
+            raise fail(len(faults), faults)
+
+    def _flaw_in_fields(self, row: int, sample: dict[str, Any]) -> str | None:
+        for name, field in self.fields.items():
+            array, axis = sample.get(name), field["time_axis"]
+            if array is not None and not np.isfinite(array).all():
+                count = np.count_nonzero(~np.isfinite(array))
+                return f"{name} has {count:,} of {array.size:,} values that are not finite"
+            if axis is not None:
+                expected = self.value(f"{name}_len", row)
+                actual = array.shape[axis] if array is not None and array.ndim > axis else None
+                if actual != expected:
+                    return (
+                        f"{name} has the length {actual} in the shard, and {expected} in the index"
+                    )
+        return None
+
+    def _flaw_in_inputs(self, sample: dict[str, Any]) -> str | None:
+        features, tokens = sample[self.features], sample[TOKENS]
+        if features.ndim != 2 or not features.size:
+            return f"{self.features} has the shape {features.shape}, and should be a matrix"
+        bins = features.size // features.shape[self.fields[self.features]["time_axis"]]
+        self._bins = self._bins or bins
+        if bins != self._bins:
+            return f"{self.features} has {bins} bins, and other utterances have {self._bins}"
+        if tokens.ndim != 1 or tokens.dtype.kind not in "iu":
+            return f"{TOKENS} is {tokens.dtype} of shape {tokens.shape}, not a row of integers"
+        for token in tokens[(tokens < 0) | (tokens >= len(self.symbols))][:1]:
+            return f"{TOKENS} has {token}, and the vocabulary has {len(self.symbols)} symbols"
+        return None
+
+
+def _symbols(dataset: Dataset, size: int | None) -> list[str]:
+    if name := dataset.info["fields"][TOKENS].get("vocabulary"):
+        return list(dataset.info["statistics"][name]["symbols"])
+    if size is None:
+        raise CheckFailed(f"{TOKENS} comes without a vocabulary. Set `vocabulary_size`.")
+    return [f"<{number}>" for number in range(size)]

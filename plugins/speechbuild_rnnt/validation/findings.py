@@ -1,0 +1,76 @@
+"""Runs the parts of the check in order, the cheapest first, and words what they find."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from speechbuild import Dataset
+from speechbuild_rnnt.validation import fits, lengths
+from speechbuild_rnnt.validation.corpus import Corpus
+from speechbuild_rnnt.validation.probe import probe
+from speechbuild_rnnt.validation.streaming import stream_back
+from speechbuild_rnnt.validation.trainable import take_steps
+
+if TYPE_CHECKING:
+    from speechbuild_rnnt.check import RnntCheck
+
+
+def examine(check: "RnntCheck", dataset: Dataset, device: str) -> dict[str, Any]:
+    corpus = Corpus(dataset, check.features, check.vocabulary_size, check.ignore_fields)
+    lengths.require_consistent(corpus)
+    stream_back(dataset, [f"{field}.npy" for field in check.reads])
+
+    # Each bucket's hardest case, then a random sample.
+    hardest = [corpus.largest(rows) for rows in corpus.buckets.values()]
+    shuffled = np.random.default_rng(check.seed).permutation(len(dataset))
+    stored = sum(shard["bytes"] for shard in dataset.info["shards"])
+    sample = shuffled[: len(dataset) * check.max_read // stored].tolist()
+    read = list(dict.fromkeys([*hardest, *sample]))
+    corpus.require_sound(read)
+    scored = read[: max(check.max_utterances, len(hardest))]
+    steps = take_steps(corpus, scored, device)
+
+    crowded = lengths.too_many_tokens(corpus, check.subsampling)
+    outliers = lengths.rate_outliers(corpus)
+    classes = check.vocabulary_size or len(corpus.symbols)
+    budget = fits.Budget(int(check.memory), classes, check.subsampling, check.logits_dtype)
+    buckets = fits.per_bucket(corpus, budget)
+    findings: dict[str, Any] = {
+        "summary": (
+            f"loss and gradient are finite on {len(scored):,} of {len(dataset):,} utterances, "
+            f"from every bucket, and fields are sound in {len(read):,} ({_named(device, check)})"
+        ),
+        "warnings": [
+            *crowded.warnings,
+            *outliers.warnings,
+            *fits.warnings(buckets, budget),
+            *steps.warnings,
+        ],
+        "device": device,
+        "settings": check.model_dump(mode="json", exclude_defaults=True),
+        "read": len(read),
+        "share_read": len(read) / len(dataset),
+        "scored": len(scored),
+        "share_scored": len(scored) / len(dataset),
+        "too_large": steps.too_large,
+        "loss_per_token": steps.loss_per_token,
+        "too_many_tokens": crowded.findings,
+        "rate_outliers": outliers.findings,
+        "budget": budget._asdict(),
+        "fits": buckets,
+        "batch_sizes": fits.batch_sizes(buckets, len(dataset.info["buckets"]) + 1),
+    }
+    if check.probe:
+        result = probe(corpus, check.probe_steps, check.probe_hours, check.seed, device)
+        findings["summary"] += f"; {result.summary}"
+        findings |= {"probe": result.findings, "suspects": result.suspects}
+    return findings
+
+
+def _named(device: str, check: "RnntCheck") -> str:
+    if device != "cpu":
+        return f"{device}, {torch.cuda.get_device_name(device)}"
+    if not check.gpu and torch.cuda.device_count():
+        return "cpu, since the GPU needs the `cuda` extra"
+    return device

@@ -1,0 +1,39 @@
+"""Reads shards as a user's training code would: with `webdataset`, and not through the index."""
+
+import tarfile
+from itertools import islice
+from pathlib import Path
+
+from webdataset.tariterators import group_by_keys, tar_file_expander
+
+from speechbuild import CheckFailed, Dataset
+
+_SHARDS, _SAMPLES_PER_SHARD = 16, 8
+
+
+def stream_back(dataset: Dataset, members: list[str]) -> None:
+    """Every shard must have its size, and a few of them must begin as the index says."""
+    shards = list(zip(dataset.shards, dataset.info["shards"], strict=True))
+    for path, shard in shards:
+        # A tar that is cut between two members reads without an error.
+        size = path.stat().st_size if path.is_file() else 0
+        if size != shard["bytes"]:
+            raise CheckFailed(f"{path.name} has {size:,} bytes, and should have {shard['bytes']:,}")
+    names = dataset.index["shard"]
+    for path, shard in shards[:: -(-len(shards) // _SHARDS)]:
+        first, count = names.index(path.name).as_py(), min(shard["count"], _SAMPLES_PER_SHARD)
+        expected = dataset.index.slice(first, count).select(["key", "id"]).to_pylist()
+        found = _members_by_key(path, count)
+        for row in expected:
+            for member in sorted({"json", *members} - found.get(row["key"], set())):
+                raise CheckFailed(f"webdataset finds no {member} for {row['id']!r} in {path.name}")
+
+
+def _members_by_key(path: Path, count: int) -> dict[str, set[str]]:
+    # Opened here, because webdataset takes a path for a URL, in which # and ? are not letters.
+    with open(path, "rb") as stream:
+        samples = group_by_keys(tar_file_expander([{"url": path.name, "stream": stream}]))
+        try:
+            return {sample["__key__"]: set(sample) for sample in islice(samples, count)}
+        except (tarfile.TarError, ValueError) as error:
+            raise CheckFailed(f"webdataset cannot read {path.name}: {error.args[0]}") from None

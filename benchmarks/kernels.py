@@ -101,17 +101,21 @@ def run(contest: Contest, audio: list[Audio], rounds: int) -> bool:
     return passed
 
 
+def speech_files() -> list[Path]:
+    """LJ Speech, or else the demo's clips."""
+    if not (corpora := os.environ.get("SPEECHBUILD_CORPORA")):
+        return sorted(Path(__file__).parent.parent.glob("recipes/demo/audio/*.flac"))
+    if not (files := sorted(Path(corpora, "ljspeech", "wavs").glob("*.wav"))):
+        raise SystemExit(f"{corpora} has no ljspeech/wavs/*.wav")
+    return files
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clips", type=int, default=8)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    if corpora := os.environ.get("SPEECHBUILD_CORPORA"):
-        files = sorted(Path(corpora, "ljspeech", "wavs").glob("*.wav"))
-    else:
-        files = sorted(Path(__file__).parent.parent.glob("recipes/demo/audio/*.flac"))
-    if not files:
-        parser.error(f"{corpora} has no ljspeech/wavs/*.wav")
+    files = speech_files()
     audio = [Audio(*soundfile.read(file, dtype="float32")) for file in files[: arguments.clips]]
     print(
         f"{len(audio)} clips, {sum(clip.duration for clip in audio):.0f} s, from {files[0].parent}"

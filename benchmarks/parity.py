@@ -75,7 +75,9 @@ def save_seeded_model(folder: Path, size: str, speech: Path) -> Path:
     return folder
 
 
-def measure(corpus: Path, model: Path, work: Path, limit: int | None = None) -> Parity:
+def measure(
+    corpus: Path, model: Path, work: Path, limit: int | None = None, device: str = "cpu"
+) -> Parity:
     kind, path, audio_root = CORPORA[corpus.name]
     snac = {"snac": {"model": str(model)}}
     recipe = {
@@ -85,14 +87,14 @@ def measure(corpus: Path, model: Path, work: Path, limit: int | None = None) -> 
         "validate": ["rnnt"],
     }
     (work / "recipe.yaml").write_text(json.dumps(recipe))
-    summary = speechbuild.build(work / "recipe.yaml", limit=limit, device="cpu")
+    summary = speechbuild.build(work / "recipe.yaml", limit=limit, device=device)
     shards = [str(shard) for shard in Path(summary["output"], "shards").iterdir()]
     upstream = SNAC.from_pretrained(str(model))
     parity = Parity()
     for sample in webdataset.WebDataset(shards, shardshuffle=False).decode():
         shipped, _ = soundfile.read(io.BytesIO(sample["flac"]), dtype="float32")
         _compare_audio(parity, shipped, corpus / audio_root / f"{sample['json']['id']}.wav")
-        _compare_features(parity, shipped, sample)
+        _compare_features(parity, shipped, sample, device)
         at_rate = references.resample(shipped, SAMPLE_RATE, upstream.sampling_rate)
         frames = references.snac_frames(references.snac_codes(upstream, at_rate))
         parity.add_matches("snac", sample["snac.npy"] == frames)
@@ -110,7 +112,9 @@ def _compare_audio(parity: Parity, shipped: NDArray[np.float32], original: Path)
     parity.add_errors("audio", shipped * 32768 - steps[start:stop])
 
 
-def _compare_features(parity: Parity, shipped: NDArray[np.float32], sample: dict[str, Any]) -> None:
+def _compare_features(
+    parity: Parity, shipped: NDArray[np.float32], sample: dict[str, Any], device: str
+) -> None:
     log_mel, energy = references.log_mel_and_energy(shipped, SAMPLE_RATE)
     parity.add_errors("log_mel", sample["log_mel.npy"] - log_mel)
     parity.add_errors("energy", sample["energy.npy"] / energy - 1)
@@ -119,9 +123,11 @@ def _compare_features(parity: Parity, shipped: NDArray[np.float32], sample: dict
     parity.add_matches("pitch and voicing", same_bin & (sample["voiced_mask.npy"] == voiced))
     parity.add_matches("p_voiced", np.isclose(sample["p_voiced.npy"], p_voiced, rtol=0, atol=1e-6))
     at_16k = references.resample(shipped, SAMPLE_RATE, 16000)
-    parity.add_errors("fbank", sample["fbank.npy"] - references.fbank(at_16k))
     native = references.native_fbank(at_16k)
     audible = references.above_noise_floor(native)
+    # Below the noise floor only torchaudio's own FFT, the CPU's, rounds as torchaudio does.
+    errors = sample["fbank.npy"] - references.fbank(at_16k)
+    parity.add_errors("fbank", errors if device == "cpu" else errors[audible])
     parity.add_errors("fbank, Kaldi's own", (sample["fbank.npy"] - native)[audible])
 
 
@@ -130,6 +136,7 @@ def main() -> int:
     parser.add_argument("corpus", choices=CORPORA)
     parser.add_argument("--snac", choices=["24khz", "32khz", "44khz"], default="24khz")
     parser.add_argument("--limit", type=int)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     arguments = parser.parse_args()
     if "SPEECHBUILD_CORPORA" not in os.environ:
         parser.error("set SPEECHBUILD_CORPORA")
@@ -137,7 +144,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as work:
         speech = corpora / "ljspeech" / "wavs" / "LJ001-0002.wav"
         model = save_seeded_model(Path(work, "model"), arguments.snac, speech)
-        parity = measure(corpora / arguments.corpus, model, Path(work), arguments.limit)
+        corpus = corpora / arguments.corpus
+        parity = measure(corpus, model, Path(work), arguments.limit, arguments.device)
     print(f"{parity.clips:,} clips, {len(parity.codes):,} distinct SNAC codes")
     for name, error in parity.worst.items():
         print(f"{name:<20}largest error {error:.2g}, of {TOLERANCES[name]:g} allowed")

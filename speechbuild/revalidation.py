@@ -12,6 +12,7 @@ from speechbuild.dataset.reader import Dataset, open_dataset
 from speechbuild.engine.checking import Findings, findings_of
 from speechbuild.engine.devices import choose_gpus
 from speechbuild.engine.output import lock_output, replace_findings
+from speechbuild.engine.scalars import as_json
 from speechbuild.engine.threads import one_compute_thread
 from speechbuild.errors import BuildError, DatasetError, RecipeError, describe
 from speechbuild.progress import Progress
@@ -79,7 +80,8 @@ def _run(entry: Entry[Check], dataset: Dataset, on_gpu: bool) -> Findings:
         # The settings stay, so that the next run is the same check.
         settings: Any = entry.plugin.model_dump(mode="json", exclude_defaults=True)
         headline = str(failure).partition("\n")[0].removesuffix(":")
-        return {"summary": f"FAILED: {headline}", "failure": str(failure), "settings": settings}
+        own = {"summary": f"FAILED: {headline}", "failure": str(failure), "settings": settings}
+        return own | as_json(dict(failure.findings), sort_keys=False) | own
 
 
 def _save(dataset: Dataset, findings: dict[str, Findings]) -> None:

@@ -1,9 +1,13 @@
 from importlib.util import find_spec
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import ByteSize, Field
+from pydantic import BeforeValidator, ByteSize, Field
 
 from speechbuild import Check, Dataset
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
 
 
 class RnntCheck(Check):
@@ -24,10 +28,10 @@ class RnntCheck(Check):
     max_read: ByteSize = Field(ByteSize(200_000_000), ge=1)
     max_utterances: int = Field(256, ge=1)
     #: Arrays that may hold infinities, or need not last as long as the audio.
-    ignore_fields: tuple[str, ...] = ()
+    ignore_fields: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
 
     #: What the loss may take on one GPU.
-    memory: ByteSize = Field(ByteSize(8_000_000_000), ge=1)
+    memory: ByteSize = Field(ByteSize(8_000_000_000), ge=1000)
     logits_dtype: Literal["float32", "float16", "bfloat16"] = "float32"
 
     #: Whether to look for wrong transcripts.

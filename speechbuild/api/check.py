@@ -1,6 +1,7 @@
 """Checks validate a dataset before it is published."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 from speechbuild.api.plugin import Plugin
@@ -9,6 +10,13 @@ from speechbuild.dataset.reader import Dataset
 
 class CheckFailed(Exception):
     """The dataset must not be published. The message should name the utterances at fault."""
+
+    #: What `speechbuild validate` keeps beside the message.
+    findings: Mapping[str, Any] = MappingProxyType({})
+
+    def __init__(self, *args: object, findings: Mapping[str, Any] | None = None) -> None:
+        super().__init__(*args)
+        self.findings = findings or {}
 
 
 class Check(Plugin):

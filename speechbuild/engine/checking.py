@@ -11,7 +11,7 @@ from speechbuild.digests import digest_of
 from speechbuild.engine.layout import staging_folder
 from speechbuild.engine.run import Run
 from speechbuild.engine.scalars import as_json
-from speechbuild.errors import BuildError, describe
+from speechbuild.errors import BuildError, RecipeError, describe
 
 Findings = dict[str, Any]
 
@@ -46,6 +46,8 @@ def findings_of(check: Check, label: str, dataset: Dataset, device: str) -> Find
         findings: Findings = as_json(dict(check.run(dataset, device) or {}), sort_keys=False)
     except CheckFailed:
         raise
+    except RecipeError as error:
+        raise RecipeError(f"{label}: {error}") from None
     except Exception as error:
         raise BuildError(f"the check {label} could not run: {describe(error)}") from error
     return findings

@@ -60,6 +60,7 @@ def test_a_failure_names_the_utterance_exits_1_and_replaces_the_pass(built):
         assert result.exit_code == 1
         assert f"{row['id']!r}: log_mel has 1 of" in result.stdout
     assert findings(built)["rnnt"]["summary"].startswith("FAILED: 1 of")
+    assert [each["id"] for each in findings(built)["rnnt"]["suspects"]] == [row["id"]]
     assert built.build(device="cpu")["shards"]["written"] == 1
     assert "failure" not in findings(built)["rnnt"]
 
@@ -70,6 +71,7 @@ def test_a_failure_names_the_utterance_exits_1_and_replaces_the_pass(built):
         (["--set", "probe=true"], "Write --set rnnt.probe=true"),
         (["--set", "rnnt.prob=true"], "--set rnnt.prob=true: rnnt has no setting 'prob'. Did you"),
         (["--set", "rnnt.features=fbank"], "reads 'fbank', which"),
+        (["--set", "rnnt.features=audio"], "rnnt: 'audio' is not an array of frames"),
         (["--check", "rnt"], "--check rnt: unknown check 'rnt'. Did you mean 'rnnt'?"),
     ],
 )

@@ -10,7 +10,8 @@ import pytest
 from speechbuild import BuildError, CheckFailed, open_dataset
 from speechbuild_rnnt import loss
 from speechbuild_rnnt.check import RnntCheck
-from speechbuild_rnnt.validation import trainable
+from speechbuild_rnnt.validation import streaming, trainable
+from speechbuild_rnnt.validation.corpus import Corpus
 from tests.support import Project, noise
 
 SPOILT = ("nan", "huge", "short", "wide")
@@ -92,6 +93,30 @@ def test_on_any_budget_it_scores_the_largest_of_each_bucket_and_no_more(built, m
 def test_it_names_the_one_utterance_that_cannot_be_trained_on(built, settings, cause):
     with pytest.raises(CheckFailed, match=f"^1 of .*\n  'audio/clip4': {cause}$"):
         check(built.open(), **settings)
+
+
+def test_the_odd_number_of_bins_is_blamed_even_if_it_is_read_first(built):
+    corpus = Corpus(built.open(), "wide", None, SPOILT)
+    odd = built.open().index["id"].to_pylist().index("audio/clip4")
+    with pytest.raises(CheckFailed, match=r"^1 of .*\n  'audio/clip4'"):
+        corpus.require_sound(np.roll(range(12), -odd))
+
+
+def test_a_failure_keeps_every_utterance_though_its_message_shows_ten(built):
+    with pytest.raises(CheckFailed, match=r"vocabulary has 3 symbols\n  and 2 more") as failure:
+        check(built.open(), vocabulary_size=3)
+    assert len({each["id"] for each in failure.value.findings["suspects"]}) == 12
+
+
+def test_it_notices_a_sample_that_streaming_would_skip(copy):
+    last = copy.index.to_pylist()[-1]
+    with open(copy.shards[-1], "r+b") as shard:
+        shard.seek(last["members"][0]["offset"] - 512)
+        shard.write(bytes(512))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(streaming, "_SAMPLES_PER_SHARD", 1)
+        with pytest.raises(CheckFailed, match=f"webdataset finds no .* for {last['id']!r}"):
+            check(copy)
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,7 @@ def test_a_model_that_cannot_hear_accuses_nobody_and_the_probe_is_seeded(hiss):
     assert (findings["probe"]["verdict"], findings["suspects"]) == ("inconclusive", [])
     assert findings["probe"]["control"]["share_worse"] < 0.8
     assert findings["probe"]["share_scored"] == pytest.approx(180 / 200, abs=0.006)
+    assert findings["warnings"][-1].endswith("that are beyond probe_hours")
 
     def again(**changes):
         return RnntCheck(**findings["settings"] | changes).run(hiss.open(), "cpu")["probe"]

@@ -14,7 +14,7 @@ _FRAMES_PER_SECOND = 25
 # Work is counted in logits. The recursions cost a cell about as much as this many more.
 _WORK_PER_CELL = 100
 _WORK_PER_BATCH, _UTTERANCES_PER_BATCH = 6_000_000, 32
-#: No one utterance may take more. With characters, that is about 40 s of speech.
+#: No one utterance may take more. With an alphabet, that is about 40 s of speech.
 MAX_WORK = 100_000_000
 
 

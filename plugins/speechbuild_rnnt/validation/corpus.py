@@ -1,14 +1,16 @@
 """A dataset as the check sees it: every length from the index, and samples from the shards."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from speechbuild import CheckFailed, Dataset, DatasetError
+from speechbuild import CheckFailed, Dataset, DatasetError, RecipeError
 
 Rows = NDArray[np.intp]
+Fault = dict[str, str]
 TOKENS = "text_tokens"
 _SHOWN = 10
 
@@ -20,11 +22,15 @@ class Utterance(NamedTuple):
     tokens: NDArray[np.int64]
 
 
-def fail(count: int, faults: Iterable[str]) -> CheckFailed:
-    lines = [fault for fault, _ in zip(faults, range(_SHOWN), strict=False)]
-    lines += [f"and {count - _SHOWN:,} more"] * (count > _SHOWN)
-    heading = f"{count:,} of the utterances checked cannot be trained on:"
-    return CheckFailed("\n  ".join([heading, *lines]))
+def fail(faults: list[Fault]) -> CheckFailed:
+    lines = [f"{len(faults):,} of the utterances checked cannot be trained on:"]
+    lines += [f"{each['id']!r}: {each['cause']}" for each in faults[:_SHOWN]]
+    if len(faults) > _SHOWN:
+        lines.append(
+            f"and {len(faults) - _SHOWN:,} more. `speechbuild validate` lists them all in "
+            "validation.json. To get a dataset to run it on, build with --set 'validate=[]'."
+        )
+    return CheckFailed("\n  ".join(lines), findings={"suspects": faults})
 
 
 class Corpus:
@@ -34,8 +40,8 @@ class Corpus:
         self.dataset, self.features = dataset, features
         fields = dataset.info["fields"]
         for name in (features, TOKENS):
-            if fields.get(name, {}).get("time_axis") is None:
-                raise CheckFailed(f"the dataset has no array {name!r} with a time axis")
+            if name == "audio" or fields.get(name, {}).get("time_axis") is None:
+                raise RecipeError(f"{name!r} is not an array of frames or tokens in this dataset")
         #: The descriptions of the arrays that are checked.
         self.fields: dict[str, dict[str, Any]] = {
             name: field
@@ -44,6 +50,7 @@ class Corpus:
         }
         self.ignored = ignored
         self.symbols = _symbols(dataset, vocabulary_size)
+        self._classes = min(len(self.symbols), vocabulary_size or len(self.symbols))
         numbering = {symbol: number for number, symbol in enumerate(self.symbols)}
         # Capitals cannot be heard, and would make a right transcript look wrong.
         self._small_letters = np.array(
@@ -63,14 +70,17 @@ class Corpus:
     def value(self, column: str, row: int) -> Any:
         return self.dataset.index[column][int(row)].as_py()
 
-    def fault(self, row: int, cause: str) -> str:
-        return f"{self.value('id', row)!r}: {cause}"
+    def fault(self, row: int, cause: str) -> Fault:
+        return {"id": self.value("id", row), "cause": cause}
 
     def largest(self, rows: Rows) -> int:
         return int(rows[np.argmax(self.frames[rows] * (self.tokens[rows] + 1))])
 
     def require_sound(self, rows: Iterable[int]) -> None:
-        for _ in self.read(rows):
+        """Also settles the number of bins, as that of most."""
+        bins = {each.row: each.features.shape[1] for each in self.read(rows)}
+        self._bins = Counter(bins.values()).most_common(1)[0][0]
+        for _ in self.read(row for row, own in bins.items() if own != self._bins):
             pass
 
     def read(self, rows: Iterable[int]) -> Iterator[Utterance]:
@@ -91,7 +101,7 @@ class Corpus:
             )
             yield Utterance(row, features.astype(np.float32), self._small_letters[sample[TOKENS]])
         if faults:
-            raise fail(len(faults), faults)
+            raise fail(faults)
 
     def _flaw_in_fields(self, row: int, sample: dict[str, Any]) -> str | None:
         for name, field in self.fields.items():
@@ -113,13 +123,12 @@ class Corpus:
         if features.ndim != 2 or not features.size:
             return f"{self.features} has the shape {features.shape}, and should be a matrix"
         bins = features.size // features.shape[self.fields[self.features]["time_axis"]]
-        self._bins = self._bins or bins
-        if bins != self._bins:
+        if self._bins not in (None, bins):
             return f"{self.features} has {bins} bins, and other utterances have {self._bins}"
         if tokens.ndim != 1 or tokens.dtype.kind not in "iu":
             return f"{TOKENS} is {tokens.dtype} of shape {tokens.shape}, not a row of integers"
-        for token in tokens[(tokens < 0) | (tokens >= len(self.symbols))][:1]:
-            return f"{TOKENS} has {token}, and the vocabulary has {len(self.symbols)} symbols"
+        for token in tokens[(tokens < 0) | (tokens >= self._classes)][:1]:
+            return f"{TOKENS} has {token}, and the vocabulary has {self._classes} symbols"
         return None
 
 

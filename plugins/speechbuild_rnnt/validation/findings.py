@@ -19,12 +19,12 @@ if TYPE_CHECKING:
 def examine(check: "RnntCheck", dataset: Dataset, device: str) -> dict[str, Any]:
     corpus = Corpus(dataset, check.features, check.vocabulary_size, check.ignore_fields)
     lengths.require_consistent(corpus)
-    stream_back(dataset, [f"{field}.npy" for field in check.reads])
+    stored = sum(shard["bytes"] for shard in dataset.info["shards"])
+    stream_back(dataset, [f"{field}.npy" for field in check.reads], check.max_read / stored)
 
     # Each bucket's hardest case, then a random sample.
     hardest = [corpus.largest(rows) for rows in corpus.buckets.values()]
     shuffled = np.random.default_rng(check.seed).permutation(len(dataset))
-    stored = sum(shard["bytes"] for shard in dataset.info["shards"])
     sample = shuffled[: len(dataset) * check.max_read // stored].tolist()
     read = list(dict.fromkeys([*hardest, *sample]))
     corpus.require_sound(read)
@@ -46,6 +46,11 @@ def examine(check: "RnntCheck", dataset: Dataset, device: str) -> dict[str, Any]
             *outliers.warnings,
             *fits.warnings(buckets, budget),
             *steps.warnings,
+            *(
+                f"ignore_fields names {name!r}, which is no array of this dataset"
+                for name in check.ignore_fields
+                if name not in dataset.info["fields"]
+            ),
         ],
         "device": device,
         "settings": check.model_dump(mode="json", exclude_defaults=True),
@@ -64,6 +69,7 @@ def examine(check: "RnntCheck", dataset: Dataset, device: str) -> dict[str, Any]
     if check.probe:
         result = probe(corpus, check.probe_steps, check.probe_hours, check.seed, device)
         findings["summary"] += f"; {result.summary}"
+        findings["warnings"] += result.warnings
         findings |= {"probe": result.findings, "suspects": result.suspects}
     return findings
 

@@ -38,7 +38,7 @@ def require_consistent(corpus: Corpus) -> None:
             lasts = f"{lengths[row] / rate:.2f} s, and its audio {corpus.durations[row]:.2f} s"
             causes.setdefault(row, f"its {name} lasts {lasts}")
     if causes:
-        raise fail(len(causes), (corpus.fault(*each) for each in causes.items()))
+        raise fail([corpus.fault(*each) for each in causes.items()])
 
 
 def too_many_tokens(corpus: Corpus, subsampling: int) -> Oddities:

@@ -27,13 +27,22 @@ class Result(NamedTuple):
     summary: str
     findings: dict[str, Any]
     suspects: list[dict[str, Any]]
+    warnings: list[str]
 
 
 def probe(corpus: Corpus, steps: int, hours: float, seed: int, device: str) -> Result:
     random, batcher = np.random.default_rng(seed), Batcher(corpus, device)
     rows = random.permutation(len(corpus.dataset))
     rows = rows[[batcher.work(corpus.frames[row], corpus.tokens[row]) <= MAX_WORK for row in rows]]
+    large = len(corpus.dataset) - len(rows)
     rows = rows[np.cumsum(corpus.durations[rows]) <= hours * 3600].tolist()
+    causes = {
+        f"have more than {MAX_WORK:,} frames x tokens x symbols": large,
+        "are beyond probe_hours": len(corpus.dataset) - large - len(rows),
+    }
+    warnings = [
+        f"the probe left out {count:,} that {why}" for why, count in causes.items() if count
+    ]
     halves = [rows[0::2], rows[1::2]] if len(rows) > 1 else []
     scores: dict[int, float] = {}
     controls: list[float] = []
@@ -50,7 +59,8 @@ def probe(corpus: Corpus, steps: int, hours: float, seed: int, device: str) -> R
     findings = control.judge(list(scores.values()), controls)
     findings |= {"scored": len(scores), "share_scored": len(scores) / len(corpus.dataset)}
     if findings["verdict"] == "inconclusive":
-        return Result(f"the probe is inconclusive: {_why(findings['control'])}", findings, [])
+        summary = f"the probe is inconclusive: {_why(findings['control'])}"
+        return Result(summary, findings, [], warnings)
     plain = sum(score > findings["control"]["median_score"] for score in scores.values())
     # Nobody in the better half is a suspect, however small the corpus.
     count = min(max(_LEAST_LISTED, _LISTED_PER_PLAIN_CASE * plain), len(scores) // 2)
@@ -71,7 +81,7 @@ def probe(corpus: Corpus, steps: int, hours: float, seed: int, device: str) -> R
         f"the probe scored {len(scores):,} transcripts and lists the {count:,} worst, of which "
         f"{min(plain, count):,} score worse than a typical shuffled one"
     )
-    return Result(summary, findings | {"worse_than_control": plain}, suspects)
+    return Result(summary, findings | {"worse_than_control": plain}, suspects, warnings)
 
 
 def _as_many_as_fit(utterances: Iterable[Utterance]) -> list[Utterance]:

@@ -11,17 +11,22 @@ from speechbuild import CheckFailed, Dataset
 _SHARDS, _SAMPLES_PER_SHARD = 16, 8
 
 
-def stream_back(dataset: Dataset, members: list[str]) -> None:
-    """Every shard must have its size, and a few of them must begin as the index says."""
+def stream_back(dataset: Dataset, members: list[str], share: float) -> None:
+    """Every shard must have its size, and a few of them must begin as the index says.
+
+    `share` is how much of the dataset may be read.
+    """
     shards = list(zip(dataset.shards, dataset.info["shards"], strict=True))
     for path, shard in shards:
+        if not path.is_file():
+            raise CheckFailed(f"{path.name} is missing")
         # A tar that is cut between two members reads without an error.
-        size = path.stat().st_size if path.is_file() else 0
-        if size != shard["bytes"]:
+        if (size := path.stat().st_size) != shard["bytes"]:
             raise CheckFailed(f"{path.name} has {size:,} bytes, and should have {shard['bytes']:,}")
     names = dataset.index["shard"]
-    for path, shard in shards[:: -(-len(shards) // _SHARDS)]:
-        first, count = names.index(path.name).as_py(), min(shard["count"], _SAMPLES_PER_SHARD)
+    for path, shard in shards[:: 1 if share >= 1 else -(-len(shards) // _SHARDS)]:
+        first = names.index(path.name).as_py()
+        count = min(shard["count"], max(_SAMPLES_PER_SHARD, int(share * shard["count"])))
         expected = dataset.index.slice(first, count).select(["key", "id"]).to_pylist()
         found = _members_by_key(path, count)
         for row in expected:

@@ -42,7 +42,7 @@ def take_steps(corpus: Corpus, rows: list[int], device: str) -> Steps:
                 _compare_with_torchaudio(model(batch).detach(), batch)
             loss, tokens = loss + own, tokens + batch.token_counts.sum().item()
     if faults:
-        raise fail(len(faults), faults)
+        raise fail(faults)
     warnings = [
         f"{len(large):,} of those scored, such as {corpus.value('id', row)!r}, are so long that "
         "only their start went through the loss"

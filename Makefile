@@ -20,6 +20,7 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.rebuilds
+	$(BIN)/python -m benchmarks.segments
 	$(BIN)/python -m benchmarks.rnnt_loss
 	$(BIN)/python -m benchmarks.wrong_transcripts
 

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _FULL_SCALE = 32768
+# FFmpeg would also follow a playlist, to other files or hosts.
+_CONTAINERS = {"format_whitelist": "aac,matroska,mov,mp3"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +60,13 @@ def stated_duration(stream: IO[bytes]) -> float | None:
         with soundfile.SoundFile(stream) as file:
             return float(file.frames / file.samplerate)
     except soundfile.LibsndfileError:
+        stream.seek(0)
+    import av
+
+    try:
+        with av.open(stream, "r", options=_CONTAINERS, metadata_errors="ignore") as container:
+            return container.duration / av.time_base if container.duration else None
+    except av.FFmpegError:
         return None
 
 

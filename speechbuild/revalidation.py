@@ -81,7 +81,7 @@ def _run(entry: Entry[Check], dataset: Dataset, on_gpu: bool) -> Findings:
         settings: Any = entry.plugin.model_dump(mode="json", exclude_defaults=True)
         headline = str(failure).partition("\n")[0].removesuffix(":")
         own = {"summary": f"FAILED: {headline}", "failure": str(failure), "settings": settings}
-        return own | as_json(dict(failure.findings), sort_keys=False) | own
+        return {**own, **as_json(dict(failure.findings), sort_keys=False), **own}
 
 
 def _save(dataset: Dataset, findings: dict[str, Findings]) -> None:

@@ -147,7 +147,7 @@ class Project:
         return {sample["id"]: sample for sample in self.open()}
 
     def dropped(self):
-        return list(map(json.loads, (self.output / "dropped.jsonl").read_text().splitlines()))
+        return list(map(json.loads, (self.output / "dropped.jsonl").read_bytes().splitlines()))
 
     def assert_equals_a_clean_build(self):
         clean = self.folder / f"clean{len(list(self.folder.iterdir()))}"

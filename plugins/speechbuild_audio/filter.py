@@ -1,56 +1,139 @@
+import math
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from pydantic import Field, model_validator
+import numpy as np
+from pydantic import Field, PrivateAttr, model_validator
 
-from speechbuild import Drop, Step
-from speechbuild_audio.ignore_file import comparable, read_ids
+from speechbuild import Drop, Step, Utterance
+from speechbuild_audio.conditions import Condition
+from speechbuild_audio.ignore_file import comparable
+from speechbuild_audio.matching import match
+
+#: For each measure: its fields, its unit, and the reasons for too little and too much.
+_MEASURES = {
+    "duration": (("duration",), "s", "too_short", "too_long"),
+    "chars": (("text",), "characters", "text_too_short", "text_too_long"),
+    "chars_per_second": (("duration", "text"), "characters a second", "too_slow", "too_fast"),
+}
 
 
 class Filter(Step):
-    """Drop clips by id, or outside a range of seconds. The bounds themselves are kept."""
+    """Drop clips by length, text, level, any scalar field, or a list. Bounds are inclusive."""
 
     name = "filter"
 
     min_duration: float | None = Field(None, ge=0)
     max_duration: float | None = Field(None, gt=0)
-    #: A file of ids, or the suspects that the `rnnt` check listed.
+    min_chars: int | None = Field(None, ge=0)
+    max_chars: int | None = Field(None, ge=0)
+    min_chars_per_second: float | None = Field(None, ge=0)
+    max_chars_per_second: float | None = Field(None, gt=0)
+    #: Below full scale, so -60 is very quiet.
+    min_peak_db: float | None = Field(None, le=0)
+    #: A regular expression that the text must hold, and one that it must not.
+    keep_pattern: re.Pattern[str] | None = None
+    drop_pattern: re.Pattern[str] | None = None
+    where: dict[str, Condition] = Field(default_factory=dict)
+    #: A file of ids or paths.
     ignore: Path | None = None
+    #: Ids by the name of their source. Those that the file means are added.
+    ignore_ids: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+
+    _ignored: dict[str, set[str]] = PrivateAttr(default_factory=dict)
+    _unmatched: list[str] = PrivateAttr(default_factory=list)
 
     @model_validator(mode="after")
     def _leave_a_range(self) -> Self:
-        if self.max_duration is not None and (self.min_duration or 0) > self.max_duration:
-            raise ValueError("min_duration is above max_duration, so nothing would be kept")
+        for measure, (low, high) in self._bounds().items():
+            if low > high:
+                raise ValueError(f"min_{measure} is above max_{measure}, so nothing would be kept")
         return self
 
     @property
-    def reads(self) -> tuple[str, ...]:
-        if self.ignore is None:
-            return ("duration",)
-        return ("id",) if self.min_duration is self.max_duration is None else ("duration", "id")
+    def reads(self) -> list[str]:
+        fields = [field for measure in self._bounds() for field in _MEASURES[measure][0]]
+        fields += ["text"] * bool(self.keep_pattern or self.drop_pattern)
+        fields += ["audio"] * (self.min_peak_db is not None)
+        fields += ["source", "id"] * bool(self.ignore or self.ignore_ids)
+        fields += [name for name, condition in self.where.items() if condition.needs_a_value]
+        return list(dict.fromkeys(fields))
+
+    @property
+    def optional_reads(self) -> list[str]:
+        return [name for name in self.where if name not in self.reads]
 
     @property
     def notes(self) -> list[str]:
-        if self.ignore is None or self.ignore.name != "validation.json":
+        if (file := self.ignore) is None:
             return []
-        if not self.ignore.with_name("dataset.json").exists():
-            return []
-        return [
-            "`filter` ignores the suspects in a dataset's own validation.json. Use a copy: the "
-            "next build of that dataset replaces the file, and these clips then come back."
-        ]
+        notes, unmatched = [], self._unmatched
+        is_an_output = file.name in ("validation.json", "flagged.jsonl")
+        if is_an_output and file.with_name("dataset.json").exists():
+            notes.append(
+                f"`filter` ignores the clips in a dataset's own {file.name}. Use a copy: the next "
+                "build of that dataset replaces the file, and these clips then come back."
+            )
+        if unmatched:
+            cases = [
+                *map(repr, unmatched[:10]),
+                *[f"and {len(unmatched) - 10:,} more"] * (len(unmatched) > 10),
+            ]
+            notes.append(
+                f"{file.name} has entries that match no row of a source: {', '.join(cases)}"
+            )
+        return notes
 
-    def prepare(self, sample_rate: int | None) -> Self:
-        self.setup("cpu")
-        return self
+    def prepare_for(self, sources: Mapping[str, Iterable[Utterance]]) -> Self:
+        for name in self.ignore_ids.keys() - sources.keys():
+            raise ValueError(f"ignore_ids names no source that it filters: {name!r}")
+        if self.ignore is None:
+            return self
+        found = match(self.ignore, sources)
+        ids = {name: (*self.ignore_ids.get(name, ()), *own) for name, own in found.ids.items()}
+        step = self.model_copy(update={"ignore_ids": ids})
+        step._unmatched = found.unmatched
+        return step
 
     def setup(self, device: str) -> None:
-        self._ignored = read_ids(self.ignore) if self.ignore else frozenset()
+        self._ignored = {name: set(map(comparable, ids)) for name, ids in self.ignore_ids.items()}
 
-    def process(self, duration: float = 0, id: str | None = None) -> None:
-        if id is not None and comparable(id) in self._ignored:
-            raise Drop("ignored", "its id is in the ignore file")
-        if self.min_duration is not None and duration < self.min_duration:
-            raise Drop("too_short", f"{duration:.3f} s is under {self.min_duration:g} s")
-        if self.max_duration is not None and duration > self.max_duration:
-            raise Drop("too_long", f"{duration:.3f} s is over {self.max_duration:g} s")
+    def process(self, duration: float = 0, **fields: Any) -> None:
+        fields["duration"], text = duration, fields.get("text") or ""
+        if self.ignore_ids and comparable(fields["id"]) in self._ignored.get(fields["source"], ()):
+            raise Drop("ignored", "it is on the list to ignore")
+        amounts = {
+            "duration": duration,
+            "chars": len(text),
+            "chars_per_second": len(text) / (duration or 1),
+        }
+        for measure, (low, high) in self._bounds().items():
+            (_, unit, too_little, too_much), amount = _MEASURES[measure], amounts[measure]
+            shown = f"{amount:.3f} {unit}" if isinstance(amount, float) else f"{amount} {unit}"
+            if amount < low:
+                raise Drop(too_little, f"{shown} is under {low:g} {unit}")
+            if amount > high:
+                raise Drop(too_much, f"{shown} is over {high:g} {unit}")
+        if self.keep_pattern and not self.keep_pattern.search(text):
+            raise Drop("pattern", "its text does not match keep_pattern")
+        if self.drop_pattern and (found := self.drop_pattern.search(text)):
+            raise Drop("pattern", f"its text has {found[0]!r:.60}")
+        for name, condition in self.where.items():
+            if objection := condition.objection(fields[name]):
+                raise Drop("excluded", f"its {name} is {fields[name]!r:.60}, {objection}")
+        if self.min_peak_db is not None:
+            peak = float(np.abs(fields["audio"].samples).max())
+            if (level := 20 * math.log10(peak) if peak else -math.inf) < self.min_peak_db:
+                raise Drop("silent", f"its peak of {level:.1f} dB is under {self.min_peak_db:g} dB")
+
+    def _bounds(self) -> dict[str, tuple[float, float]]:
+        given = {
+            name: (getattr(self, f"min_{name}"), getattr(self, f"max_{name}")) for name in _MEASURES
+        }
+        return {
+            name: (low or 0, math.inf if high is None else high)
+            for name, (low, high) in given.items()
+            if not (low is high is None)
+        }

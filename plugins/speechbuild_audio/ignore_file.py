@@ -1,22 +1,66 @@
-"""Reads the ids that `filter` is to drop."""
+"""Reads the ids and paths that `filter` is to drop."""
 
 import codecs
 import json
+import pickletools
 import unicodedata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+# All that the pickle of a list, a tuple or a set of strings has, beside the strings.
+_STRUCTURE = {
+    *("PROTO", "FRAME", "STOP", "MARK", "MEMOIZE", "PUT", "BINPUT", "LONG_BINPUT"),
+    *("GET", "BINGET", "LONG_BINGET", "EMPTY_LIST", "LIST", "APPEND", "APPENDS", "EMPTY_TUPLE"),
+    *("TUPLE", "TUPLE1", "TUPLE2", "TUPLE3", "EMPTY_SET", "FROZENSET", "ADDITEMS", "REDUCE"),
+}
+_OLD_SETS = ("builtins set", "__builtin__ set")
+
+
+class Entry(NamedTuple):
+    name: str
+    #: None for any source.
+    source: str | None = None
 
 
 def comparable(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip())
 
 
-def read_ids(path: Path) -> frozenset[str]:
-    """One id a line, or JSON: a list of ids or of suspects, or a validation.json."""
+def read_entries(path: Path) -> list[Entry]:
+    """One a line; NeMo's pickled list; or JSON: a list, a validation.json or a flagged.jsonl."""
     try:
         content = path.read_bytes()
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from None
+    if content.startswith(b"\x80") or path.suffix.lower() in (".pkl", ".pickle"):
+        items: list[Any] = _pickled(content, path)
+    else:
+        items = _written(_decoded(content, path), path)
+    entries = []
+    for number, item in enumerate(items, 1):
+        fields = item if isinstance(item, dict) else {"id": item}
+        name, source = fields.get("id", fields.get("audio_filepath")), fields.get("source")
+        if type(name) not in (str, int):
+            raise ValueError(f"{path}: entry {number} of the list has no id: {item!r:.60}")
+        entries.append(Entry(comparable(str(name)), source if isinstance(source, str) else None))
+    return [entry for entry in dict.fromkeys(entries) if entry.name]
+
+
+def _pickled(content: bytes, path: Path) -> list[str]:
+    """The strings are read from the pickle's instructions. None of those is carried out."""
+    names = []
+    try:
+        for opcode, argument, _ in pickletools.genops(content):
+            if "UNICODE" in opcode.name or "STRING" in opcode.name:
+                names.append(str(argument))
+            elif opcode.name not in _STRUCTURE and argument not in _OLD_SETS:
+                raise ValueError(f"it has the instruction {opcode.name}")
+    except (ValueError, MemoryError) as error:
+        raise ValueError(f"{path} is not a pickled list of plain strings: {error}") from None
+    return names
+
+
+def _decoded(content: bytes, path: Path) -> str:
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = content.decode("utf-16" if wide else "utf-8").replace("\ufeff", "")
@@ -25,20 +69,17 @@ def read_ids(path: Path) -> frozenset[str]:
         raise ValueError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
     if "\0" in text:
         raise ValueError(f"{path} is not text; save the file as UTF-8")
-    if path.suffix.lower() != ".json" and not text.lstrip().startswith(("[", "{")):
-        ids = text.replace("\r", "\n").split("\n")
-    else:
-        try:
-            ids = _ids_in(json.loads(text), path)
-        except json.JSONDecodeError as error:
-            raise ValueError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
-        except RecursionError:
-            raise ValueError(f"{path} is nested too deeply") from None
-    return frozenset(map(comparable, ids)) - {""}
+    return text
 
 
-def _ids_in(document: Any, path: Path) -> list[str]:
-    lists = [document]
+def _written(text: str, path: Path) -> list[Any]:
+    lines, suffix = text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), path.suffix.lower()
+    if suffix == ".jsonl":
+        return [_parsed(line, path, at) for at, line in enumerate(lines) if line.strip()]
+    # An id may begin with a bracket too.
+    if suffix != ".json" and not "".join(text[:99].split()).startswith(('["', "[{", "[]", '{"')):
+        return lines
+    lists = [document := _parsed(text, path, 0)]
     if isinstance(document, dict):
         checks = [each for each in (document, *document.values()) if isinstance(each, dict)]
         lists = [each["suspects"] for each in checks if "suspects" in each]
@@ -47,10 +88,14 @@ def _ids_in(document: Any, path: Path) -> list[str]:
             f"{path} is neither a list of ids nor a validation.json with `suspects`, which the "
             "rnnt check writes when `probe` is true"
         )
-    ids = []
-    for number, entry in enumerate((entry for each in lists for entry in each), 1):
-        name = entry.get("id") if isinstance(entry, dict) else entry
-        if type(name) not in (str, int):
-            raise ValueError(f"{path}: entry {number} of the list has no id: {entry!r:.60}")
-        ids.append(str(name))
-    return ids
+    return [item for each in lists for item in each]
+
+
+def _parsed(text: str, path: Path, lines_before: int) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        line = lines_before + error.lineno
+        raise ValueError(f"{path}:{line}: not valid JSON: {error.msg}") from None
+    except RecursionError:
+        raise ValueError(f"{path} is nested too deeply") from None

@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
@@ -15,23 +16,25 @@ class Resample(Step):
     name = "resample"
     reads = ("recording",)
     writes = ("audio", "gain")
+    libraries = ("av",)
 
     sample_rate: int = Field(22050, ge=1000, le=384_000)
     #: Take this channel, counted from 0, in place of the mean of all.
     channel: int | None = Field(None, ge=0)
+    #: A clip is held in memory whole. A recording that is read in spans may be longer.
+    max_duration: float = Field(3 * 3600, gt=0, le=1e9)
 
     @property
     def output_sample_rate(self) -> int:
         return self.sample_rate
 
-    def process_batch(self, recording: list[Recording]) -> list[dict[str, Any] | Drop]:
-        from speechbuild_audio.decoding import decode_spans
+    def process_batch(self, recording: list[Recording]) -> Iterator[dict[str, Any] | Drop]:
+        """One at a time, since the spans of a recording can add up to hours."""
+        from speechbuild_audio.decoding.spans import decode_spans
 
-        return [
-            decoded if isinstance(decoded, Drop) else self._convert(decoded)
-            for _, spans in groupby(recording, key=lambda span: (span.digest, span.path))
-            for decoded in decode_spans(list(spans), self.channel)
-        ]
+        for _, spans in groupby(recording, key=lambda span: (span.digest, span.path)):
+            for decoded in decode_spans(list(spans), self.channel, self.max_duration):
+                yield decoded if isinstance(decoded, Drop) else self._convert(decoded)
 
     def _convert(self, audio: Audio) -> dict[str, Any]:
         """Resampling can overshoot full scale. Clipping would distort, so the clip is scaled."""

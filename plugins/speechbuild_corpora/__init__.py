@@ -1,1 +1,1 @@
-"""Sources: the layouts that corpora come in."""
+"""Sources, which read the layouts that corpora come in, and `override`, which corrects rows."""

@@ -1,8 +1,24 @@
-from speechbuild import Source, hookimpl
+from speechbuild import Source, Step, hookimpl
+from speechbuild_corpora.common_voice import CommonVoice
+from speechbuild_corpora.folder import Folder
+from speechbuild_corpora.kaldi import Kaldi
+from speechbuild_corpora.lhotse import Lhotse
+from speechbuild_corpora.librispeech import LibriSpeech
 from speechbuild_corpora.ljspeech import LJSpeech
 from speechbuild_corpora.manifest import Manifest
+from speechbuild_corpora.override import Override
+from speechbuild_corpora.parquet import Parquet
+from speechbuild_corpora.table import Table
+from speechbuild_corpora.vctk import Vctk
+from speechbuild_corpora.webdataset import WebDataset
 
 
 @hookimpl
 def speechbuild_sources() -> list[type[Source]]:
-    return [Manifest, LJSpeech]
+    published: list[type[Source]] = [CommonVoice, LibriSpeech, LJSpeech, Vctk]
+    return [Manifest, Table, Folder, Kaldi, Lhotse, Parquet, WebDataset, *published]
+
+
+@hookimpl
+def speechbuild_steps() -> list[type[Step]]:
+    return [Override]

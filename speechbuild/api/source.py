@@ -1,10 +1,11 @@
 """Sources list utterances."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import IO, Any, NamedTuple
+from pathlib import Path
+from typing import IO, Any, ClassVar, NamedTuple
 
 from speechbuild.api.plugin import Plugin
 
@@ -32,6 +33,8 @@ class Recording:
     _opener: Callable[[], AbstractContextManager[IO[bytes]]] | None = field(
         default=None, repr=False, compare=False
     )
+    #: The one channel that is meant, counted from 0.
+    channel: int | None = field(default=None, kw_only=True)
 
     def open(self) -> AbstractContextManager[IO[bytes]]:
         """The bytes of the whole recording, for use in a `with` block."""
@@ -55,6 +58,8 @@ class Utterance:
     recording: Recording
     fields: Mapping[str, Any]
     origin: Origin
+    #: The seconds that the corpus gives a whole recording. One that decodes shorter is flagged.
+    stated_duration: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,10 +74,21 @@ class BadRow:
 class Source(Plugin):
     """Lists the utterances of a corpus, without decoding any audio."""
 
+    #: Of the sources that recognise a path, `speechbuild init` takes the lowest.
+    recognition_order: ClassVar[int] = 0
+
+    @classmethod
+    def recognise(cls, path: Path) -> Sequence[Mapping[str, Any]]:
+        """For `speechbuild init`: if this is our layout, the settings of a source for each part."""
+        return ()
+
     def utterances(self) -> Iterator[Utterance | BadRow]:
         """Yield one item for every row. Raise RecipeError if the corpus cannot be read at all."""
         raise NotImplementedError
 
     def open(self, recording: Recording) -> AbstractContextManager[IO[bytes]]:
-        """A seekable stream of a recording's bytes. Override this if recordings have members."""
+        """A seekable stream of a recording's bytes. Override this if recordings have members.
+
+        Raise Drop if the bytes cannot be had. The next build asks again.
+        """
         return open(recording.path, "rb")

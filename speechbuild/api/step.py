@@ -1,11 +1,12 @@
 """Steps map one utterance's fields to new fields, drop it, or make several of it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from speechbuild.api.plugin import Plugin
+from speechbuild.api.source import Utterance
 from speechbuild.api.statistic import Statistic
 
 
@@ -92,6 +93,10 @@ class Step(Plugin):
         """
         return self
 
+    def prepare_for(self, sources: Mapping[str, Iterable[Utterance]]) -> Self:
+        """Follows `prepare`, and is shown each source's rows: to match a list against them, say."""
+        return self
+
     def setup(self, device: str) -> None:
         """Load what is costly. Runs once per worker, on its first cache miss."""
 
@@ -99,8 +104,8 @@ class Step(Plugin):
         """Take one keyword argument per field read, and return the fields written."""
         raise NotImplementedError
 
-    def process_batch(self, *args: Any, **kwargs: Any) -> Sequence[Outcome]:
-        """Take one list per field read, and return one outcome per utterance."""
+    def process_batch(self, *args: Any, **kwargs: Any) -> Iterable[Outcome]:
+        """Take one list per field read, and return or yield one outcome per utterance."""
         raise NotImplementedError
 
 

@@ -170,8 +170,12 @@ class PackWriter:
 
     def add(self, key: str, result: Result) -> None:
         """Record a result, once all its blobs have been added."""
+        self.add_all({key: result})
+
+    def add_all(self, results: dict[str, Result]) -> None:
+        """In one pack, the one that has their blobs."""
         self._open()
-        self._results[key] = result
+        self._results |= results
         if time.monotonic() > self._deadline:
             self._close()
 

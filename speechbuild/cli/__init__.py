@@ -4,6 +4,7 @@ import typer
 
 from speechbuild.cli.build import build_command
 from speechbuild.cli.cache import gc_command, info_command
+from speechbuild.cli.init import init_command
 from speechbuild.cli.inspect import inspect_command
 from speechbuild.cli.plan import plan_command
 from speechbuild.cli.validate import validate_command
@@ -16,6 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command("init")(init_command)
 app.command("build")(build_command)
 app.command("plan")(plan_command)
 app.command("inspect")(inspect_command)

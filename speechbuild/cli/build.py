@@ -43,8 +43,11 @@ def build_command(
 
 
 def _describe(summary: dict[str, Any]) -> list[str]:
-    work = [[name, each["computed"], each["reused"]] for name, each in summary["steps"].items()]
-    work.append(["shards", summary["shards"]["written"], summary["shards"]["reused"]])
+    work = [
+        [name, each["computed"], each["reused"], _change(**summary["hours_by_step"][name])]
+        for name, each in summary["steps"].items()
+    ]
+    work.append(["shards", summary["shards"]["written"], summary["shards"]["reused"], ""])
     splits = ", ".join(f"{count:,} {split}" for split, count in summary["splits"].items())
     facts = [
         ["kept", f"{summary['kept']:,} utterances, {hours(summary['hours'])}: {splits}"],
@@ -58,11 +61,18 @@ def _describe(summary: dict[str, Any]) -> list[str]:
     ]
     return [
         "",
-        *table([["", "computed", "reused"], *work], numbers=(1, 2)),
+        *table([["", "computed", "reused", "hours"], *work], numbers=(1, 2)),
         "",
         *table(facts),
         *(f"warning: {inert(warning)}" for warning in summary["warnings"]),
     ]
+
+
+def _change(before: float | None, after: float | None) -> str:
+    if after is None or after == before:
+        return ""
+    places = 2 if after >= 10 else 4
+    return " → ".join(f"{each:,.{places}f}" for each in (before, after) if each)
 
 
 def _drops(summary: dict[str, Any]) -> list[list[object]]:

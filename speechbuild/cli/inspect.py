@@ -7,7 +7,7 @@ import typer
 
 from speechbuild.cli import options
 from speechbuild.cli.terminal import hours, inert, reporting_errors, show, table
-from speechbuild.dataset.format import read_dropped, read_findings
+from speechbuild.dataset.format import read_dropped, read_findings, read_flagged
 from speechbuild.dataset.reader import Dataset, open_dataset
 from speechbuild.errors import DatasetError
 
@@ -45,6 +45,7 @@ def _overview(dataset: Dataset) -> list[list[str]]:
         rate = f"{field['rate']:g}" if field["rate"] else ""
         fields.append([name, field["dtype"], axis, rate, str(field["pad"])])
     drops = [["dropped", "utterances"], *info["dropped"].items()] if info["dropped"] else []
+    flags = [["flagged", "utterances"], *info["flagged"].items()] if info.get("flagged") else []
     checks = [
         [name, each.get("summary", "passed")] for name, each in read_findings(dataset.path).items()
     ]
@@ -54,6 +55,7 @@ def _overview(dataset: Dataset) -> list[list[str]]:
         table(fields, numbers=(2, 3, 4)),
         table(_buckets(info), numbers=(0, 2)),
         table(drops, numbers=(1,)),
+        table(flags, numbers=(1,)),
         table(checks),
     ]
 
@@ -77,8 +79,11 @@ def _utterance(dataset: Dataset, wanted: str) -> list[list[str]]:
             sample = dataset[number] | {"shard": dataset.index["shard"][number].as_py()}
             order = sorted(sample, key=lambda name: (name != "id", name in dataset.info["fields"]))
             blocks.append(table([[name, _show(sample[name])] for name in order]))
-    lines = [line for line in read_dropped(dataset.path) if line["id"] == wanted]
-    blocks += [["dropped", *table(list(line.items()))] for line in lines]
+    for title, lines in (
+        ("flagged", read_flagged(dataset.path, dataset.info)),
+        ("dropped", read_dropped(dataset.path)),
+    ):
+        blocks += [[title, *table(list(line.items()))] for line in lines if line["id"] == wanted]
     if not blocks:
         raise DatasetError(
             f"{dataset.path} has no utterance {wanted!r}. Its ids look like {ids[0]!r}."

@@ -18,8 +18,11 @@ FORMAT_VERSION = 1
 DESCRIPTION = "dataset.json"
 INDEX = "index.parquet"
 DROPPED = "dropped.jsonl"
+FLAGGED = "flagged.jsonl"
 VALIDATION = "validation.json"
 SHARDS = "shards"
+#: The files whose checksums dataset.json has, beside the shards.
+CHECKSUMMED = (INDEX, DROPPED, FLAGGED)
 #: The builder's own folder inside the output: its lock, and the files of a running build.
 WORK = ".speechbuild"
 #: The folders of running builds, and the shards that are written but not yet published.
@@ -107,11 +110,20 @@ def read_description(folder: Path) -> dict[str, Any]:
 
 
 def read_dropped(folder: Path) -> Iterator[dict[str, Any]]:
+    return _read_lines(folder / DROPPED)
+
+
+def read_flagged(folder: Path, description: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Format 1 may lack the file, and then its description counts none."""
+    return _read_lines(folder / FLAGGED) if description.get("flagged") else iter(())
+
+
+def _read_lines(path: Path) -> Iterator[dict[str, Any]]:
     try:
-        with open(folder / DROPPED, "rb") as file:
+        with open(path, "rb") as file:
             yield from map(json.loads, file)
     except (FileNotFoundError, ValueError) as error:
-        raise DatasetError(f"{folder / DROPPED} is missing or damaged: {error}") from None
+        raise DatasetError(f"{path} is missing or damaged: {error}") from None
 
 
 def read_findings(folder: Path) -> dict[str, dict[str, Any]]:

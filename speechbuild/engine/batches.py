@@ -27,10 +27,19 @@ def batches(step: Step, misses: list[Miss], inputs: Inputs, device: str) -> Iter
 
 
 def _by_recording(misses: list[Miss], inputs: Inputs) -> Iterator[list[Miss]]:
-    """A recording's spans stay together and in order, so that it is decoded once."""
+    """A recording's spans stay together and in order, so that it is decoded once.
+
+    Recordings follow their files and members, so that an archive is read from front to back.
+    """
+
+    def order(miss: Miss) -> tuple[str, str, str, float]:
+        span = miss.row.span
+        place = inputs.places[span.digest]
+        return place.path, place.member or "", span.digest, span.offset
+
     batch: list[Miss] = []
     size = 0
-    ordered = sorted(misses, key=lambda miss: (miss.row.span.digest, miss.row.span.offset))
+    ordered = sorted(misses, key=order)
     for digest, spans in groupby(ordered, key=lambda miss: miss.row.span.digest):
         stamp = inputs.places[digest].stamp
         batch.extend(spans)

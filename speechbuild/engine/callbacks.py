@@ -1,7 +1,7 @@
 """Recovers the errors that C libraries swallow.
 
-libsndfile reads and writes through Python callbacks. An exception in one, such as a disk's error
-or Ctrl-C, is printed and dropped, and the library carries on as if the file had ended there. What
+libsndfile and FFmpeg read through Python callbacks. An exception in one, such as a disk's error or
+Ctrl-C, can be printed and dropped, and the library carries on as if the file had ended there. What
 it returns then must not be cached.
 """
 
@@ -19,7 +19,9 @@ def swallowed_errors() -> Iterator[Callable[[], None]]:
 
     def catch(event: "sys.UnraisableHookArgs") -> None:
         error = event.exc_value
-        if error is None or "callback" not in (event.err_msg or ""):
+        if isinstance(error, KeyboardInterrupt):
+            caught.append(error)
+        elif error is None or "callback" not in (event.err_msg or ""):
             previous(event)
         # A seek to where a damaged header points is the data's fault, and the library sees it fail.
         elif not (isinstance(error, OSError) and error.errno == errno.EINVAL):

@@ -6,7 +6,7 @@ from typing import Any
 
 from speechbuild.cache import files
 from speechbuild.cache.records import Blob, Refusal
-from speechbuild.engine.drops import DroppedLine, examples, refuse_faulty_sources
+from speechbuild.engine.drops import DroppedLine, by_origin, examples, refuse_faulty_sources
 from speechbuild.engine.rows import Dropped, Ledger, Row
 from speechbuild.engine.run import Run
 from speechbuild.errors import BuildError
@@ -19,6 +19,8 @@ class Census:
         self._run = run
         self.dropped = files.load(run.folder / "rejected", list[DroppedLine])
         self.steps = {step.plugin.label: {"computed": 0, "reused": 0} for step in run.job.steps}
+        #: The audio that is left after each step.
+        self.microseconds = [0] * len(self.steps)
         self._faulty_lines = [line for line in self.dropped if line.reason != "duplicate_id"]
         self._faulty = Counter(run.setup.faulty)
         self._kept = 0
@@ -31,6 +33,8 @@ class Census:
             computed = tally.computed if tally.run == self._run.token else 0
             counts["computed"] += computed
             counts["reused"] += tally.seen - computed
+        for position, tally in enumerate(ledger.tallies):
+            self.microseconds[position] += tally.microseconds
         dropped = list(ledger.dropped)
         for row in ledger.rows:
             if "audio" in row.blobs:
@@ -43,7 +47,7 @@ class Census:
     def close(self) -> None:
         """Refuse a dataset that has lost too much, and put the drops in a stable order."""
         for lines in (self.dropped, self._faulty_lines):
-            lines.sort(key=_by_origin)
+            lines.sort(key=by_origin)
         run = self._run
         refuse_faulty_sources(
             run.setup.totals, self._faulty, run.job.max_faulty, self._faulty_lines
@@ -95,13 +99,6 @@ class Census:
         # The pieces of one row count once.
         roots = {each.root: each.source for each in dropped if each.refusal.faulty}
         self._faulty.update(roots.values())
-
-
-def _by_origin(line: DroppedLine) -> tuple[str, int, str, str]:
-    file, _, number = line.origin.rpartition(":")
-    if not number.isdecimal():
-        file, number = line.origin, "0"
-    return file, int(number), line.source, line.id or ""
 
 
 def _type_of(value: Any) -> str:

@@ -46,9 +46,8 @@ def describe_dataset(run: Run, attempt: int) -> None:
         "fingerprint": format.fingerprint_of(content),
         **content,
         "dropped": layout.drops,
-        "files": {
-            name: format.sha256_of(staging / name) for name in (format.INDEX, format.DROPPED)
-        },
+        "flagged": layout.flags,
+        "files": {name: format.sha256_of(staging / name) for name in format.CHECKSUMMED},
         "provenance": job.provenance,
     }
     with files.atomic_write(staging / format.DESCRIPTION) as file:

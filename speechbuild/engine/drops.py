@@ -1,4 +1,4 @@
-"""The lines of dropped.jsonl, and the limit on how many a source may have."""
+"""The lines of dropped.jsonl and flagged.jsonl, and the limit on how many a source may lose."""
 
 from collections import Counter
 
@@ -14,6 +14,22 @@ class DroppedLine(Struct, frozen=True, gc=False):
     step: str
     reason: str
     detail: str
+
+
+class FlaggedLine(Struct, frozen=True, gc=False):
+    id: str
+    source: str
+    origin: str
+    split: str
+    reason: str
+    detail: str
+
+
+def by_origin(line: DroppedLine | FlaggedLine) -> tuple[str, int, str, str]:
+    file, _, number = line.origin.rpartition(":")
+    if not number.isdecimal():
+        file, number = line.origin, "0"
+    return file, int(number), line.source, line.id or ""
 
 
 def refuse_faulty_sources(

@@ -5,7 +5,7 @@ from typing import Any
 from speechbuild.cache.records import Output
 from speechbuild.digests import digest_of
 from speechbuild.engine.inputs import identify
-from speechbuild.engine.rows import Row, Span
+from speechbuild.engine.rows import Row, Span, seconds_of
 from speechbuild.engine.run import Run
 from speechbuild.recipe.schema import Only
 
@@ -25,14 +25,16 @@ class StepKeys:
 
 
 def updated(row: Row, output: Output) -> Row:
+    audio = output.blobs.get("audio")
     return Row(
         id=row.id + output.suffix,
         source=row.source,
         split=row.split,
         root=row.root,
-        span=Span(row.span.digest, *output.cut) if output.cut else row.span,
+        span=Span(row.span.digest, *output.cut, row.span.channel) if output.cut else row.span,
         scalars={name: value for name, value in row.scalars.items() if name not in output.blobs}
         | output.scalars,
         blobs={name: blob for name, blob in row.blobs.items() if name not in output.scalars}
         | output.blobs,
+        decoded=row.decoded or (seconds_of(audio) if audio else None),
     )

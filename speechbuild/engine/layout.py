@@ -5,7 +5,8 @@ It holds one partition in memory at a time, and a few numbers per sample.
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,12 @@ import numpy as np
 from msgspec import Struct
 
 from speechbuild.cache import files
-from speechbuild.dataset.format import DROPPED
+from speechbuild.dataset.format import DROPPED, FLAGGED
 from speechbuild.digests import canonical_json
 from speechbuild.engine.assignment import Assignment, Shard, shard_position
 from speechbuild.engine.census import Census
+from speechbuild.engine.drops import DroppedLine, FlaggedLine
+from speechbuild.engine.flags import Flagger
 from speechbuild.engine.output import clear_staged
 from speechbuild.engine.rows import Row, load_ledger
 from speechbuild.engine.run import Run
@@ -36,6 +39,9 @@ class Layout(Struct, frozen=True):
     #: In the order of the recipe.
     steps: list[tuple[str, dict[str, int]]]
     drops: dict[str, int]
+    flags: dict[str, int]
+    #: The audio that is left after each step.
+    microseconds: list[int]
 
 
 def layout_file(run: Run, attempt: int) -> Path:
@@ -64,24 +70,32 @@ def rows_of(run: Run, attempt: int, shard: Shard) -> Iterator[Row]:
 
 
 def lay_out(run: Run, attempt: int) -> None:
-    census, assignment = Census(run), Assignment(run)
+    census, assignment, flagger = Census(run), Assignment(run), Flagger(run)
     for partition in run.partitions:
         ledger = load_ledger(run.ledger(len(run.job.steps), partition))
         census.add(ledger, partition)
         for row in _with_audio(ledger.rows):
             assignment.add(row)
+        flagger.add(list(_with_audio(ledger.rows)), partition)
     census.close()
     _refuse_repeated_ids(run, assignment.repeated_positions())
     counts = assignment.counts()
     shards = assignment.shards(counts)
     clear_staged(run.output, keep={shard.identity for shard in shards})
     _spool(run, attempt, assignment, counts)
-    with files.atomic_write(staging_folder(run, attempt) / DROPPED) as file:
-        file.writelines(msgspec.json.encode(line) + b"\n" for line in census.dropped)
-    drops = Counter(line.reason for line in census.dropped)
-    steps = list(census.steps.items())
-    layout = Layout(shards, counts, census.fields(), census.columns(), steps, drops)
+    drops = _write_lines(staging_folder(run, attempt) / DROPPED, census.dropped)
+    flagged = flagger.finish(partial(_finished_rows, run))
+    flags = _write_lines(staging_folder(run, attempt) / FLAGGED, flagged)
+    fields, columns, steps = census.fields(), census.columns(), list(census.steps.items())
+    layout = Layout(shards, counts, fields, columns, steps, drops, flags, census.microseconds)
     files.save(layout_file(run, attempt), layout)
+
+
+def _write_lines(path: Path, lines: Sequence[DroppedLine | FlaggedLine]) -> dict[str, int]:
+    """Gives the count of each reason."""
+    with files.atomic_write(path) as file:
+        file.writelines(msgspec.json.encode(line) + b"\n" for line in lines)
+    return Counter(line.reason for line in lines)
 
 
 def _with_audio(rows: list[Row]) -> Iterator[Row]:

@@ -40,6 +40,7 @@ class Listed(Struct, frozen=True, array_like=True, gc=False):
     row: Row
     place: Place
     origin: str
+    stated_duration: float | None
 
 
 _decode = msgspec.json.Decoder(Listed).decode
@@ -66,7 +67,7 @@ class Listing:
         return self.numbers["traits"]
 
     def digest(self) -> str:
-        # Origins count only because dropped.jsonl cites them.
+        # Origins and stated durations count only for dropped.jsonl and flagged.jsonl.
         citations = int(self.numbers["citation"].sum())
         return digest_of(digest_unordered(self.numbers["digest"]), citations, self.rejected)
 
@@ -81,7 +82,7 @@ def list_rows(
     done = 0
     for survey, hasher in sources:
         for batch in survey.drain():
-            lister.add(survey.source, batch, hasher)
+            lister.add(survey, batch, hasher)
             done += len(batch)
             if hasher.hashed:
                 report(done)
@@ -97,7 +98,8 @@ class _Lister:
         self._numbers = bytearray()
         self._relative = cache(lambda file: printable(os.path.relpath(file, recipe.folder)))
 
-    def add(self, source: SourceEntry, batch: list[Found | Unusable], hasher: Hasher) -> None:
+    def add(self, survey: Survey, batch: list[Found | Unusable], hasher: Hasher) -> None:
+        source = survey.source
         self._listing.totals[source.label] += len(batch)
         usable = []
         for item in batch:
@@ -106,7 +108,12 @@ class _Lister:
             elif isinstance(item, Found):
                 usable.append(item)
         for found, digest in zip(usable, hasher.digests(usable), strict=True):
-            self._append(source, found, digest)
+            if isinstance(digest, str):
+                self._append(source, found, digest)
+            else:
+                self._reject(source.label, found.id, self._cite(found), digest)
+                # No stamp would show that the cause is gone.
+                survey.settled = False
 
     def finish(self) -> Listing:
         listing = self._listing
@@ -133,24 +140,26 @@ class _Lister:
         split = source.split or split_of(
             self._recipe.splits, key, columns.get("speaker"), recording
         )
-        span = Span(recording, found.offset, found.duration)
+        span = Span(recording, found.offset, found.duration, found.channel)
         row = Row(found.id, source.label, split, key, span, columns, {})
         place, origin = (
             Place(source.label, found.path, found.member, found.stamp),
             self._cite(found),
         )
-        self._listing.entries.append(canonical_json(Listed(row, place, origin)))
+        self._listing.entries.append(
+            canonical_json(Listed(row, place, origin, found.stated_duration))
+        )
         digest = xxh3_128_digest(canonical_json(row))
         texts = {name: value for name, value in columns.items() if name.endswith("text")}
         self._numbers += _pack_numbers(
             int(key[:16], 16),
             int(recording[:16], 16),
-            _hash((span.offset, span.duration)),
+            _hash((span.offset, span.duration, span.channel)),
             _hash(texts),
             _hash({name: value for name, value in columns.items() if name not in texts}),
             _hash(split),
             digest,
-            xxh3_64_intdigest(digest + origin.encode()),
+            xxh3_64_intdigest(digest + f"{origin} {found.stated_duration}".encode()),
         )
 
     def _duplicates(self) -> set[int]:

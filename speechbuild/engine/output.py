@@ -18,7 +18,7 @@ from speechbuild.cache.store import Cache
 from speechbuild.dataset import format
 from speechbuild.errors import BuildError, DatasetError, RecipeError
 
-DOCUMENTS = (format.INDEX, format.DROPPED, format.VALIDATION, format.DESCRIPTION)
+DOCUMENTS = (*format.CHECKSUMMED, format.VALIDATION, format.DESCRIPTION)
 _LOCK = f"{format.WORK}/lock"
 
 

@@ -43,7 +43,8 @@ class Plan:
         if not any(survey.utterances for survey in self._surveys):
             # The rows are at fault, not the steps that would find nothing to read.
             _ = self.listing
-        chain = Chain(recipe, {name for survey in self._surveys for name in survey.columns})
+        columns = {name for survey in self._surveys for name in survey.columns}
+        chain = Chain(recipe, columns, {survey.source.label: survey for survey in self._surveys})
         wanted = any(map(wants_gpu, chain.steps)) or any(each.plugin.gpu for each in recipe.checks)
         self.gpus = devices.choose_gpus(device, wanted)
         self.cache.claim()
@@ -51,7 +52,11 @@ class Plan:
             maker = JobMaker(Fingerprinter(known), "cuda" if self.gpus else "cpu")
             self.job = maker.make(recipe, chain)
         self.ingredients = maker.ingredients
-        self.warnings = [*(note for step in chain.steps for note in step.notes), *chain.warnings]
+        self.warnings = [
+            *(warning for survey in self._surveys for warning in survey.warnings),
+            *(note for step in chain.steps for note in step.notes),
+            *chain.warnings,
+        ]
         #: Equal while the recipe and the rows are, and no file has been touched.
         surveyed = [survey.digest for survey in self._surveys]
         self.outline = digest_of(self.job, bytes(recipe.folder), surveyed, self._scopes)

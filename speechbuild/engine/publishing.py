@@ -1,11 +1,13 @@
 """The start and the end of a run, and the summary of a build."""
 
+from itertools import pairwise
 from typing import Any
 
 from speechbuild.cache import files
 from speechbuild.dataset import format
 from speechbuild.engine import receipts
 from speechbuild.engine.checking import findings_file, warnings_in
+from speechbuild.engine.flags import flag_warnings
 from speechbuild.engine.layout import load_layout, staging_folder
 from speechbuild.engine.output import (
     DOCUMENTS,
@@ -36,7 +38,7 @@ def summary_if_current(plan: Plan) -> Summary | None:
     if not plan.cache.read_only:
         receipts.mark_latest(plan, identity)
     steps = {label: {"computed": 0, "reused": seen} for label, seen in receipt.seen}
-    return _summary(plan, steps, written=0, warnings=[])
+    return _summary(plan, steps, receipt.microseconds, written=0, warnings=[])
 
 
 def _keeps_findings(plan: Plan, identity: str) -> bool:
@@ -72,16 +74,23 @@ def publish(plan: Plan, run: Run) -> Summary:
         changed = published.replace(staging, checksums)
     receipts.mark_latest(plan, plan.identity)
     clear_staged(run.output)
-    return _summary(plan, dict(layout.steps), len(shards.keys() & changed), run.warnings())
+    written = len(shards.keys() & changed)
+    return _summary(plan, dict(layout.steps), layout.microseconds, written, run.warnings())
 
 
 def _summary(
-    plan: Plan, steps: dict[str, dict[str, int]], written: int, warnings: list[str]
+    plan: Plan,
+    steps: dict[str, dict[str, int]],
+    microseconds: list[int],
+    written: int,
+    warnings: list[str],
 ) -> Summary:
     output = plan.recipe.output
     description = format.read_description(output)
     findings, splits = format.read_findings(output), description["splits"]
     empty = [split for split in plan.job.splits if split not in splits]
+    # Nothing has a length before it is decoded.
+    hours = [None, *(each / 3.6e9 or None for each in microseconds)]
     return {
         "name": description["name"],
         "output": str(output),
@@ -90,13 +99,19 @@ def _summary(
         "hours": sum(split["duration"] for split in splits.values()) / 3600,
         "splits": {name: split["count"] for name, split in splits.items()},
         "drops": description["dropped"],
+        "flagged": description["flagged"],
         "steps": steps,
+        "hours_by_step": {
+            label: {"before": before, "after": after}
+            for label, (before, after) in zip(steps, pairwise(hours), strict=True)
+        },
         "shards": {"written": written, "reused": len(description["shards"]) - written},
         "checks": {label: str(each.get("summary", "passed")) for label, each in findings.items()},
         "warnings": [
             *plan.warnings,
             *warnings,
             *(f"the split {split!r} is empty" for split in empty),
+            *flag_warnings(output, description),
             *warnings_in(findings),
         ],
     }

@@ -26,6 +26,8 @@ class Receipt(Struct, frozen=True):
     checksums: dict[str, str]
     #: The number of utterances that each step saw.
     seen: list[tuple[str, int]]
+    #: The audio that was left after each.
+    microseconds: list[int] = []
 
 
 class Basis(Struct, frozen=True):
@@ -69,7 +71,7 @@ def record_finish(plan: Plan, run: Run, layout: Layout, checksums: dict[str, str
     files.save(
         plan.history.finished(plan.identity),
         _needs(plan, shelves),
-        Receipt(checksums, seen),
+        Receipt(checksums, seen, layout.microseconds),
         basis,
         plan.listing.traits.tobytes(),
     )

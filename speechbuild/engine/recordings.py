@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -12,7 +12,9 @@ from typing import IO
 from msgspec import Struct
 
 from speechbuild.api.source import Recording, Source
+from speechbuild.api.step import Drop
 from speechbuild.cache.known_files import KnownFiles, Stamp, stamp_of
+from speechbuild.cache.records import Refusal
 from speechbuild.digests import blocks_of, digest_blocks, digest_of, digest_stream
 from speechbuild.engine.rows import Span
 from speechbuild.engine.survey import Found
@@ -52,8 +54,8 @@ class Hasher:
         self._stopping = True
         self._threads.shutdown(cancel_futures=True)
 
-    def digests(self, rows: Sequence[Found]) -> list[str]:
-        digests: dict[tuple[str, Stamp], str | None] = {}
+    def digests(self, rows: Sequence[Found]) -> list[str | Refusal]:
+        digests: dict[tuple[str, Stamp], str | Refusal | None] = {}
         unknown = []
         for row in rows:
             if row.stamp and (version := (_name(row), row.stamp)) not in digests:
@@ -64,22 +66,22 @@ class Hasher:
         results = self._threads.map(lambda job: [self._hash(row) for _, row in job], jobs)
         for job, hashed in zip(jobs, results, strict=True):
             for (version, _), digest in zip(job, hashed, strict=True):
-                self._known.learn(*version, digest)
+                if isinstance(digest, str):
+                    self._known.learn(*version, digest)
                 digests[version] = digest
         self.hashed += len(unknown)
         return [
-            str(digests[_name(row), row.stamp]) if row.stamp else digest_of(row.digest)
-            for row in rows
+            (row.stamp and digests[_name(row), row.stamp]) or digest_of(row.digest) for row in rows
         ]
 
-    def _hash(self, row: Found) -> str:
+    def _hash(self, row: Found) -> str | Refusal:
         try:
-            with self._source.open(
-                Recording(row.path, row.offset, row.duration, row.member)
-            ) as file:
+            with self._source.open(row.recording) as file:
                 return digest_blocks(takewhile(lambda _: not self._stopping, blocks_of(file)))
         except FileNotFoundError:
             raise _changed(row.path) from None
+        except Drop as drop:
+            return Refusal(str(drop.reason), str(drop.detail), bool(drop.faulty))
 
 
 class Namer(Hasher):
@@ -91,6 +93,7 @@ class Namer(Hasher):
 
 def recording_at(source: Source, place: Place, span: Span) -> Recording:
     recording = Recording(place.path, span.offset, span.duration, place.member, span.digest)
+    recording = replace(recording, channel=span.channel)
     if place.stamp is None:
         return replace(recording, _opener=partial(source.open, recording))
     return replace(recording, _opener=partial(_open_unchanged, source, recording, place.stamp))
@@ -114,14 +117,24 @@ def _open_unchanged(source: Source, recording: Recording, listed: Stamp) -> Iter
         except FileNotFoundError:
             raise _changed(recording.path) from None
 
+    @contextmanager
+    def reopen() -> Iterator[IO[bytes]]:
+        with ExitStack() as stack:
+            try:
+                stream = stack.enter_context(source.open(recording))
+            except Drop as drop:
+                # It opened when it was hashed, so this is no fault of that content.
+                raise BuildError(f"{recording.path} no longer opens: {drop.detail}") from None
+            yield stream
+
     def confirm_digest() -> None:
-        with source.open(recording) as stream:
+        with reopen() as stream:
             if digest_stream(stream) != recording.digest:
                 raise _changed(recording.path)
 
     if (opened := stamp()) != listed:
         confirm_digest()
-    with source.open(recording) as stream:
+    with reopen() as stream:
         try:
             yield stream
         except Exception:

@@ -19,6 +19,7 @@ class Span(Struct, frozen=True, array_like=True, gc=False):
     digest: str
     offset: float
     duration: float | None
+    channel: int | None
 
 
 class Row(Struct, frozen=True, array_like=True, gc=False):
@@ -32,11 +33,16 @@ class Row(Struct, frozen=True, array_like=True, gc=False):
     span: Span
     scalars: dict[str, Any]
     blobs: dict[str, Blob]
+    #: The seconds of audio that it first had, before any trimming.
+    decoded: float | None = None
 
     @property
     def duration(self) -> float:
-        audio = self.blobs["audio"]
-        return audio.shape[0] / (audio.sample_rate or 1)
+        return seconds_of(self.blobs["audio"])
+
+
+def seconds_of(audio: Blob) -> float:
+    return audio.shape[0] / (audio.sample_rate or 1)
 
 
 class Dropped(Struct, frozen=True, array_like=True):
@@ -53,6 +59,8 @@ class Tally(Struct, frozen=True, array_like=True):
     seen: int
     computed: int
     run: str
+    #: The audio that is left after it. A whole number, so that sums are the same in any order.
+    microseconds: int
 
 
 class Ledger(Struct):

@@ -42,6 +42,7 @@ class Whereabouts(Struct):
     places: dict[str, Place]
     #: By the key of the source's row.
     origins: dict[str, str]
+    stated_durations: dict[str, float]
 
 
 class Run:
@@ -66,7 +67,9 @@ class Run:
                 )
             except PluginError as error:
                 raise BuildError(str(error)) from None
-            if spec.fingerprint not in ("", self._fingerprinter.fingerprint(plugin, spec.device)):
+            # A source has none: the files that its settings name are the whole corpus.
+            planned = spec.fingerprint
+            if planned and planned != self._fingerprinter.fingerprint(plugin, spec.device):
                 raise BuildError(
                     f"the code or the files of {spec.label} changed during the build, or since "
                     "this Python process loaded it. Build again, in a new process."
@@ -211,4 +214,5 @@ def _write_partition(folder: Path, number: int, members: list[Listed]) -> None:
     Ledger([each.row for each in members]).save(folder / "rows" / str(number))
     places = {each.row.span.digest: each.place for each in members}
     origins = {each.row.root: each.origin for each in members}
-    files.save(folder / "whereabouts" / str(number), Whereabouts(places, origins))
+    stated = {each.row.root: each.stated_duration for each in members if each.stated_duration}
+    files.save(folder / "whereabouts" / str(number), Whereabouts(places, origins, stated))

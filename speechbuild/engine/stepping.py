@@ -1,9 +1,8 @@
 """Runs one step over one partition: look up, compute what is missing, write the next ledger."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import chain
-from typing import Any
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from itertools import chain, islice
 
 from speechbuild.api.step import Drop, Outcome, is_batched
 from speechbuild.cache import files
@@ -43,22 +42,22 @@ class StepRunner:
         misses = [Miss(key, row) for key, row in wanted.items() if key not in hits]
         writer = PackWriter(run.cache.packs, self._spec.shelf, run.token)
         with writer as pack, swallowed_errors() as raise_swallowed:
-            for key, result in self._compute(misses, pack):
+            for results in self._compute(misses, pack):
                 raise_swallowed()
-                pack.add(key, result)
-                hits[key] = Hit(result, run.token)
+                pack.add_all(results)
+                hits |= {key: Hit(result, run.token) for key, result in results.items()}
                 report(len(hits) / len(wanted))
         following = self._advance(ledger, [hits[key] if key else None for key in keys])
         files.save(run.keys_file(self._position, self._partition), key_prefixes(wanted).tobytes())
         following.save(run.ledger(self._position + 1, self._partition))
         report(1.0)
 
-    def _compute(self, misses: list[Miss], pack: PackWriter) -> Iterator[tuple[str, Result]]:
+    def _compute(self, misses: list[Miss], pack: PackWriter) -> Iterator[dict[str, Result]]:
         complete = []
         for miss in misses:
             if absent := [name for name in self._step.reads if identify(miss.row, name) is None]:
                 refusal = Refusal("missing_field", f"it has no {absent[0]!r}", False)
-                yield miss.key, Result(refusal=refusal)
+                yield {miss.key: Result(refusal=refusal)}
             else:
                 complete.append(miss)
         if complete and self._position not in self._run.ready:
@@ -69,44 +68,56 @@ class StepRunner:
         alone = [[miss] for miss in complete if miss.row.id in suspects]
         others = [miss for miss in complete if miss.row.id not in suspects]
         for batch in chain(alone, batches(self._step, others, self._inputs, self._device)):
-            for miss, outcome in zip(batch, self._outcomes(batch), strict=True):
-                with self._blaming(f"failed on {miss.row.id!r}"):
-                    result = store_outcome(self._step, miss.row, outcome, pack)
-                yield miss.key, result
+            yield self._results(batch, pack)
 
-    def _outcomes(self, batch: list[Miss]) -> Sequence[Outcome]:
-        """A batch that raises is halved, to fit in memory or to find the utterance at fault."""
-        arguments = {
-            field: [self._inputs.load(row, field, key) for key, row in batch]
-            for field in self._keys.fields
-        }
+    def _results(self, batch: list[Miss], pack: PackWriter) -> dict[str, Result]:
+        """A batch that raises is halved, to fit in memory or to find the utterance at fault.
+
+        Each outcome is stored as it comes, so a step that yields them never holds a whole batch.
+        None counts until the step has finished, since it may yet find its input changed.
+        """
         ids = [miss.row.id for miss in batch]
         failure = None
         try:
-            with slates.working_on(ids), self._blaming(f"failed on {', '.join(map(repr, ids))}"):
-                return self._call(arguments, len(batch))
+            with slates.working_on(ids), closing(self._outcomes(batch)) as outcomes:
+                return {
+                    miss.key: self._store(miss, outcome, pack)
+                    for miss, outcome in zip(batch, outcomes, strict=True)
+                }
         except Drop as drop:
             if len(batch) == 1:
-                return [drop]
+                return {batch[0].key: self._store(batch[0], drop, pack)}
         except BuildError as error:
             if len(batch) == 1:
                 raise
             if not type(error.__cause__).__name__.endswith("MemoryError"):
                 failure = error
         half = len(batch) // 2
-        outcomes = [*self._outcomes(batch[:half]), *self._outcomes(batch[half:])]
+        results = self._results(batch[:half], pack) | self._results(batch[half:], pack)
         if failure:
             raise failure
-        return outcomes
+        return results
 
-    def _call(self, arguments: dict[str, list[Any]], count: int) -> Sequence[Outcome]:
-        if not is_batched(self._step):
-            single = {field: values[0] for field, values in arguments.items()}
-            return [self._step.process(**single, **self._statistics)]
-        outcomes = list(self._step.process_batch(**arguments, **self._statistics))
-        if len(outcomes) != count:
-            raise BuildError(f"it returned {len(outcomes)} results for a batch of {count}")
-        return outcomes
+    def _outcomes(self, batch: list[Miss]) -> Generator[Outcome]:
+        arguments = {
+            field: [self._inputs.load(row, field, key) for key, row in batch]
+            for field in self._keys.fields
+        }
+        with self._blaming(f"failed on {', '.join(repr(miss.row.id) for miss in batch)}"):
+            if not is_batched(self._step):
+                single = {field: values[0] for field, values in arguments.items()}
+                yield self._step.process(**single, **self._statistics)
+                return
+            outcomes, count = iter(self._step.process_batch(**arguments, **self._statistics)), 0
+            for outcome in islice(outcomes, len(batch)):
+                count += 1
+                yield outcome
+            if (count := count + sum(1 for _ in outcomes)) != len(batch):
+                raise BuildError(f"it returned {count} results for a batch of {len(batch)}")
+
+    def _store(self, miss: Miss, outcome: Outcome, pack: PackWriter) -> Result:
+        with self._blaming(f"failed on {miss.row.id!r}"):
+            return store_outcome(self._step, miss.row, outcome, pack)
 
     @contextmanager
     def _blaming(self, what: str) -> Iterator[None]:
@@ -130,5 +141,6 @@ class StepRunner:
                 rows.extend(updated(row, output) for output in hit.result.outputs)
         # By run, not by task: equal utterances share a result, whichever worker came first.
         runs = [hit.run for hit in hits if hit]
-        tally = Tally(len(runs), runs.count(self._run.token), self._run.token)
+        left = sum(round(row.duration * 1e6) for row in rows if "audio" in row.blobs)
+        tally = Tally(len(runs), runs.count(self._run.token), self._run.token, left)
         return Ledger(rows, dropped, [*ledger.tallies, tally])

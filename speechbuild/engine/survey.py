@@ -6,16 +6,17 @@ objects, and their digest tells whether anything was touched.
 
 import errno
 import math
+import operator
 import os
 import stat
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from speechbuild.api.source import BadRow, Origin, Utterance
+from speechbuild.api.source import BadRow, Origin, Recording, Utterance
 from speechbuild.cache.known_files import Stamp, settled_before, stamp_of
 from speechbuild.digests import digest_blocks, digest_of
 from speechbuild.engine.scalars import column_name, encode_scalars, printable
@@ -40,6 +41,12 @@ class Found(Struct, array_like=True, gc=False, tag=0):
     duration: float | None
     digest: Any
     stamp: Stamp | None
+    channel: int | None
+    stated_duration: float | None
+
+    @property
+    def recording(self) -> Recording:
+        return Recording(self.path, self.offset, self.duration, self.member, channel=self.channel)
 
 
 class Unusable(Struct, array_like=True, gc=False, tag=1):
@@ -84,6 +91,22 @@ class Survey:
     @property
     def columns(self) -> set[str]:
         return set(map(column_name, self._columns))
+
+    @property
+    def warnings(self) -> list[str]:
+        source, notes = self.source, list(self.source.plugin.notes)
+        if "split" in self._columns and source.split is None:
+            notes.append(
+                "its column `split` is carried as `source_split`, and decides nothing. To follow "
+                "it, list the source once for each `split`, with a `filter` on that column."
+            )
+        return [f"{source.where}: {source.label}: {note}" for note in notes]
+
+    def __iter__(self) -> Iterator[Utterance]:
+        """The utterances, for a step that asks to see them."""
+        for row in chain.from_iterable(map(_decode_batch, self._batches)):
+            if isinstance(row, Found):
+                yield Utterance(row.id, row.recording, row.fields, Origin(row.file, row.line))
 
     def drain(self) -> Iterator[list[Found | Unusable]]:
         """Hand the rows over in batches, once, and free their memory on the way."""
@@ -133,6 +156,8 @@ class Survey:
             duration,
             recording.digest,
             stamp,
+            None if recording.channel is None else _channel(recording.channel),
+            None if item.stated_duration is None else float(item.stated_duration),
         )
         encoded = encode_scalars(found)
         self.utterances += 1
@@ -151,3 +176,9 @@ class Survey:
         if status.st_ctime_ns >= self._settled_before:
             self.settled = False
         return stamp_of(status) if stat.S_ISREG(status.st_mode) else None
+
+
+def _channel(number: int) -> int:
+    if operator.index(number) < 0:
+        raise ValueError(f"channel should be 0 or more, not {number}")
+    return int(number)

@@ -2,12 +2,13 @@
 
 from array import array
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from speechbuild.api.source import Recording, Source
-from speechbuild.api.step import written_names
+from speechbuild.api.step import Drop, written_names
 from speechbuild.audio import stated_duration
 from speechbuild.engine.callbacks import swallowed_errors
 from speechbuild.engine.keys import StepKeys, updated
@@ -77,5 +78,7 @@ def _decoded_before(run: Run, rows: list[Row]) -> dict[str, float | None]:
 
 def _read_header(run: Run, place: Place) -> float | None:
     source = run.plugin(Source, run.setup.sources[place.source])
-    with swallowed_errors(), source.open(Recording(place.path, member=place.member)) as stream:
+    recording = Recording(place.path, member=place.member)
+    with suppress(Drop), swallowed_errors(), source.open(recording) as stream:
         return stated_duration(stream)
+    return None

@@ -1,9 +1,10 @@
 """Follows the fields through a recipe's steps, and refuses a chain that cannot work."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from speechbuild.api.plugin import Plugin
+from speechbuild.api.source import Utterance
 from speechbuild.api.statistic import Statistic
 from speechbuild.api.step import Array, Step, written_names
 from speechbuild.errors import BuildError, describe, suggest
@@ -21,9 +22,12 @@ _ADVICE = {
 
 
 class Chain:
-    """`columns` are the fields that the sources give."""
+    """`columns` are the fields that the sources give, and `rows` their utterances, by name."""
 
-    def __init__(self, recipe: Recipe, columns: Collection[str]) -> None:
+    def __init__(
+        self, recipe: Recipe, columns: Collection[str], rows: Mapping[str, Iterable[Utterance]]
+    ) -> None:
+        self._rows = rows
         #: Prepared, and so ready to run.
         self.steps: list[Step] = []
         #: The arrays that reach the shards, with their rates worked out.
@@ -61,6 +65,9 @@ class Chain:
     def _prepare(self, entry: StepEntry) -> Step:
         try:
             step = entry.plugin.prepare(self._sample_rate)
+            if isinstance(step, Step):
+                names = entry.only.source or self._rows
+                step = step.prepare_for({name: self._rows[name] for name in names})
         except ValueError as error:
             raise entry.error(str(error)) from None
         except Exception as error:

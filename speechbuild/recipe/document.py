@@ -14,9 +14,11 @@ from speechbuild.errors import RecipeError, suggest
 Address = tuple[str | int, ...]
 M = TypeVar("M", bound=BaseModel)
 
+_MAX_BYTES = 1_000_000
 # Aliases can expand a few lines into billions of values.
-_MAX_VALUES = 100_000
+_MAX_VALUES, _MAX_CHARACTERS = 100_000, 10_000_000
 _MAX_DEPTH = 50
+_TOO_DEEP = f"the recipe is nested too deeply: {_MAX_DEPTH} levels is the most"
 _MERGE = "tag:yaml.org,2002:merge"
 
 
@@ -42,14 +44,21 @@ class Document:
     def __init__(self, path: Path, folder: Path, place: str, data: Any = None) -> None:
         self.path, self.folder, self.data = path, folder, data
         self._places: dict[Address, str] = {(): place}
+        self._values = self._characters = 0
 
     @classmethod
     def read(cls, path: Path) -> "Document":
         document = cls(path, path.absolute().parent.resolve(), f"{path}:1")
         try:
-            content = path.read_bytes()
+            with open(path, "rb") as file:
+                content = file.read(_MAX_BYTES + 1)
         except OSError as error:
             raise RecipeError(f"{path}: cannot read the recipe: {error.strerror}") from None
+        if len(content) > _MAX_BYTES:
+            raise RecipeError(
+                f"{path}: a recipe may have {_MAX_BYTES:,} bytes at most. If this is a corpus, run "
+                "`speechbuild init` on it."
+            )
         try:
             document.data = document._parse(content, (), None)
         except yaml.MarkedYAMLError as error:
@@ -105,13 +114,16 @@ class Document:
             node = loader.get_single_node()
             return None if node is None else self._convert(loader, node, address, place)
         except RecursionError:
-            raise self.error(address, "the recipe is nested too deeply") from None
+            raise self.error(address, _TOO_DEEP) from None
 
     def _convert(self, loader: _Loader, node: Any, address: Address, place: str | None) -> Any:
         if len(address) > _MAX_DEPTH:
-            raise self.error(address[:1], "the recipe is nested too deeply")
-        if len(self._places) > _MAX_VALUES:
-            raise self.error(address[:1], f"the recipe expands to more than {_MAX_VALUES:,} values")
+            raise self.error(address[:1], _TOO_DEEP)
+        self._values += 1
+        self._characters += len(node.value) + len(str(address[-1:]))
+        if self._values > _MAX_VALUES or self._characters > _MAX_CHARACTERS:
+            limits = f"{_MAX_VALUES:,} values or {_MAX_CHARACTERS:,} characters"
+            raise self.error(address[:1], f"the recipe expands to more than {limits}")
 
         def child(part: str | int, start: yaml.Node, value: yaml.Node) -> Any:
             self._places[(*address, part)] = place or f"{self.path}:{start.start_mark.line + 1}"
@@ -133,6 +145,8 @@ class Document:
                 else:
                     mapping[key.value] = item
             return merged | mapping
+        if not isinstance(node, yaml.ScalarNode):
+            raise self.error(address, f"not valid YAML for a recipe: the tag {node.tag}")
         try:
             scalar = loader.construct_object(node)
         except ValueError as error:

@@ -17,7 +17,7 @@ def test_the_summary_gives_counts_drops_hours_and_the_output(project):
     lines = [" ".join(line.split()) for line in result.stderr.splitlines()]
     assert "trim: 7/7" in lines
     assert lines[-9:] == [
-        "resample 7 0",
+        "resample 7 0 0.0017",
         "trim 7 0",
         "text 7 0",
         "shards 1 0",

@@ -4,7 +4,6 @@ import pytest
 import soundfile
 
 from speechbuild import Audio, Drop, Recording
-from speechbuild_audio.filter import Filter
 from speechbuild_audio.resample import Resample
 from speechbuild_audio.trim import Trim
 from tests.support import noise, speech
@@ -13,7 +12,7 @@ STEP = 1 / 32768
 
 
 def resample(*recordings, **settings):
-    return Resample(**settings).process_batch(list(recordings))
+    return list(Resample(**settings).process_batch(list(recordings)))
 
 
 @pytest.mark.parametrize("channel", [None, 1])
@@ -67,9 +66,9 @@ def test_damage_in_a_long_file_costs_only_the_spans_that_it_touches(tmp_path):
 @pytest.mark.parametrize(
     ("name", "samples", "keep", "reason"),
     [
-        ("a.wav", noise(0), 0, "unreadable_audio"),
+        ("a.wav", noise(0), 0, "empty"),
         ("a.wav", noise(0), 9000, "truncated"),
-        ("a.flac", noise(0), 9000, "unreadable_audio"),
+        ("a.flac", noise(0), 9000, "truncated"),
         ("a.wav", np.zeros(0), None, "empty"),
         ("a.wav", np.r_[noise(0), np.nan], None, "not_finite"),
     ],
@@ -120,11 +119,3 @@ def test_a_margin_keeps_silence_but_invents_none():
     audio = Audio(np.pad(noise(0), (9000, 0)), 16000)
     lengths = [Trim(margin=each).process(audio)["audio"].duration for each in (0, 0.1, 9)]
     assert lengths[1:] == [pytest.approx(lengths[0] + 0.1), audio.duration]
-
-
-def test_filter_keeps_its_bounds():
-    step = Filter(min_duration=1, max_duration=2)
-    assert [step.process(1.0), step.process(2.0)] == [None, None]
-    for duration, reason in ((0.999, "too_short"), (2.001, "too_long")):
-        with pytest.raises(Drop, match=reason):
-            step.process(duration)

@@ -53,6 +53,9 @@ ALIASES = "".join(f"k{n}: &k{n} [{', '.join([f'*k{n - 1}'] * 9)}]\n" for n in ra
         (HEAD + "output: ${SPEECHBUILD_UNSET}/x\n", 6, "SPEECHBUILD_UNSET is not set"),
         (HEAD + "loop: &a [*a]\n", 6, "nested too deeply"),
         (HEAD + "k0: &k0 x\n" + ALIASES, 12, "expands to more than 100,000 values"),
+        (HEAD + f"a: &a {'x' * 99_999}\nb: [{'*a, ' * 200}]\n", 7, "10,000,000 characters"),
+        (HEAD + "deep: " + "[" * 51 + "]" * 51 + "\n", 6, "50 levels is the most"),
+        (HEAD + "output: !!set {a}\n", 6, "not valid YAML for a recipe: the tag"),
         (HEAD.replace("  - resample", "  - trim\n  - resample"), 5, "Move it below `resample`"),
         (HEAD.replace("resample", "text"), 5, "Begin with `resample`"),
         (HEAD.replace("manifest.jsonl", "gone.jsonl"), 3, "gone.jsonl: No such file"),
@@ -129,3 +132,9 @@ def test_a_likely_mistake_is_a_warning(project, steps, columns, warning):
     project.recipe["steps"] = steps
     warnings = Plan(load_recipe(project.save())).warnings
     assert [warning in each for each in warnings] == [True] * bool(warning)
+
+
+def test_a_file_too_large_for_a_recipe_is_refused_unparsed(tmp_path):
+    (tmp_path / "r.yaml").write_text("[" * 1_000_001)
+    with pytest.raises(RecipeError, match=r"r\.yaml: a recipe may have 1,000,000 bytes at most"):
+        speechbuild.build(tmp_path / "r.yaml")

@@ -1,0 +1,84 @@
+"""What `spans.py` asks of a decoder, and the way to read a format that cannot be sought in."""
+
+from collections import deque
+from collections.abc import Generator, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speechbuild import Drop
+
+#: (frames, channels)
+Block = NDArray[np.float32]
+BLOCK_FRAMES = 1 << 16
+
+
+def faulty(reason: str, detail: str) -> Drop:
+    return Drop(reason, detail, faulty=True)
+
+
+class Decoder:
+    rate: int
+    #: The frames that there are. It can be trusted once a read has come up short.
+    length: int
+
+    def read(self, start: int, stop: int) -> Iterator[Block]:
+        """Those of these frames that exist. Raises Drop where they are damaged."""
+        raise NotImplementedError
+
+    def exceeds(self, frames: int) -> bool:
+        """Whether it is plain, without decoding, that there are more."""
+        raise NotImplementedError
+
+    def truncation(self) -> str | None:
+        """What shows that the file was cut short. Ask once a read has come up short."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+
+class Sequential(Decoder):
+    """In a lossy format a sample depends on where decoding began, so it always begins at the start.
+
+    One pass serves spans that come in order. Only the blocks of the span in hand are held.
+    """
+
+    def __init__(self) -> None:
+        self._blocks: Generator[Block] | None = None
+        self._held: deque[tuple[int, Block]] = deque()
+        self._damage: Drop | None = None
+        self._passed = self.length = 0
+
+    def decode(self) -> Generator[Block]:
+        """The whole file, in blocks that are the same whatever is asked for."""
+        raise NotImplementedError
+
+    def read(self, start: int, stop: int) -> Iterator[Block]:
+        if self._blocks is None or start < self._passed:
+            self.close()
+            self._blocks = self.decode()
+        self._passed = start
+        while self._held and self._held[0][0] + len(self._held[0][1]) <= start:
+            self._held.popleft()
+        while self.length < stop and (block := self._next(self._blocks)) is not None:
+            if self.length + len(block) > start:
+                self._held.append((self.length, block))
+            self.length += len(block)
+        for first, block in self._held:
+            if first < stop:
+                yield block[max(0, start - first) : stop - first]
+
+    def close(self) -> None:
+        if self._blocks:
+            self._blocks.close()
+        self._held.clear()
+        self._blocks, self._damage, self.length = None, None, 0
+
+    def _next(self, blocks: Iterator[Block]) -> Block | None:
+        try:
+            if self._damage is None:
+                return next(blocks, None)
+        except Drop as damage:
+            self._damage = damage
+        raise faulty(self._damage.reason, self._damage.detail)

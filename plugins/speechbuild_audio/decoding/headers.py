@@ -1,0 +1,115 @@
+"""What a file's first and last bytes tell. Neither library reports that a file was cut short."""
+
+import os
+import re
+import struct
+from contextlib import suppress
+from typing import IO
+
+import soundfile
+
+from speechbuild import Drop
+from speechbuild_audio.decoding.decoder import faulty
+
+_OGG_PAGE_HEADER, _OGG_MAX_PAGE = 27, 65307
+_XING = re.compile(rb"(?:Xing|Info)\0\0\0(.)(.{8})", re.DOTALL)
+_HAS_FRAMES_AND_BYTES = 3
+# Some encoders count the tags among the bytes, and tags get removed.
+_MP3_SLACK_BYTES = 512
+
+
+def is_mp3(stream: IO[bytes]) -> bool:
+    head = _read(stream, 0, 3)
+    return head == b"ID3" or b"\xff\xe0" <= head[:2] <= b"\xff\xff"
+
+
+def is_chained_ogg(stream: IO[bytes]) -> bool:
+    """libsndfile reads only the first of several streams that follow each other."""
+    first = _read(stream, 0, _OGG_PAGE_HEADER)
+    last = _last_ogg_page(stream) if first.startswith(b"OggS") else None
+    return last is not None and first[14:18] != last[14:18]
+
+
+def truncation(stream: IO[bytes], frames: int) -> str | None:
+    """`frames` is how many could be decoded."""
+    head = _read(stream, 0, 1024)
+    if head.startswith(b"OggS"):
+        return None if _last_ogg_page(stream) else "it ends in the middle of an Ogg page"
+    if head.startswith(b"NIST_1A") and (count := re.search(rb"sample_count -i (\d{1,18})", head)):
+        # Some writers count the samples of all channels.
+        channels = re.search(rb"channel_count -i ([1-9])", head)
+        stated = int(count[1])
+        if frames < stated and stated != frames * int(channels[1] if channels else 1):
+            return f"its header states {stated} samples, and {frames} are there"
+    return _truncation_of_mp3(stream, head) if is_mp3(stream) else None
+
+
+def why_unopened(stream: IO[bytes]) -> Drop | None:
+    """A better reason than that FFmpeg finds the data invalid."""
+    head, size = _read(stream, 0, 8), stream.seek(0, os.SEEK_END)
+    if not size:
+        return faulty("empty", "the file has no bytes")
+    if head == b"version ":
+        return faulty("unreadable_audio", "it is a Git LFS pointer. Run: git lfs pull")
+    if head[4:] == b"ftyp" and _ends_inside_a_box(stream, size):
+        return faulty("truncated", "it ends in the middle of an MP4 box")
+    if head.startswith(b"OggS") and (cause := truncation(stream, 0)):
+        return faulty("truncated", cause)
+    if is_mp3(stream):
+        return None
+    stream.seek(0)
+    with suppress(soundfile.LibsndfileError), soundfile.SoundFile(stream) as file:
+        return None if file.frames else faulty("empty", "it has no samples")
+    return None
+
+
+def _read(stream: IO[bytes], offset: int, size: int) -> bytes:
+    """Leaves the stream where it was, since a decoder may be reading it."""
+    position = stream.tell()
+    stream.seek(offset)
+    data = stream.read(size)
+    stream.seek(position)
+    return data
+
+
+def _size(stream: IO[bytes]) -> int:
+    position, size = stream.tell(), stream.seek(0, os.SEEK_END)
+    stream.seek(position)
+    return size
+
+
+def _last_ogg_page(stream: IO[bytes]) -> bytes | None:
+    """Its header, unless the file ends inside it. A tag may follow a stream's last page."""
+    tail = _read(stream, max(0, _size(stream) - _OGG_MAX_PAGE), _OGG_MAX_PAGE)
+    for found in reversed(list(re.finditer(rb"OggS\0(?=.{22})", tail, re.DOTALL))):
+        table = found.start() + _OGG_PAGE_HEADER
+        header = tail[found.start() : table]
+        end = table + header[-1] + sum(tail[table : table + header[-1]])
+        ends_the_stream = header[5] & 4
+        if end == len(tail) or (end < len(tail) and ends_the_stream):
+            return header
+    return None
+
+
+def _truncation_of_mp3(stream: IO[bytes], head: bytes) -> str | None:
+    """Only an MP3 whose first frame is a Xing header states a size."""
+    tag = 0
+    if head.startswith(b"ID3"):
+        tag = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:10])))
+    xing = _XING.search(_read(stream, tag, 64))
+    if not xing or xing[1][0] & _HAS_FRAMES_AND_BYTES != _HAS_FRAMES_AND_BYTES:
+        return None
+    stated, present = struct.unpack(">II", xing[2])[1], _size(stream)
+    if present + min(_MP3_SLACK_BYTES, stated // 20) < stated:
+        return f"its header states {stated} bytes, and {present} are there"
+    return None
+
+
+def _ends_inside_a_box(stream: IO[bytes], size: int) -> bool:
+    at = 0
+    while at + 16 <= size:
+        short, _, long = struct.unpack(">I4sQ", _read(stream, at, 16))
+        if (length := long if short == 1 else short) < 8:
+            return False
+        at += length
+    return at > size

@@ -1,0 +1,103 @@
+"""WAV, FLAC, SPHERE, Ogg and the other formats that libsndfile reads well."""
+
+import re
+from collections.abc import Generator, Iterator
+from typing import IO
+
+import soundfile
+
+from speechbuild_audio.decoding import headers
+from speechbuild_audio.decoding.decoder import BLOCK_FRAMES, Block, Decoder, Sequential, faulty
+
+# In any other encoding a sample depends on where decoding began.
+_EXACTLY_SEEKABLE = re.compile(r"PCM_.*|FLOAT|DOUBLE|ULAW|ALAW")
+# libsndfile shortens a truncated WAV without an error, and says so only in its log.
+_SHORT_DATA = re.compile(r"^ *(?:data|SSND) *: (\d+) \(should be (\d+)\)", re.MULTILINE)
+# Programs that write to a pipe cannot know the size, and state one of at least this.
+_UNKNOWN_SIZE = 0x7FFF0000
+_UNKNOWN_FRAMES = 1 << 62
+
+
+def open_with_libsndfile(stream: IO[bytes]) -> Decoder | None:
+    """None for what it would read in part or not at all, which is left to FFmpeg."""
+    if headers.is_mp3(stream) or headers.is_chained_ogg(stream):
+        return None
+    try:
+        with _open(stream) as file:
+            if file.subtype.startswith("MPEG") or not 0 < file.frames < _UNKNOWN_FRAMES:
+                return None
+            decoder = _Seeking if _EXACTLY_SEEKABLE.fullmatch(file.subtype) else _InOrder
+            return decoder(stream, file)
+    except soundfile.LibsndfileError:
+        return None
+
+
+def _open(stream: IO[bytes]) -> soundfile.SoundFile:
+    stream.seek(0)
+    return soundfile.SoundFile(stream)
+
+
+class _Described(Decoder):
+    def __init__(self, stream: IO[bytes], file: soundfile.SoundFile) -> None:
+        super().__init__()
+        self._stream, self._log, self._frames = stream, file.extra_info, file.frames
+        self.rate = file.samplerate
+
+    def exceeds(self, frames: int) -> bool:
+        return bool(self._frames > frames)
+
+    def truncation(self) -> str | None:
+        if match := _SHORT_DATA.search(self._log):
+            stated, present = map(int, match.groups())
+            if present + 1 < stated < _UNKNOWN_SIZE:
+                return f"its header states {stated} bytes of audio, and {present} are there"
+        return headers.truncation(self._stream, self.length)
+
+
+class _InOrder(_Described, Sequential):
+    def decode(self) -> Generator[Block]:
+        try:
+            with _open(self._stream) as file:
+                while len(block := file.read(BLOCK_FRAMES, "float32", always_2d=True)):
+                    yield block
+        except soundfile.LibsndfileError as error:
+            raise faulty("unreadable_audio", error.error_string.strip()) from None
+
+
+class _Seeking(_Described):
+    _file: soundfile.SoundFile | None = None
+
+    def read(self, start: int, stop: int) -> Iterator[Block]:
+        self.length = self._frames
+        try:
+            file = self._file = _open(self._stream) if self._file is None else self._file
+            if start < self.length:
+                file.seek(start)
+            while (wanted := min(stop, self.length) - start) > 0:
+                block = file.read(min(wanted, 16 * BLOCK_FRAMES), "float32", always_2d=True)
+                if not len(block):
+                    raise faulty("truncated", self._shortfall())
+                start += len(block)
+                yield block
+        except soundfile.LibsndfileError as error:
+            # Damage spoils the decoder's state. Other spans get a fresh one, as if alone.
+            self.close()
+            if self._has_its_end():
+                raise faulty("unreadable_audio", error.error_string.strip()) from None
+            raise faulty("truncated", self._shortfall()) from None
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+        self._file = None
+
+    def _shortfall(self) -> str:
+        return f"it ends before the {self._frames / self.rate:.3f} s that its header states"
+
+    def _has_its_end(self) -> bool:
+        try:
+            with _open(self._stream) as file:
+                file.seek(self._frames - 1)
+                return len(file.read(1)) == 1
+        except soundfile.LibsndfileError:
+            return False

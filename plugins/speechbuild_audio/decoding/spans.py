@@ -1,0 +1,85 @@
+"""Cuts spans from one recording. What decodes is what counts, whatever a header says."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import IO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speechbuild import Audio, Drop, Recording
+from speechbuild_audio.decoding.decoder import Block, Decoder, faulty
+from speechbuild_audio.decoding.sndfile import open_with_libsndfile
+
+# Stated lengths are rounded, so a span may end this far past its recording.
+_SLACK_SECONDS = 0.1
+_MIN_SAMPLE_RATE, _MAX_SAMPLE_RATE = 1000, 768_000
+# Float files may exceed full scale, but near float32's limit the resampler overflows.
+_MAX_SAMPLE = 1e20
+# Beyond any recording, and within what libsndfile can count.
+_MAX_SECONDS = 1e9
+
+
+def decode_spans(
+    spans: Sequence[Recording], channel: int | None, longest: float
+) -> Iterator[Audio | Drop]:
+    """Mono audio at the file's own rate for each span. All are spans of one recording."""
+    with spans[0].open() as stream:
+        try:
+            decoder = _decoder_for(stream)
+        except Drop as drop:
+            yield from [drop] * len(spans)
+            return
+        with closing(decoder):
+            for span in spans:
+                try:
+                    own = channel if span.channel is None else span.channel
+                    yield _cut(decoder, span, own, longest)
+                except Drop as drop:
+                    yield drop
+
+
+def _decoder_for(stream: IO[bytes]) -> Decoder:
+    if (decoder := open_with_libsndfile(stream)) is None:
+        from speechbuild_audio.decoding.ffmpeg import FFmpeg
+
+        decoder = FFmpeg(stream)
+    if not _MIN_SAMPLE_RATE <= decoder.rate <= _MAX_SAMPLE_RATE:
+        raise faulty("unreadable_audio", f"its header states a rate of {decoder.rate} Hz")
+    return decoder
+
+
+def _cut(decoder: Decoder, span: Recording, channel: int | None, longest: float) -> Audio:
+    rate = decoder.rate
+    start, most = round(min(span.offset, _MAX_SECONDS) * rate), round(longest * rate)
+    wanted = None if span.duration is None else round(min(span.duration, _MAX_SECONDS) * rate)
+    count = most + 1 if wanted is None else min(wanted, most + 1)
+    too_long = Drop("too_long", f"it is over {longest:g} s, the `max_duration` of resample")
+    if count > most and decoder.exceeds(start + most):
+        raise too_long
+    parts = [_mono(block, channel) for block in decoder.read(start, start + count)]
+    found = sum(map(len, parts))
+    if found > most:
+        raise too_long
+    if found < count:
+        stop, length = start + (wanted or 0), decoder.length
+        is_past_end = stop > length + _SLACK_SECONDS * rate or 0 < start >= length
+        if (is_past_end or wanted is None) and (cause := decoder.truncation()):
+            raise faulty("truncated", cause)
+        if is_past_end:
+            detail = f"it ends at {length / rate:.3f} s, before {stop / rate:.3f} s"
+            raise faulty("span_past_end", detail)
+    if not found:
+        raise faulty("empty", "it has no samples")
+    return Audio(np.concatenate(parts), rate)
+
+
+def _mono(block: Block, channel: int | None) -> NDArray[np.float32]:
+    if channel is not None:
+        if channel >= block.shape[1]:
+            raise faulty("no_such_channel", f"it has {block.shape[1]}, counted from 0")
+        block = block[:, channel, None]
+    if not -_MAX_SAMPLE < block.min(initial=0) <= block.max(initial=0) < _MAX_SAMPLE:
+        raise faulty("not_finite", "it has NaN, infinite or enormous samples")
+    mono: NDArray[np.float32] = block.mean(axis=1)
+    return mono

@@ -1,0 +1,53 @@
+"""Finds the rows that an ignore file means, since steps see ids and never paths."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from speechbuild import Utterance
+from speechbuild_audio.ignore_file import Entry, comparable, read_entries
+
+
+class Matches(NamedTuple):
+    #: By source. An entry that matches no row is here too: a step may yet make a piece of that id.
+    ids: dict[str, tuple[str, ...]]
+    unmatched: list[str]
+
+
+def match(file: Path, sources: Mapping[str, Iterable[Utterance]]) -> Matches:
+    """An entry is an id if any row has it. Else it is a path, or the end of one."""
+    entries = read_entries(file)
+    as_ids, as_paths = set(entries), defaultdict(list)
+    for entry in entries:
+        written = os.path.normpath(entry.name.replace("\\", "/"))
+        as_paths[os.path.basename(written)].append((entry, written))
+    named: set[Entry] = set()
+    by_path: dict[Entry, list[tuple[str, str, str]]] = defaultdict(list)
+    for source, rows in sources.items():
+        for row in rows:
+            name, path = comparable(row.id), comparable(os.path.abspath(row.recording.path))
+            named |= as_ids & {Entry(name), Entry(name, source)}
+            for form in (path, os.path.splitext(path)[0]):
+                for entry, written in as_paths.get(os.path.basename(form), ()):
+                    if entry.source in (None, source) and _means(written, form, file.parent):
+                        by_path[entry].append((source, name, path))
+    ids = {source: set[str]() for source in sources}
+    for entry in entries:
+        if entry in named or entry not in by_path:
+            for source in ids.keys() & {entry.source} if entry.source else ids:
+                ids[source].add(entry.name)
+            continue
+        if len(paths := sorted({path for _, _, path in by_path[entry]})) > 1:
+            raise ValueError(f"{file}: {entry.name!r} could be {paths[0]} or {paths[1]}")
+        for source, name, _ in by_path[entry]:
+            ids[source].add(name)
+    unmatched = [each.name for each in entries if each not in named and each not in by_path]
+    return Matches({source: tuple(sorted(own)) for source, own in ids.items()}, unmatched)
+
+
+def _means(written: str, path: str, folder: Path) -> bool:
+    if path.endswith(f"/{written}") or path == written:
+        return True
+    return "/" in written and os.path.realpath(folder / written) == os.path.realpath(path)

@@ -1,0 +1,136 @@
+import io
+import os
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+from speechbuild import BadRow, Origin, Recording, Source, Utterance
+from speechbuild_corpora.reading import commands
+from speechbuild_corpora.reading.columns import tidied
+from speechbuild_corpora.reading.files import composed, locate_above, roots_for
+from speechbuild_corpora.reading.lines import read_lines
+from speechbuild_corpora.reading.numbers import seconds, stated_seconds
+from speechbuild_corpora.reading.parts import Settings, as_sources
+
+_FIELDS = {"text": "text", "utt2spk": "speaker", "utt2lang": "lang", "utt2gender": "gender"}
+_IN_ARCHIVE = re.compile(r"(.+):(\d{1,18})")
+
+
+class _Map:
+    """One of Kaldi's files of `key value`."""
+
+    def __init__(self, path: Path, *, required: bool = False) -> None:
+        self._path = path
+        self.lines: dict[str, tuple[int | None, str]] = {}
+        #: Lines that cannot be read, or that repeat a key.
+        self.faults: list[BadRow] = []
+        self._doubts: dict[str, str] = {}
+        for item in read_lines(path) if required or path.exists() else ():
+            if isinstance(item, BadRow):
+                self.faults.append(item)
+                continue
+            key, *rest = item[1].split(None, 1)
+            key, value = composed(key), "".join(rest).strip()
+            first, known = self.lines.setdefault(key, (item[0].line, value))
+            if known != value:
+                self._doubts[key] = f"{path.name} has {key!r} on lines {first} and {item[0].line}"
+
+    def get(self, key: str) -> str | None:
+        if key in self._doubts:
+            raise ValueError(f"{self._doubts[key]}, which differ")
+        return self.lines[key][1] if key in self.lines else None
+
+    def origin(self, key: str) -> Origin:
+        return Origin(self._path, self.lines[key][0])
+
+
+class Kaldi(Source):
+    """A Kaldi data directory: wav.scp, and any of text, segments and utt2spk."""
+
+    name = "kaldi"
+
+    path: Path
+    #: What audio paths are relative to; by default the directory, or a folder above it.
+    audio_root: Path | None = None
+    #: Whether to run the shell commands in wav.scp.
+    allow_commands: bool = False
+
+    @classmethod
+    def recognise(cls, path: Path) -> list[Settings]:
+        if path.name == "wav.scp":
+            return [{"path": path.parent}]
+        for pattern in ("wav.scp", "*/wav.scp", "data/*/wav.scp"):
+            if found := {file.parent.name: {"path": file.parent} for file in path.glob(pattern)}:
+                return as_sources(found)
+        return []
+
+    def utterances(self) -> Iterator[Utterance | BadRow]:
+        folder = self.path.parent if self.path.is_file() else self.path
+        audio = _Map(folder / "wav.scp", required=True)
+        segments = _Map(folder / "segments") if (folder / "segments").exists() else None
+        fields = {field: _Map(folder / name) for name, field in _FIELDS.items()}
+        durations, roots = _Map(folder / "utt2dur"), roots_for(folder, self.audio_root)
+        recordings: dict[str, Recording] = {}
+
+        def recording(key: str) -> Recording:
+            if key not in recordings:
+                if not (written := audio.get(key)):
+                    raise ValueError(f"wav.scp has no audio for {key!r}")
+                recordings[key] = self._recording(written, roots, folder / "wav.scp")
+            return recordings[key] if segments else recordings.pop(key)
+
+        rows = segments or audio
+        for each in filter(None, (audio, segments, *fields.values())):
+            yield from each.faults
+        for key in rows.lines:
+            try:
+                own = {field: each.get(key) for field, each in fields.items() if each.lines}
+                if segments:
+                    source, span = _segment(segments.get(key) or "")
+                    found, stated = replace(recording(source), **span), None
+                else:
+                    found, stated = recording(key), stated_seconds(durations.get(key))
+                yield Utterance(key, found, tidied(own), rows.origin(key), stated)
+            except ValueError as error:
+                yield BadRow(rows.origin(key), str(error), key)
+        for key in fields["text"].lines:
+            if key not in rows.lines:
+                cause = f"it is not in {'segments' if segments else 'wav.scp'}"
+                yield BadRow(fields["text"].origin(key), cause, key)
+
+    def open(self, recording: Recording) -> AbstractContextManager[IO[bytes]]:
+        if commands.is_command(recording):
+            return commands.run_command(recording)
+        if recording.member is None:
+            return super().open(recording)
+        with open(recording.path, "rb") as archive:
+            left = os.fstat(archive.fileno()).st_size - int(recording.member)
+            archive.seek(int(recording.member) if left > 0 else 0)
+            riff = archive.read(8 if left > 0 else 0)
+            size = int.from_bytes(riff[4:], "little") if riff.startswith(b"RIFF") else 0
+            return io.BytesIO(riff + archive.read(max(0, min(size, left))))
+
+    def _recording(self, written: str, roots: list[str], scp: Path) -> Recording:
+        if written.endswith("|"):
+            return commands.command_recording(written[:-1].strip(), self.allow_commands, roots, scp)
+        if found := _IN_ARCHIVE.fullmatch(written):
+            return Recording(locate_above(roots, found[1]), member=found[2].zfill(18))
+        return Recording(locate_above(roots, written))
+
+
+def _segment(value: str) -> tuple[str, dict[str, Any]]:
+    """recording start end [channel], where an end of -1 is that of the recording."""
+    words = value.split()
+    if len(words) not in (3, 4) or not all(word.isdecimal() for word in words[3:]):
+        raise ValueError(
+            f"expected an utterance, a recording, a start and an end, not {value!r:.60}"
+        )
+    start, end = (seconds(word, "a time", comma_is_decimal=True) or 0.0 for word in words[1:3])
+    if end != -1 and not end > start:
+        raise ValueError(f"it ends at {words[2]}, which is not after its start at {words[1]}")
+    duration = None if end == -1 else round(end - start, 9)
+    channel = int(words[3]) if words[3:] else None
+    return composed(words[0]), {"offset": start, "duration": duration, "channel": channel}

@@ -1,0 +1,109 @@
+import io
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from pydantic import Field
+
+from speechbuild import BadRow, Origin, RecipeError, Recording, Utterance
+from speechbuild_corpora.reading.columns import ALIASES, field_names, tidied
+from speechbuild_corpora.reading.files import Paths, composed, expand, is_audio, locate
+from speechbuild_corpora.reading.numbers import stated_seconds
+from speechbuild_corpora.reading.parts import PartedSource, Settings, numbered_parts, part_of
+
+# A column that repeats more than this, as FLEURS's `id` does, is not what tells rows apart.
+_LEAST_DISTINCT = 0.9
+
+
+class Parquet(PartedSource):
+    """Hugging Face audio datasets: Parquet files with each clip's bytes in a column."""
+
+    name = "parquet"
+
+    #: Files, or a folder of them.
+    path: Paths
+    #: The column of each field, `audio` included, where its name does not tell.
+    columns: dict[str, str | None] = Field(default_factory=dict)
+
+    @classmethod
+    def recognise(cls, path: Path) -> list[Settings]:
+        with suppress(RecipeError):
+            if path.is_dir() or path.suffix == ".parquet":
+                files = list(filter(_has_audio, expand(path, (".parquet",))))
+                return [{"path": path}] if files == [path] else numbered_parts(path, files)
+        return []
+
+    def utterances(self) -> Iterator[Utterance | BadRow]:
+        # The first file decides for all.
+        is_usable: dict[str, bool] = {}
+        for path in expand(self.path, (".parquet",)):
+            self._parts.add(part_of(path))
+            yield from self._read(path, is_usable)
+
+    def open(self, recording: Recording) -> AbstractContextManager[IO[bytes]]:
+        if recording.member is None:
+            return super().open(recording)
+        from speechbuild_corpora.reading.parquet_files import read_audio
+
+        column, _, row = recording.member.rpartition("/")
+        return io.BytesIO(read_audio(recording.path, column, int(row)))
+
+    def _read(self, path: Path, is_usable: dict[str, bool]) -> Iterator[Utterance | BadRow]:
+        # Here, since every build loads this plugin and few need pyarrow to plan.
+        from speechbuild_corpora.reading import parquet_files as parquet
+
+        file = parquet.open_file(path)
+        try:
+            audio = self._audio_column(parquet.audio_columns(file), file.schema_arrow.names)
+            others = parquet.other_columns(file, path)
+            mapped = {field: each for field, each in self.columns.items() if field != "audio"}
+            columns = dict(
+                zip(field_names(list(others), ALIASES, mapped), others.values(), strict=True)
+            )
+        except ValueError as error:
+            raise RecipeError(f"{path}: {error}") from None
+        names, root = parquet.audio_paths(file, path, audio), os.path.abspath(path.parent)
+        if names and not is_usable:
+            by_id = bool(mapped.get("id")) or _tells_apart(columns.get("id", ()))
+            is_usable |= {"id": by_id, "path": _tells_apart(names)}
+        for number, is_embedded in enumerate(parquet.are_embedded(file, path, audio)):
+            row, name = {field: each[number] for field, each in columns.items()}, names[number]
+            own = row.pop("id", None) if is_usable["id"] else None
+            if own in (None, "") and name and is_usable["path"]:
+                own = os.path.splitext(name)[0] if is_audio(name) else name
+            own = (
+                f"{Path(root).name}/{path.stem}/{number}"
+                if own in (None, "")
+                else composed(str(own))
+            )
+            origin = Origin(path, number + 1)
+            if is_embedded:
+                recording = Recording(path, member=f"{audio}/{number:012d}")
+            elif name:
+                recording = Recording(locate(root, name))
+            else:
+                yield BadRow(origin, "its audio has neither bytes nor a path", own)
+                continue
+            stated = stated_seconds(row.pop("duration", None))
+            yield Utterance(own, recording, tidied(row), origin, stated)
+
+    def _audio_column(self, candidates: list[str], names: list[str]) -> str:
+        chosen = self.columns.get("audio") or ("audio" if "audio" in candidates else None)
+        if found := [name for name in candidates if chosen in (None, name)]:
+            if len(found) == 1:
+                return found[0]
+            raise ValueError(f"choose the audio, as with `columns: {{audio: {found[0]}}}`")
+        wanted = f"the column {chosen!r} is not one that holds" if chosen else "no column holds"
+        raise ValueError(f"{wanted} the bytes of audio files. It has {', '.join(names)}.")
+
+
+def _has_audio(path: Path) -> bool:
+    from speechbuild_corpora.reading import parquet_files
+
+    return bool(parquet_files.audio_columns(parquet_files.open_file(path)))
+
+
+def _tells_apart(values: Sequence[Any]) -> bool:
+    return len({str(each) for each in values if each is not None}) > _LEAST_DISTINCT * len(values)

@@ -1,0 +1,1 @@
+"""What the sources share: text files, tables, JSON, paths and commands."""

@@ -1,0 +1,65 @@
+"""The names that corpora give their columns, and the fields that those become."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from speechbuild_corpora.reading.files import composed
+
+AUDIO = "audio_filepath"
+Aliases = Mapping[str, Sequence[str]]
+
+#: For each field, its other names.
+ALIASES: Aliases = {
+    "id": ("utt_id", "utterance_id"),
+    "text": ("transcript", "transcription", "sentence", "text_original"),
+    "normalized_text": ("text_normalized", "normalised_text", "normalized_transcription"),
+    "speaker": ("speaker_id", "speaker_name", "spk", "spk_id", "client_id"),
+    "lang": ("language", "locale"),
+}
+AUDIO_ALIASES = (
+    *("audio", "audio_file", "audio_path", "file", "file_name", "file_path", "filename"),
+    *("filepath", "path", "wav", "wav_file", "wav_filename", "wav_path"),
+)
+#: Never numbers, so that 007 and 1e3 stay as typed.
+TEXTS = frozenset({AUDIO, *ALIASES, "raw_text"})
+
+
+def plain_name(header: str) -> str:
+    return re.sub(r"[\s-]+", "_", composed(header).strip().lower())
+
+
+def field_names(
+    headers: Sequence[str], aliases: Aliases, mapped: Mapping[str, str | None]
+) -> list[str]:
+    """The field for each column. `mapped` has the recipe's choices, None being no column at all."""
+    names = [plain_name(header) or f"column_{at}" for at, header in enumerate(headers, 1)]
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(f"two columns are called {name!r}")
+    chosen: dict[str, str] = {}
+    for field, header in mapped.items():
+        if header is not None:
+            if plain_name(header) not in names:
+                raise ValueError(f"there is no column {header!r}, only {', '.join(headers)}")
+            chosen[plain_name(header)] = field
+    for field, others in aliases.items():
+        candidates = [name for name in names if name in others and name not in chosen]
+        if field in mapped or field in names or not candidates:
+            continue
+        if len(candidates) > 1:
+            raise ValueError(
+                f"both {candidates[0]!r} and {candidates[1]!r} could be the {field}. Choose with "
+                f"`columns: {{{field}: {candidates[0]}}}`."
+            )
+        chosen[candidates[0]] = field
+    return [chosen.get(name) or (f"source_{name}" if name in mapped else name) for name in names]
+
+
+def tidied(fields: dict[str, Any]) -> dict[str, Any]:
+    for name, value in fields.items():
+        if type(value) is str and not value.isascii():
+            fields[name] = composed(value)
+    if "normalized_text" in fields and fields.get("text") is None:
+        fields["text"] = fields["normalized_text"]
+    return fields

@@ -1,0 +1,63 @@
+"""Audio that a shell command prints. Only a recipe can allow these, never the corpus."""
+
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from speechbuild import BuildError, Drop, Recording
+
+_MARK = "|"
+_CANNOT_RUN = (126, 127)
+
+
+def command_recording(
+    command: str, allowed: bool, roots: Sequence[str], listed_in: Path
+) -> Recording:
+    """Its path is the file that it names and that changed last, so that any change is seen."""
+    if not allowed:
+        raise ValueError(
+            f"its audio is the command {command!r:.80}, which runs only with `allow_commands: true`"
+        )
+    words = set(re.split(r"""[\s"'|=<>;()]+""", command))
+    with suppress(ValueError):
+        words.update(shlex.split(command))
+
+    def files(root: str, candidates: set[str]) -> list[str]:
+        return sorted(filter(os.path.isfile, (os.path.join(root, word) for word in candidates)))
+
+    relative = {word for word in words if not os.path.isabs(word)}
+    root = next((each for each in roots if files(each, relative)), roots[0])
+    path = max(files(root, words), key=lambda file: os.stat(file).st_ctime_ns, default=listed_in)
+    return Recording(path, member=f"{_MARK}{root}\0{command}")
+
+
+def is_command(recording: Recording) -> bool:
+    return (recording.member or "").startswith(_MARK)
+
+
+@contextmanager
+def run_command(recording: Recording) -> Iterator[IO[bytes]]:
+    root, _, command = (recording.member or "").removeprefix(_MARK).partition("\0")
+    with tempfile.TemporaryFile() as output:
+        result = subprocess.run(
+            command,
+            shell=True,
+            cwd=root,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.PIPE,
+        )
+        said = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        cause = f"the command {command!r:.200} exited with {result.returncode}: {said:.200}"
+        if result.returncode in _CANNOT_RUN or result.returncode < 0:
+            raise BuildError(cause)
+        if result.returncode or not output.seek(0, os.SEEK_END):
+            raise Drop("command_failed", cause, faulty=True)
+        output.seek(0)
+        yield output

@@ -1,0 +1,58 @@
+"""Numbers that are written as text, with a decimal point or a decimal comma."""
+
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+# Not 007, nor more digits than a float holds: those are names.
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,][0-9]+)?([eE][-+][0-9]{1,2})?")
+_MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
+
+
+def seconds(value: Any, column: str, comma_is_decimal: bool = False) -> float | None:
+    if value in (None, ""):
+        return None
+    text = str(value).strip()
+    if "," in text and not comma_is_decimal and _MAYBE_THOUSANDS.fullmatch(text):
+        raise ValueError(f"{column} {text} could have a decimal comma or a comma for thousands")
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        raise ValueError(f"{column} should be a number of seconds, not {value!r:.60}") from None
+
+
+def stated_seconds(value: Any, comma_is_decimal: bool = False) -> float | None:
+    """A whole file's duration is only a note, so one that makes no sense costs no row."""
+    try:
+        amount = value if type(value) is float else seconds(value, "", comma_is_decimal)
+    except ValueError:
+        return None
+    return amount if amount and 0 < amount < math.inf else None
+
+
+class NumberColumns:
+    """Learns which of a table's columns hold only numbers, and what a comma means in them."""
+
+    def __init__(
+        self, rows: Iterable[Mapping[str, str]], names: Collection[str], comma_is_decimal: bool
+    ) -> None:
+        whole, numeric, with_comma, doubtful = set(names), set(names), set[str](), set[str]()
+        for row in rows if names else ():
+            for name in names:
+                if not (cell := row.get(name)):
+                    continue
+                if not (found := _NUMBER.fullmatch(cell)):
+                    numeric.discard(name)
+                elif found[2] or found[3]:
+                    whole.discard(name)
+                    if "," in cell:
+                        (doubtful if _MAYBE_THOUSANDS.fullmatch(cell) else with_comma).add(name)
+        self.comma_is_decimal = comma_is_decimal or bool(with_comma & numeric)
+        numeric -= set() if self.comma_is_decimal else doubtful
+        self._types = {name: int if name in whole else float for name in numeric}
+
+    def value(self, name: str, cell: str) -> Any:
+        if not cell:
+            return None
+        return self._types[name](cell.replace(",", ".")) if name in self._types else cell

@@ -1,0 +1,160 @@
+"""Reads a Parquet file's columns apart from its audio, and its audio a row at a time."""
+
+import json
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute
+import pyarrow.parquet
+
+from speechbuild import Drop, RecipeError
+from speechbuild_corpora.reading.lines import StrPath
+
+# Threads that hash a file are up to half of this apart, and must find their rows still held.
+_ROWS_PER_BATCH = 256
+
+
+def open_file(path: StrPath) -> Any:
+    # For Python's own error, if it is missing or forbidden.
+    open(path, "rb").close()
+    with _refusing_damage(path):
+        return pyarrow.parquet.ParquetFile(
+            pa.OSFile(os.fsencode(path)), buffer_size=1 << 20, pre_buffer=False
+        )
+
+
+def audio_columns(file: Any) -> list[str]:
+    """Hugging Face stores audio as a struct of `bytes` and `path`, and images too."""
+    features = _features(file)
+    return [
+        field.name
+        for field in file.schema_arrow
+        if _holds_bytes(field.type) and features.get(field.name, {}).get("_type") != "Image"
+    ]
+
+
+def other_columns(file: Any, path: StrPath) -> dict[str, list[Any]]:
+    """Class labels are given by name."""
+    names = [field.name for field in file.schema_arrow if "binary" not in str(field.type)]
+    with _refusing_damage(path):
+        columns: dict[str, list[Any]] = file.read(names).to_pydict()
+    for name, feature in _features(file).items():
+        if name in columns and feature.get("_type") == "ClassLabel":
+            labels = dict(enumerate(feature.get("names") or ()))
+            columns[name] = (
+                [labels.get(each) for each in columns[name]] if labels else columns[name]
+            )
+    return columns
+
+
+def audio_paths(file: Any, path: StrPath, column: str) -> list[str | None]:
+    if f"{column}.path" not in _leaves(file):
+        return [None] * file.metadata.num_rows
+    with _refusing_damage(path):
+        return [each and each["path"] for each in file.read([f"{column}.path"])[0].to_pylist()]
+
+
+def are_embedded(file: Any, path: StrPath, column: str) -> Iterator[bool]:
+    """Whether each row has its bytes. A row group's statistics mostly spare reading them."""
+    leaf = _leaf(file, column)
+    for number in range(file.num_row_groups):
+        group = file.metadata.row_group(number)
+        statistics = group.column(_leaves(file).index(leaf)).statistics
+        if statistics is not None and statistics.null_count in (0, group.num_rows):
+            yield from [statistics.null_count == 0] * group.num_rows
+            continue
+        with _refusing_damage(path):
+            for values in _batches(file, number, leaf):
+                yield from values.is_valid().to_pylist()
+
+
+class _AudioReader:
+    """Parquet is read only in order, so this goes on from where the last row was."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._version: object = None
+        self._held: list[tuple[int, Any]] = []
+        self._rest: Iterator[Any] = iter(())
+        self._next = self._end = 0
+
+    def read(self, path: StrPath, column: str, row: int) -> bytes:
+        status = os.stat(path)
+        version = path, column, status.st_ctime_ns, status.st_ino
+        with self._lock:
+            try:
+                if version != self._version:
+                    self._version, self._held, self._end = version, [], 0
+                return self._read(path, column, row)
+            except BaseException as error:
+                self._version = None
+                if isinstance(error, RecipeError | StopIteration):
+                    raise Drop(
+                        "unreadable_audio", "its row group is damaged", faulty=True
+                    ) from None
+                raise
+
+    def _read(self, path: StrPath, column: str, row: int) -> bytes:
+        while True:
+            for first, values in self._held:
+                if first <= row < first + len(values):
+                    return bytes(values[row - first].as_py() or b"")
+            if not self._next <= row < self._end:
+                self._start_group(open_file(path), column, row)
+            with _refusing_damage(path):
+                values = next(self._rest)
+            self._held = [*self._held[-2:], (self._next, values)]
+            self._next += len(values)
+
+    def _start_group(self, file: Any, column: str, row: int) -> None:
+        self._end, self._rest = 0, iter(())
+        for number in range(file.num_row_groups):
+            self._next, self._end = self._end, self._end + file.metadata.row_group(number).num_rows
+            if row < self._end:
+                self._rest = _batches(file, number, _leaf(file, column))
+                return
+
+
+read_audio = _AudioReader().read
+
+
+def _batches(file: Any, group: int, leaf: str) -> Iterator[Any]:
+    for batch in file.iter_batches(_ROWS_PER_BATCH, [group], [leaf], use_threads=False):
+        values = batch[0]
+        yield pyarrow.compute.struct_field(values, 0) if pa.types.is_struct(values.type) else values
+
+
+def _leaves(file: Any) -> list[str]:
+    return [file.schema.column(number).path for number in range(file.metadata.num_columns)]
+
+
+def _leaf(file: Any, column: str) -> str:
+    return column if column in _leaves(file) else f"{column}.bytes"
+
+
+def _holds_bytes(kind: Any) -> bool:
+    if pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0:
+        kind = kind.field("bytes").type
+    return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
+
+
+def _features(file: Any) -> dict[str, dict[str, Any]]:
+    with suppress(LookupError, TypeError, ValueError, AttributeError):
+        features = json.loads(file.schema_arrow.metadata[b"huggingface"])["info"]["features"]
+        return {name: each for name, each in features.items() if isinstance(each, dict)}
+    return {}
+
+
+@contextmanager
+def _refusing_damage(path: StrPath) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        # Arrow gives damaged data an OSError too, but one without a number.
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        raise RecipeError(f"{path} is not Parquet, or is damaged: {error}") from None

@@ -1,0 +1,32 @@
+"""Makes an utterance of a row of a manifest or a table."""
+
+import os
+from typing import Any
+
+from speechbuild import BadRow, Origin, Recording, Utterance
+from speechbuild_corpora.reading.columns import AUDIO, tidied
+from speechbuild_corpora.reading.files import composed, locate, relative
+from speechbuild_corpora.reading.numbers import seconds, stated_seconds
+
+
+def utterance_of(
+    row: dict[str, Any], root: str, origin: Origin, comma_is_decimal: bool = False
+) -> Utterance | BadRow:
+    file, name = row.pop(AUDIO, None), row.pop("id", None)
+    if name not in (None, "") and type(name) not in (str, int):
+        return BadRow(origin, f"id should be text or a whole number, not {name!r:.60}")
+    name = None if name in (None, "") else composed(str(name))
+    if not file or not isinstance(file, str):
+        return BadRow(origin, f"the row has no {AUDIO}; it has {', '.join(row) or 'nothing'}", name)
+    path, stated = locate(root, file), row.pop("duration", None)
+    try:
+        offset = seconds(row.pop("offset", None), "offset", comma_is_decimal)
+        duration = None if offset is None else seconds(stated, "duration", comma_is_decimal)
+    except ValueError as error:
+        return BadRow(origin, str(error), name)
+    if name is None:
+        name = composed(os.path.splitext(relative(path, root))[0])
+        name += f"@{offset!r}" if offset else ""
+    # Without an offset the row means the whole file, and its duration is only a rounded note.
+    whole = stated_seconds(stated, comma_is_decimal) if offset is None else None
+    return Utterance(name, Recording(path, offset or 0.0, duration), tidied(row), origin, whole)

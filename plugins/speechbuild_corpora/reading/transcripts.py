@@ -1,0 +1,25 @@
+"""Pairs audio files with transcripts that are files of their own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from speechbuild import BadRow, Origin, Recording, Utterance
+from speechbuild_corpora.reading.columns import tidied
+from speechbuild_corpora.reading.files import composed
+from speechbuild_corpora.reading.lines import read_transcript
+
+
+def paired(
+    name: str, audio: str, transcripts: Mapping[str, str], fields: Mapping[str, Any]
+) -> Utterance | BadRow:
+    """`transcripts` has the file for each field."""
+    texts = {}
+    for field, file in transcripts.items():
+        try:
+            text = read_transcript(file)
+        except FileNotFoundError:
+            text = BadRow(Origin(file), "it is a link to a file that is not there")
+        if isinstance(text, BadRow):
+            return BadRow(text.origin, text.detail, composed(name))
+        texts[field] = text
+    return Utterance(composed(name), Recording(audio), tidied({**fields, **texts}), Origin(audio))

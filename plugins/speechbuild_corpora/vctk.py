@@ -1,0 +1,54 @@
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from speechbuild import BadRow, RecipeError, Source, Utterance
+from speechbuild_corpora.reading.files import is_audio, walk
+from speechbuild_corpora.reading.parts import Settings
+from speechbuild_corpora.reading.transcripts import paired
+
+# Of releases 0.92 and 0.80.
+_AUDIO_FOLDERS = ("wav48_silence_trimmed", "wav48")
+_NAME = re.compile(r"(.*?)(?:_(mic\d))?\.\w+", re.DOTALL)
+
+
+class Vctk(Source):
+    """The CSTR VCTK Corpus: txt/p225/p225_001.txt, and its audio from one microphone."""
+
+    name = "vctk"
+
+    path: Path
+    #: Release 0.92 has two, though p280 and p315 lack the second.
+    mic: Literal["mic1", "mic2"] = "mic1"
+
+    @classmethod
+    def recognise(cls, path: Path) -> list[Settings]:
+        return [{"path": path}] if _audio_folder(path) and (path / "txt").is_dir() else []
+
+    def utterances(self) -> Iterator[Utterance | BadRow]:
+        if (audio := _audio_folder(self.path)) is None:
+            raise RecipeError(f"{self.path} has neither {' nor '.join(_AUDIO_FOLDERS)}")
+        clips: dict[str, str] = {}
+        for folder, names in walk(audio):
+            for name in filter(is_audio, names):
+                if (found := _NAME.fullmatch(name)) and found[2] in (None, self.mic):
+                    clips[found[1]] = f"{folder}/{name}"
+        texts = {
+            name.removesuffix(".txt"): f"{folder}/{name}"
+            for folder, names in walk(self.path / "txt")
+            for name in names
+            if name.endswith(".txt")
+        }
+        ending = ".wav" if audio.name == "wav48" else f"_{self.mic}.flac"
+        # p315 has no transcripts, and some transcripts have no audio. Both get accounted for.
+        for name in sorted(clips.keys() | texts.keys()):
+            speaker = os.path.basename(os.path.dirname(clips.get(name) or texts[name]))
+            clip = clips.get(name, f"{audio}/{speaker}/{name}{ending}")
+            own = {"text": texts[name]} if name in texts else {}
+            yield paired(name, clip, own, {"speaker": speaker})
+
+
+def _audio_folder(path: Path) -> Path | None:
+    return next((path / name for name in _AUDIO_FOLDERS if (path / name).is_dir()), None)

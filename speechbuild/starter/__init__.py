@@ -1,0 +1,1 @@
+"""`speechbuild init`: from a path to a first recipe."""

@@ -1,0 +1,135 @@
+"""Writes the text of a first recipe."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from speechbuild.errors import RecipeError
+from speechbuild.starter.recognition import Corpus
+
+_MAX_SECONDS = 30
+_COMMENT_COLUMN = 54
+
+
+class Purpose(StrEnum):
+    tts = "tts"
+    asr = "asr"
+    codec_lm = "codec-lm"
+    vocoder = "vocoder"
+    classification = "classification"
+
+
+_RATES = {"tts": 22050, "asr": 16000, "codec-lm": 24000, "vocoder": 22050, "classification": 16000}
+_NEEDS = {"tts": "text", "asr": "text", "classification": "label"}
+_TEXT = "text: {tokenizer: chars}", "a token for each character"
+_FBANK = "fbank: {num_mel_bins: 80}", "Kaldi's filter banks, 100 frames a second"
+_STEPS = {
+    "tts": [_TEXT, ("features: {kinds: [log_mel, energy, pitch]}", "n_fft 1024, hop 256, 80 mels")],
+    "asr": [_TEXT, _FBANK],
+    "codec-lm": [_TEXT, ("snac: {model: hubertsiuzdak/snac_24khz}", "downloaded on first use")],
+    "vocoder": [("features: {kinds: [log_mel]}", "n_fft 1024, hop 256, 80 mels")],
+    "classification": [_FBANK],
+}
+
+
+def choose_purpose(corpus: Corpus, asked: Purpose | None) -> Purpose:
+    possible = [each for each in Purpose if _NEEDS.get(each, "") in {"", *corpus.columns}]
+    # Speakers are classes too, and rows that could not be read may have anything.
+    if asked in possible or (asked and not corpus.columns and corpus.faults):
+        return asked
+    if asked == Purpose.classification and "speaker" in corpus.columns:
+        return asked
+    if asked:
+        raise RecipeError(
+            f"--for {asked} needs a {_NEEDS[asked]} for each clip, and this {corpus.kind} source "
+            f"gives {', '.join(sorted(corpus.columns)) or 'only audio'}. Choose from: "
+            f"{', '.join(possible)}."
+        )
+    return next(
+        each for each in (Purpose.tts, Purpose.classification, Purpose.vocoder) if each in possible
+    )
+
+
+def recipe_text(corpus: Corpus, purpose: Purpose, name: str, folder: Path) -> str:
+    """`folder` is where the recipe will be."""
+    name = re.sub(r"[^\w.-]+", "-", name).strip("-.")[:100] or "corpus"
+    lines = [
+        f"# A first recipe for {purpose}. Try it with `speechbuild build --limit 100`, then change",
+        "# what you like: a rebuild redoes only what a change touches.",
+        f"name: {_value(name, folder)}",
+        "",
+        "sources:",
+        *_sources(corpus, folder),
+        "",
+        "steps:",
+        *(_commented(f"  - {step}", why) for step, why in _steps(corpus, purpose)),
+        "",
+        *_splits(corpus),
+        _commented("shards: {max_size: 500MB}", "or `count`, for a fixed number"),
+    ]
+    if purpose == Purpose.asr:
+        lines += ["", "validate:", _commented("  - rnnt", "`probe: true` finds wrong transcripts")]
+    return "\n".join(lines) + "\n"
+
+
+def _sources(corpus: Corpus, folder: Path) -> Iterator[str]:
+    for settings in corpus.sources:
+        yield f"  - {corpus.kind}:"
+        yield from (f"      {key}: {_value(value, folder)}" for key, value in settings.items())
+        if any("allow_commands" in fault.detail for fault in corpus.faults):
+            yield "      # Its audio comes from shell commands. If you trust them, add:"
+            yield "      # allow_commands: true"
+
+
+def _steps(corpus: Corpus, purpose: Purpose) -> Iterator[tuple[str, str]]:
+    yield f"resample: {{sample_rate: {_RATES[purpose]}}}", "decodes, and mixes to mono"
+    if purpose in (Purpose.tts, Purpose.codec_lm):
+        yield "trim: {top_db: 60}", "cuts silence from both ends"
+    yield "filter: {min_duration: 0.1, min_peak_db: -70}", "next to nothing"
+    if (corpus.median_seconds or 0) < _MAX_SECONDS * 2 / 3:
+        yield (
+            f"filter: {{max_duration: {_MAX_SECONDS}, only: {{split: train}}}}",
+            "too long to batch",
+        )
+    yield from (step for step in _STEPS[purpose] if step != _TEXT or "text" in corpus.columns)
+
+
+def _splits(corpus: Corpus) -> Iterator[str]:
+    if any("split" in settings for settings in corpus.sources):
+        yield "# Held-out data comes from the sources that have a `split`."
+    else:
+        share = 0.01 if corpus.rows >= 1000 else 0.05
+        why = (
+            "`by: speaker` keeps each voice in one split"
+            if corpus.speakers > 1
+            else "the rest is train"
+        )
+        yield _commented(f"splits: {{valid: {share}}}", why)
+
+
+def _commented(line: str, comment: str) -> str:
+    return f"{line:<{_COMMENT_COLUMN}}  # {comment}"
+
+
+def _value(value: Any, folder: Path) -> str:
+    """YAML that reads back as this very text, whatever a folder may be called."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(_value(each, folder) for each in value)}]"
+    if isinstance(value, Path):
+        near = os.path.relpath(value, folder)
+        value = str(value) if near.startswith("../../") else f"./{near}" if near[0] == "~" else near
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if re.fullmatch(r"[A-Za-z/][\w./-]*", value) and value.lower() not in ("true", "false", "null"):
+        return value
+    if re.search(r"\$\{[A-Za-z_]\w*\}|[\ud800-\udfff]", value):
+        raise RecipeError(f"a recipe cannot hold the path {value!a}. Rename it, or link to it.")
+    escaped = (
+        each if each.isprintable() and each not in '"\\' else f"\\U{ord(each):08x}"
+        for each in value
+    )
+    return f'"{"".join(escaped)}"'

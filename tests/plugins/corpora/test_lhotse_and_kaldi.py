@@ -1,0 +1,126 @@
+"""Lhotse writes the fixtures, and says what audio each utterance has."""
+
+import lhotse
+import pytest
+
+from speechbuild import BuildError
+from tests.support import computed
+
+
+@pytest.fixture
+def sets(corpus):
+    files = corpus.audio("audio/talk.wav", 3), corpus.audio("audio/word.wav")
+    recordings = lhotse.RecordingSet.from_recordings(map(lhotse.Recording.from_file, files))
+    spans = [("a", "talk", 0.25, 1), ("b", "talk", 1.1, 1.9), ("c", "word", 0, 0.5)]
+    supervisions = lhotse.SupervisionSet.from_segments(
+        lhotse.SupervisionSegment(
+            *span, text=f'"{span[0]}  007', speaker="s1", language="en", custom={"snr": 3}
+        )
+        for span in spans
+    )
+    (corpus.root / "manifests").mkdir()
+    return recordings, supervisions
+
+
+def assert_same(corpus, cuts):
+    expected = {cut.id: cut for cut in cuts}
+    assert corpus.table("text", "speaker", "lang") == {
+        name: (cut.supervisions[0].text, "s1", "en") for name, cut in expected.items()
+    }
+    for name, cut in expected.items():
+        corpus.assert_audio(name, cut.load_audio().mean(axis=0))
+
+
+def trimmed(recordings, supervisions):
+    cuts = lhotse.CutSet.from_manifests(recordings, supervisions)
+    return cuts.trim_to_supervisions(keep_overlapping=False).to_eager()
+
+
+def test_recordings_with_supervisions(corpus, sets):
+    sets[0].to_file(corpus.root / "manifests/my_recordings_all.jsonl.gz")
+    stray = lhotse.SupervisionSet.from_segments([lhotse.SupervisionSegment("d", "gone", 0, 1)])
+    (sets[1] + stray).to_file(corpus.root / "manifests/my_supervisions_all.jsonl.gz")
+    assert corpus.init() == "lhotse"
+    assert_same(corpus, trimmed(*sets))
+    assert (corpus.drops(), corpus.samples()["a"]["snr"]) == ({"d": "bad_row"}, 3)
+
+
+@pytest.mark.parametrize("name", ["cuts.jsonl.gz", "cuts.json"])
+def test_cuts(corpus, sets, name):
+    cuts = trimmed(*sets)
+    others = [cuts[0].pad(2).with_id("mixed"), cuts[0].perturb_speed(1.1).with_id("fast")]
+    lhotse.CutSet.from_cuts([*cuts, *others]).to_file(corpus.root / name)
+    assert corpus.init() == "lhotse"
+    assert_same(corpus, cuts)
+    assert corpus.drops() == {"mixed": "bad_row", "fast": "bad_row"}
+
+
+def test_a_cut_with_several_supervisions_gives_each(corpus, sets):
+    talk = lhotse.CutSet.from_manifests(*sets)[0].truncate(offset=0.125)
+    lhotse.CutSet.from_cuts([talk]).to_file(corpus.root / "cuts.jsonl")
+    corpus.init()
+    assert_same(corpus, [cut for cut in trimmed(*sets) if cut.id != "c"])
+
+
+def test_each_side_of_a_call_is_its_own_channel(corpus):
+    recordings = lhotse.RecordingSet.from_recordings(
+        [lhotse.Recording.from_file(corpus.audio("call.wav", 1, channels=2))]
+    )
+    supervisions = lhotse.SupervisionSet.from_segments(
+        lhotse.SupervisionSegment(
+            f"{n}", "call", 0.5, 0.5, n, text="hi", speaker="s1", language="en"
+        )
+        for n in (0, 1)
+    )
+    recordings.to_file(corpus.root / "recordings.jsonl")
+    supervisions.to_file(corpus.root / "supervisions.jsonl")
+    corpus.init()
+    assert_same(corpus, trimmed(recordings, supervisions))
+
+
+def test_a_kaldi_directory(corpus, sets):
+    lhotse.kaldi.export_to_kaldi(*sets, corpus.root / "data/train")
+    assert corpus.init() == "kaldi"
+    assert_same(corpus, trimmed(*sets))
+
+
+def test_every_line_of_a_kaldi_directory_is_accounted_for(corpus):
+    clip = corpus.audio("wav/two sides.wav", 1, channels=2)
+    (corpus.root / "all.ark").write_bytes(b"packed " + clip.read_bytes() + b"next RIFF")
+    corpus.text("data/train/wav.scp", "r wav/two sides.wav", "packed all.ark:7")
+    segments = ["end r 0.5 -1 1", "ark packed 0 0.5", "back r 0.5 0.2", "lost x 0 1", "twice r 0 1"]
+    corpus.text("data/train/segments", *segments)
+    corpus.text("data/train/text", "end", "ark NA", "unheard words", "twice one", "twice two")
+    corpus.init()
+    assert corpus.table("text") == {"end": ("",), "ark": ("NA",)}
+    corpus.assert_audio("end", corpus.clips["wav/two sides.wav"][8000:, 1])
+    corpus.assert_audio("ark", corpus.clips["wav/two sides.wav"][:8000].mean(axis=1))
+    assert {line["origin"].rpartition("/")[2]: line["detail"] for line in corpus.dropped()} == {
+        "segments:3": "it ends at 0.2, which is not after its start at 0.5",
+        "segments:4": "wav.scp has no audio for 'x'",
+        "segments:5": "text has 'twice' on lines 4 and 5, which differ",
+        "text:3": "it is not in segments",
+    }
+
+
+def test_a_command_runs_only_if_allowed_and_again_only_if_its_file_changes(corpus):
+    corpus.audio("a.wav")
+    corpus.audio("b.wav")
+    lines = ["a a.wav", "b touch $PWD/ran.$$; cat b.wav |", "c cat c.wav |"]
+    corpus.text("data/wav.scp", *lines)
+    corpus.init()
+    assert "runs only with `allow_commands: true`" in corpus.dropped()[0]["detail"]
+    assert (set(corpus.samples()), list(corpus.root.glob("ran.*"))) == ({"a"}, [])
+
+    corpus.init(allow_commands=True)
+    corpus.assert_audio("b", corpus.clips["b.wav"])
+    assert corpus.drops() == {"c": "command_failed"}
+    assert computed(corpus.build()) == {"resample": 0}
+    corpus.audio("b.wav", 0.75)
+    corpus.audio("c.wav", 0.25)
+    corpus.build()
+    assert corpus.table("duration") == {"a": (0.5,), "b": (0.75,), "c": (0.25,)}
+
+    corpus.text("data/wav.scp", "a no-such-decoder a.wav |")
+    with pytest.raises(BuildError, match=r"'no-such-decoder a\.wav' exited with 127"):
+        corpus.build()

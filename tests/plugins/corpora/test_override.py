@@ -1,0 +1,57 @@
+import pytest
+
+from speechbuild import RecipeError
+from tests.support import computed
+
+
+@pytest.fixture
+def fixes(project, inline):
+    project.recipe["steps"].insert(0, {"override": {"path": "fixes.csv"}})
+    return project.folder / "fixes.csv"
+
+
+def test_it_corrects_by_id_keeps_types_and_reports_strays(project, fixes):
+    project.rows = [
+        row | {"normalized_text": "old", "snr": 1.5, "label": "1"} for row in project.rows
+    ]
+    fixes.write_text(
+        "Corrections\nID;Text;SNR;label;speaker\n"
+        'audio/clip1;"007; NA";;2;\naudio/clip2;;2,5;;ann\naudio/clip9;x\n'
+    )
+    (warning,) = project.build()["warnings"]
+    assert warning == "fixes.csv has ids that match no row of a source: 'audio/clip9' (line 5)"
+    samples = project.samples()
+    assert [
+        tuple(map(samples[f"audio/clip{number}"].get, ("text", "snr", "label", "speaker")))
+        for number in range(3)
+    ] == [("old", 1.5, "1", ""), ("007; NA", 1.5, "2", ""), ("old", 2.5, "1", "ann")]
+    assert project.build()["warnings"] == [warning]
+
+
+def test_a_new_fix_redoes_only_what_it_touches(project, fixes):
+    project.recipe["shards"] = {"count": 4}
+    fixes.write_text("id,text\n")
+    project.build()
+    fixes.write_text("id,text\naudio/clip1,new\n")
+    summary = project.build()
+    assert computed(summary) == {"override": 8, "resample": 0, "trim": 0, "text": 1}
+    assert (summary["shards"]["written"], project.samples()["audio/clip1"]["text"]) == (1, "new")
+    project.assert_equals_a_clean_build()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, r"cannot read .*fixes\.csv"),
+        ("name,text\na,b", r"fixes\.csv:1: no header has a column 'id'"),
+        ("id,text\na,b\na,c", r"fixes\.csv:3: line 2 corrects 'a' in another way"),
+        ("id,text\na,one, two", r"fixes\.csv:2: it has 3 cells"),
+        ('id,text\na,"one\nb,two"', r"fixes\.csv:2: .*never closed"),
+        ("id,duration\na,1", "it writes 'duration', which is speechbuild's own"),
+    ],
+)
+def test_a_correction_that_cannot_be_applied_is_refused(project, fixes, content, message):
+    if content:
+        fixes.write_text(content)
+    with pytest.raises(RecipeError, match=rf"recipe\.yaml:\d+: override: .*{message}"):
+        project.build()

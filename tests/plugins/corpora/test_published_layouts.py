@@ -1,0 +1,155 @@
+"""From each layout, through `init`, to shards. Another reader confirms that the layout is real."""
+
+import unicodedata
+
+from torchaudio import datasets
+
+
+def test_ljspeech(corpus):
+    corpus.audio("LJSpeech-1.1/wavs/LJ001-0001.wav")
+    corpus.text("LJSpeech-1.1/metadata.csv", 'LJ001-0001|"In 1455,|"In fourteen fifty-five,')
+    assert corpus.init() == "ljspeech"
+    ((name, *texts),) = datasets.LJSPEECH(corpus.root)._flist
+    assert corpus.table("raw_text", "text") == {name: tuple(texts)}
+
+
+def test_librispeech(corpus):
+    for subset, speaker in (("train-clean-100", 19), ("test-other", 367)):
+        chapter = f"LibriSpeech/{subset}/{speaker}/198/{speaker}-198"
+        corpus.audio(f"{chapter}-0000.flac")
+        corpus.audio(f"{chapter}-0001.flac")
+        lines = [f"{speaker}-198-000{n} IT'S NUMBER {n}" for n in range(3)]
+        corpus.text(f"{chapter}.trans.txt", *lines)
+    corpus.text("LibriSpeech/README.TXT", "About")
+    assert corpus.init() == "librispeech"
+    expected = {}
+    for subset, split in (("train-clean-100", "train"), ("test-other", "test-other")):
+        theirs = datasets.LIBRISPEECH(corpus.root, subset)
+        for _, _, text, speaker, chapter, number in map(theirs.get_metadata, range(len(theirs))):
+            expected[f"{speaker}-{chapter}-{number:04}"] = text, str(speaker), split
+    assert corpus.table("text", "speaker", "split") == expected
+    assert corpus.drops() == {"19-198-0002": "missing_audio", "367-198-0002": "missing_audio"}
+    corpus.recipe["sources"] = [{"librispeech": {"path": "corpus"}}]
+    assert "reads test-other and train-clean-100 as one" in corpus.build()["warnings"][0]
+
+
+def test_libritts(corpus):
+    chapter = "LibriTTS/dev-clean/84/121123/84_121123"
+    for number in (1, 2):
+        corpus.audio(f"{chapter}_000007_00000{number}.wav")
+        corpus.text(f"{chapter}_000007_00000{number}.original.txt", f'"No. {number}')
+        corpus.text(f"{chapter}_000007_00000{number}.normalized.txt", f'"Number {number}')
+    corpus.text(f"{chapter}.trans.tsv", '84_121123_000007_000001\t"No. 1\t"Number 1')
+    corpus.text("LibriTTS/dev-clean/84/121123/._84_121123_000007_000001.wav", "from macOS")
+    assert corpus.init() == "librispeech"
+    theirs = set(datasets.LIBRITTS(corpus.root, "dev-clean")._walker) - {
+        "._84_121123_000007_000001"
+    }
+    assert corpus.table("raw_text", "text", "speaker") == {
+        name: (f'"No. {name[-1]}', f'"Number {name[-1]}', "84") for name in theirs
+    }
+    assert (len(theirs), corpus.drops()) == (2, {})
+
+
+def test_vctk(corpus):
+    audio = "VCTK-Corpus-0.92/wav48_silence_trimmed"
+    for name in (
+        "p225/p225_001_mic1",
+        "p225/p225_001_mic2",
+        "p280/p280_001_mic1",
+        "p315/p315_001_mic1",
+    ):
+        corpus.audio(f"{audio}/{name}.flac")
+    for speaker in ("p225", "p280"):
+        corpus.text(f"VCTK-Corpus-0.92/txt/{speaker}/{speaker}_001.txt", "Please call Stella. ")
+    assert corpus.init() == "vctk"
+    theirs = datasets.VCTK_092(corpus.root, "mic1")._sample_ids
+    assert corpus.table("text", "speaker") == {
+        "p315_001": ("", "p315"),
+        **{f"{speaker}_{number}": ("Please call Stella.", speaker) for speaker, number in theirs},
+    }
+    corpus.assert_audio("p225_001", corpus.clips[f"{audio}/p225/p225_001_mic1.flac"])
+    corpus.init(mic="mic2")
+    corpus.assert_audio("p225_001", corpus.clips[f"{audio}/p225/p225_001_mic2.flac"])
+    assert corpus.drops() == {"p280_001": "missing_audio"}
+
+
+def test_the_older_vctk(corpus):
+    corpus.audio("wav48/p225/p225_001.wav")
+    corpus.text("txt/p225/p225_001.txt", "Ask her.")
+    assert (corpus.init(), corpus.table("text")) == ("vctk", {"p225_001": ("Ask her.",)})
+
+
+def test_common_voice(corpus):
+    header = "client_id\tpath\tsentence_id\tsentence\tup_votes\tdown_votes\tage\tlocale\tsegment"
+    sentences = ['"Never closed', "null", 'Closed."', '"Whole."']
+    rows = [f"c{n}\tcv_{n}.mp3\t0e1\t{text}\t2\t0\t\ten\t" for n, text in enumerate(sentences)]
+    for number in range(4):
+        corpus.audio(f"cv-corpus-17.0/en/clips/cv_{number}.mp3")
+    for name, own in (("validated", rows), ("train", rows[:3]), ("test", rows[3:]), ("dev", [])):
+        corpus.text(f"cv-corpus-17.0/en/{name}.tsv", header, *own)
+    assert corpus.init() == "common_voice"
+    assert corpus.table("text", "speaker", "lang", "up_votes", "sentence_id", "split") == {
+        f"cv_{n}": (text, f"c{n}", "en", 2, "0e1", "test" if n == 3 else "train")
+        for n, text in enumerate(sentences)
+    }
+    corpus.assert_audio("cv_2", corpus.clips["cv-corpus-17.0/en/clips/cv_2.mp3"])
+    corpus.recipe["sources"] = [{"common_voice": {"path": "corpus/cv-corpus-17.0/en"}}]
+    assert corpus.build()["splits"] == {"train": 4}
+
+
+def test_a_folder_of_speakers_with_transcripts(corpus):
+    decomposed = unicodedata.normalize("NFD", "zoë")
+    for name in ("ann/a.wav", "ann/day 2/b.v2.FLAC", f"{decomposed}/c.ogg", "ann/d.wav"):
+        corpus.audio(name)
+    corpus.text("ann/a.txt", "Two", "lines.")
+    corpus.text("ann/day 2/b.v2.lab", "007")
+    corpus.text("ann/lost.txt", "Whose?")
+    corpus.text("ann/README.txt", "About")
+    (corpus.root / f"{decomposed}/c.txt").write_bytes(f"{decomposed}\r\n".encode("utf-16"))
+    (corpus.root / "ann/loop").symlink_to(corpus.root)
+    assert corpus.init() == "folder"
+    assert corpus.table("text", "speaker") == {
+        "ann/a": ("Two lines.", "ann"),
+        "ann/day 2/b.v2": ("007", "ann"),
+        "ann/d": ("", "ann"),
+        "zoë/c": ("zoë", "zoë"),
+    }
+    assert corpus.drops() == {"ann/lost": "bad_row"}
+
+
+def test_folders_of_labels_within_splits(corpus):
+    for name in ("train/yes/0.wav", "train/no/0.wav", "test/yes/1.wav", "test/no/1.wav"):
+        corpus.audio(name)
+    assert corpus.init() == "folder"
+    assert corpus.table("label", "split") == {
+        f"{label}/{number}": (label, split)
+        for label in ("yes", "no")
+        for number, split in enumerate(("train", "test"))
+    }
+
+
+def test_a_hugging_face_audio_folder(corpus):
+    for split in ("train", "validation"):
+        corpus.audio(f"{split}/{split}.wav")
+        corpus.text(f"{split}/metadata.csv", "file_name,transcription", f'{split}.wav,"One, two"')
+    assert corpus.init() == "table"
+    assert corpus.table("text", "split") == {
+        each: ("One, two", each) for each in ("train", "validation")
+    }
+
+
+def test_file_lists_beside_the_audios_folder(corpus):
+    corpus.audio("wavs/a.wav")
+    corpus.text("filelists/train.txt", "wavs/a.wav|Hello.|3")
+    assert corpus.init() == "table"
+    assert corpus.table("text", "speaker") == {"wavs/a": ("Hello.", "3")}
+
+
+def test_nemo_manifests(corpus):
+    for split in ("train", "dev"):
+        corpus.audio(f"{split}.flac")
+        corpus.text(f"{split}_manifest.json", f'{{"audio_filepath": "{split}.flac", "label": 1}}')
+    corpus.text("config.json", "{", '"a": 1', "}")
+    assert corpus.init() == "manifest"
+    assert corpus.table("label", "split") == {"train": (1, "train"), "dev": (1, "dev_manifest")}

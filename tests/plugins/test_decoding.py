@@ -1,0 +1,188 @@
+"""Every format that `resample` reads, whole and damaged."""
+
+import io
+import tracemalloc
+
+import numpy as np
+import pytest
+import soundfile
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchmarks.encoding import encode
+from speechbuild import Drop, Recording
+from speechbuild_audio.decoding.ffmpeg import FFmpeg
+from speechbuild_audio.resample import Resample
+from tests.support import noise, speech
+
+RATE = 48000
+VOICE = speech(2, RATE).samples[: 3 * RATE] * 0.8
+STEREO = np.c_[VOICE, VOICE[::-1]]
+
+
+def by_soundfile(subtype, format=None):
+    return lambda path, samples=STEREO: soundfile.write(path, samples, RATE, subtype, format=format)
+
+
+def by_ffmpeg(codec, **options):
+    return lambda path, samples=STEREO: encode(path, codec, [samples], RATE, **options)
+
+
+#: How each is written, and the least signal-to-noise ratio that its coding leaves, in dB.
+FORMATS = {
+    "u8.wav": (by_soundfile("PCM_U8"), 20),
+    "16.wav": (by_soundfile("PCM_16"), 70),
+    "24.wav": (by_soundfile("PCM_24"), 110),
+    "32.wav": (by_soundfile("PCM_32"), 110),
+    "float.wav": (by_soundfile("FLOAT"), 110),
+    "ulaw.wav": (by_soundfile("ULAW"), 30),
+    "a.flac": (by_soundfile("PCM_16"), 70),
+    "a.sph": (by_soundfile("PCM_16", "NIST"), 70),
+    "a.ogg": (by_soundfile("VORBIS"), 12),
+    "a.opus": (by_soundfile("OPUS", "OGG"), 12),
+    "a.mp3": (by_soundfile("MPEG_LAYER_III"), 12),
+    "tagged.mp3": (by_ffmpeg("libmp3lame"), 12),
+    "a.m4a": (by_ffmpeg("aac"), 12),
+    "streamable.m4a": (by_ffmpeg("aac", movflags="faststart"), 12),
+    "lossless.m4a": (by_ffmpeg("alac"), 70),
+    "a.webm": (by_ffmpeg("libopus"), 12),
+}
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("formats")
+    for name, (write, _) in FORMATS.items():
+        write(folder / name)
+    return folder
+
+
+def decode(*recordings, **settings):
+    results = Resample(sample_rate=RATE, **settings).process_batch(list(recordings))
+    return [each if isinstance(each, Drop) else each["audio"].samples for each in results]
+
+
+def held(data, *span):
+    return Recording("unused", *span, _opener=lambda: io.BytesIO(data))
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_each_format_gives_back_what_was_written_in_its_place(files, name):
+    whole, right = decode(Recording(files / name), Recording(files / name, 1, 1.5, channel=1))
+    # AAC pads its last frame.
+    assert 0 <= len(whole) - len(STEREO) <= 1024 * name.endswith("m4a")
+    for actual, expected in (
+        (whole[: len(STEREO)], STEREO.mean(axis=1)),
+        (right, STEREO[RATE : RATE * 5 // 2, 1]),
+    ):
+        error = np.square(actual - expected).sum() + 1e-20
+        assert 10 * np.log10(np.square(expected).sum() / error) > FORMATS[name][1]
+
+
+@pytest.mark.parametrize("name", ["a.flac", "a.opus", "a.mp3", "a.m4a", "a.webm"])
+def test_spans_in_any_order_are_slices_of_the_whole(files, name):
+    (whole,) = decode(Recording(files / name))
+    spans = [(0, 2.5), (0.5, 0.25), (1.375, 1.5), (2.75, 0.125), (1, 1)]
+    results = decode(*(Recording(files / name, *span) for span in spans))
+    for (offset, duration), samples in zip(spans, results, strict=True):
+        expected = whole[round(offset * RATE) : round((offset + duration) * RATE)]
+        np.testing.assert_array_equal(samples, expected)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_file_that_was_cut_short_is_dropped_as_truncated(files, name):
+    data = (files / name).read_bytes()
+    for share in (0.5, 0.9):
+        (drop,) = decode(held(data[: int(len(data) * share)]))
+        assert (drop.reason, drop.faulty) == ("truncated", True)
+
+
+@pytest.mark.parametrize("name", ["16.wav", "a.flac", "a.mp3", "streamable.m4a", "a.webm"])
+def test_the_spans_before_a_cut_are_kept(files, name):
+    data = (files / name).read_bytes()
+    early, late = decode(*(held(data[: len(data) * 2 // 3], offset, 0.5) for offset in (0.2, 2.4)))
+    np.testing.assert_array_equal(early, decode(held(data, 0.2, 0.5))[0])
+    assert late.reason == "truncated"
+
+
+def test_what_decodes_counts_where_a_header_understates_it(files, tmp_path):
+    def seconds(data):
+        return len(decode(held(data))[0]) / RATE
+
+    wav, flac, mp3, ogg = (
+        (files / name).read_bytes() for name in ("16.wav", "a.flac", "a.mp3", "a.ogg")
+    )
+    assert seconds(wav[:40] + bytes(4) + wav[44:]) == 3
+    assert seconds(flac[:22] + bytes(4) + flac[26:]) == 3
+    assert seconds(mp3 + mp3) == pytest.approx(6, abs=0.1)
+    by_soundfile("VORBIS")(tmp_path / "second.ogg")
+    assert seconds(ogg + (tmp_path / "second.ogg").read_bytes()) == pytest.approx(6, abs=0.1)
+    # Without a Xing header the first frames' bit rate is all that a guess has to go on.
+    by_soundfile("MPEG_LAYER_III")(tmp_path / "a.mp3", np.r_[noise(0, 0.5, RATE), VOICE / 1000])
+    variable = (tmp_path / "a.mp3").read_bytes().replace(b"Xing", bytes(4))
+    assert soundfile.info(io.BytesIO(variable)).duration != pytest.approx(3.5, abs=0.5)
+    assert seconds(variable) == pytest.approx(3.5, abs=0.1)
+
+
+def test_tags_after_the_audio_are_no_damage(files):
+    for name in ("a.mp3", "a.ogg"):
+        data = (files / name).read_bytes()
+        assert len(decode(held(data + b"TAG" + bytes(125)))[0]) == pytest.approx(3 * RATE, abs=1200)
+
+
+def test_a_playlist_is_not_followed(files, tmp_path, monkeypatch):
+    monkeypatch.chdir(files)
+    (tmp_path / "a.mp3").write_text("ffconcat version 1.0\nfile 16.wav\n")
+    assert decode(Recording(tmp_path / "a.mp3"))[0].reason == "unreadable_audio"
+
+
+@pytest.mark.parametrize("name", ["16.wav", "a.ogg", "a.mp3", "a.webm"])
+def test_a_clip_over_the_limit_is_dropped_undecoded_and_its_spans_are_not(files, name, monkeypatch):
+    assert len(decode(Recording(files / name, 0.5, 2), max_duration=2)[0]) == 2 * RATE
+    monkeypatch.setattr(soundfile.SoundFile, "read", None)
+    monkeypatch.setattr(FFmpeg, "decode", None)
+    (drop,) = decode(Recording(files / name), max_duration=2)
+    assert (drop.reason, drop.faulty) == ("too_long", False)
+
+
+def test_the_spans_of_a_long_recording_are_never_all_in_memory(project, inline):
+    minutes = (np.tile(VOICE[::6, None], (20, 1)) for _ in range(5))
+    encode(project.folder / "long.mp3", "libmp3lame", minutes, 8000)
+    project.recipe["steps"] = [{"resample": {"sample_rate": 48000}}]
+    project.build()
+    project.rows = [
+        {"audio_filepath": "long.mp3", "offset": at, "duration": 3} for at in range(0, 297, 3)
+    ]
+    tracemalloc.start()
+    try:
+        assert project.build()["kept"] == 99
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 300 * 8000 * 4
+
+
+def test_a_disks_error_under_ffmpeg_is_not_taken_for_bad_audio(files):
+    class Failing(io.BytesIO):
+        def read(self, size):
+            if size > 2000 and self.tell() > 0:
+                raise OSError(5, "Input/output error")
+            return super().read(min(size, 5000))
+
+    data = (files / "a.mp3").read_bytes()
+    with pytest.raises(OSError, match="Input/output"):
+        decode(Recording("unused", _opener=lambda: Failing(data)))
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(
+    name=st.sampled_from(list(FORMATS)),
+    edits=st.lists(st.tuples(st.integers(0, 900) | st.integers(-900, 9000), st.binary(max_size=6))),
+    keep=st.none() | st.integers(0, 5000),
+)
+def test_any_damage_gives_finite_audio_or_a_drop(files, name, edits, keep):
+    data = bytearray((files / name).read_bytes())
+    for at, junk in edits:
+        data[at : at + len(junk) or None] = junk
+    (result,) = decode(held(bytes(data[:keep])), max_duration=60)
+    assert isinstance(result, Drop) or (len(result) and np.isfinite(result).all())

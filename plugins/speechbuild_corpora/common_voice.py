@@ -56,15 +56,14 @@ class CommonVoice(PartedSource):
 
 def _sheet(table: Path) -> Sheet:
     """Quote marks are text in the published tables, and many are never closed."""
-    sheet = Sheet(table, AUDIO, _ALIASES, {}, quotes="text")
-    return sheet if sheet.delimiter == "\t" else Sheet(table, AUDIO, _ALIASES, {})
+    return Sheet(table, AUDIO, _ALIASES, {}, published_with="\t")
 
 
 def _row(cells: dict[str, str]) -> dict[str, Any]:
     row: dict[str, Any] = dict(cells)
     for name in ("up_votes", "down_votes"):
-        if name in row:
-            row[name] = int(row[name]) if row[name].isdecimal() and len(row[name]) < 10 else None
+        with suppress(KeyError, ValueError, OverflowError):
+            row[name] = int(float(row[name])) if row[name] else None
     # The first releases leave the extension out.
     if row[AUDIO] and not is_audio(row[AUDIO]):
         row[AUDIO] += ".mp3"

@@ -6,8 +6,10 @@ from pathlib import Path
 from speechbuild import BadRow, Recording, Source, Utterance
 from speechbuild_corpora.reading.columns import tidied
 from speechbuild_corpora.reading.files import composed, locate
-from speechbuild_corpora.reading.lines import read_lines
 from speechbuild_corpora.reading.parts import Settings
+from speechbuild_corpora.reading.sheet import Sheet
+
+_COLUMNS = ("id", "raw_text", "text")
 
 
 class LJSpeech(Source):
@@ -29,20 +31,19 @@ class LJSpeech(Source):
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
         metadata = self.path if self.path.is_file() else self.path / "metadata.csv"
-        for item in read_lines(metadata):
+        # Not CSV, despite the name: quote marks are text, and many are never closed.
+        for item in Sheet(metadata, "id", {}, _COLUMNS, published_with="|").rows():
             if isinstance(item, BadRow):
                 yield item
                 continue
-            origin, line = item
-            # Spreadsheets add empty cells and empty rows.
-            if not line.strip("| \t"):
-                continue
-            # Not CSV, despite the name: quote marks are text, and many are never closed.
-            name, *texts = (cell.strip() for cell in line.split("|"))
-            if not name or not texts or any(texts[2:]):
-                detail = f"expected id|text or id|text|normalised text, not {line!r:.60}"
-                yield BadRow(origin, detail, name if texts else None)
-                continue
-            fields = {"raw_text": texts[0], "text": "".join(texts[1:]) or texts[0]}
-            recording = Recording(locate(str(metadata.parent), f"wavs/{name}.wav"))
-            yield Utterance(composed(name), recording, tidied(fields), origin)
+            origin, row = item
+            name = row.pop("id")
+            row["text"] = row["text"] or row["raw_text"]
+            audio = locate(str(metadata.parent), f"wavs/{name}.wav")
+            if name and (row["text"] or os.path.exists(audio)):
+                yield Utterance(composed(name), Recording(audio), tidied(row), origin)
+            else:
+                cause = (
+                    f"expected id|text or id|text|normalised text, not {name or row['text']!r:.60}"
+                )
+                yield BadRow(origin, cause)

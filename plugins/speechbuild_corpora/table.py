@@ -88,12 +88,8 @@ class Table(PartedSource):
                 yield item
                 continue
             origin, cells = item
-            row: dict[str, Any] = cells | {
-                each: numbers.value(each, cells[each]) for each in carried
-            }
-            for name in carried:
-                if row[name] is None and name.startswith("column_"):
-                    del row[name]
+            typed = {name: numbers.value(name, cells[name]) for name in carried if name in cells}
+            row: dict[str, Any] = cells | typed
             row[AUDIO] = _with_extension(root, row[AUDIO])
             try:
                 if "end" in times and (end := row.pop("end", None)):

@@ -8,12 +8,15 @@ from typing import Any
 # Not 007, nor more digits than a float holds: those are names.
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,][0-9]+)?([eE][-+][0-9]{1,2})?")
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
+_GROUPED = re.compile(r"[0-9]{1,3}([.,\s])(?:[0-9]{3}\1)*[0-9]{3}(?!\1)[.,][0-9]+")
 
 
 def seconds(value: Any, column: str, comma_is_decimal: bool = False) -> float | None:
     if value in (None, ""):
         return None
     text = str(value).strip()
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped[1], "")
     if "," in text and not comma_is_decimal and _MAYBE_THOUSANDS.fullmatch(text):
         raise ValueError(f"{column} {text} could have a decimal comma or a comma for thousands")
     try:

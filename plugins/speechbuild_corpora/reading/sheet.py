@@ -27,7 +27,10 @@ _FILE_LIST = (AUDIO, "text", "speaker")
 
 
 class Sheet:
-    """`key` is the field that every row must have, by which the header is known."""
+    """`key` is the field that every row must have, by which the header is known.
+
+    `published_with` is a delimiter beside which a corpus's publisher means quote marks as text.
+    """
 
     def __init__(
         self,
@@ -39,7 +42,9 @@ class Sheet:
         delimiter: str | None = None,
         quotes: Quotes = "auto",
         encoding: str | None = None,
+        published_with: str | None = None,
     ) -> None:
+        self._published_with = published_with
         self._path, self._key, self._quotes, self._encoding = path, key, quotes, encoding
         self._delimiters = delimiter or _DELIMITERS
         self._header: list[str] = []
@@ -53,14 +58,19 @@ class Sheet:
         if not isinstance(columns, Mapping):
             self.names = list(columns)
             self.delimiter = max(self._delimiters, key=self._lines_that_fit)
+            if published_with and any(published_with in text for _, text in self._head):
+                self.delimiter = published_with
         elif not self._find_header(aliases, columns) and head:
             if isinstance(head[0], BadRow):
                 raise refusal(head[0].origin, head[0].detail)
             self._take_as_file_list(columns)
 
     def rows(self) -> Iterator[tuple[Origin, dict[str, str]] | BadRow]:
-        """Cells that a short row lacks are empty."""
+        """Cells that a short row lacks are empty. Those without a header count only if filled."""
         width = len(self.names)
+        unnamed = [
+            name for name, header in zip(self.names, self._header, strict=False) if not header
+        ]
         for record in self._records(self._is_quoted):
             if isinstance(record, BadRow):
                 yield record
@@ -75,7 +85,11 @@ class Sheet:
                 )
             elif any(cells) and cells != self._header:
                 cells += [""] * (width - len(cells))
-                yield record.origin, dict(zip(self.names, cells, strict=False))
+                row = dict(zip(self.names, cells, strict=False))
+                for name in unnamed:
+                    if not row[name]:
+                        del row[name]
+                yield record.origin, row
 
     @cached_property
     def _is_quoted(self) -> bool:
@@ -87,6 +101,8 @@ class Sheet:
         first = [text for at, text in self._head if (at.line or 0) >= self._header_line][:2]
         if any(self._key_cell(text).startswith('"') for text in first):
             return True
+        if self.delimiter == self._published_with:
+            return False
         return records.shows_quoting(self._records(quoted=True), self.delimiter)
 
     def _records(self, quoted: bool) -> Iterator[records.Record | BadRow]:
@@ -109,7 +125,7 @@ class Sheet:
         return is_audio(key) if self._has_extensions else is_whole and len(key.split()) == 1
 
     def _lines_that_fit(self, delimiter: str) -> int:
-        return sum(len(_cells(text, delimiter)) == len(self.names) for _, text in self._head)
+        return sum(1 < len(_cells(text, delimiter)) <= len(self.names) for _, text in self._head)
 
     def _find_header(self, aliases: Aliases, mapped: Mapping[str, str | None]) -> bool:
         """Of the lines that name the key, it has the most cells. What is above it is a title."""

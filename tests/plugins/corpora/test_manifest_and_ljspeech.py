@@ -63,6 +63,15 @@ def test_ljspeech_text_stays_as_typed_however_the_file_was_saved(tmp_path, encod
     assert rows[0].recording.path == f"{tmp_path}/wavs/a.wav"
 
 
+@pytest.mark.parametrize(
+    "line", ['a;"""A"", 1";"""A"", one"', 'a\t"A", 1\t"A", one', '"a"|"""A"", 1"|"""A"", one"']
+)
+def test_ljspeech_as_a_spreadsheet_saves_it(tmp_path, line):
+    (tmp_path / "metadata.csv").write_text(line)
+    (row,) = LJSpeech(path=tmp_path).utterances()
+    assert (row.id, row.fields) == ("a", {"raw_text": '"A", 1', "text": '"A", one'})
+
+
 def test_one_bad_ljspeech_line_spoils_no_other(tmp_path):
     (tmp_path / "metadata.csv").write_bytes(b"a|caf\xe9\nb,commas\nc|1|2|3\nd|fine\n")
     rows = list(LJSpeech(path=tmp_path).utterances())

@@ -113,6 +113,11 @@ def test_columns_can_be_mapped_and_unmapped_and_the_encoding_named(tmp_path):
     assert "0xe9 is not UTF-8" in read(tmp_path, content, columns=mapping)[0].detail
 
 
+@pytest.mark.parametrize("offset", ["1,200.25", "1.200,25", "1\xa0200,25"])
+def test_thousands_are_plain_beside_a_decimal_mark(tmp_path, offset):
+    assert read(tmp_path, f"path\toffset\na.wav\t{offset}")[0].recording.offset == 1200.25
+
+
 def test_a_comma_that_could_mean_thousands_is_never_guessed(tmp_path):
     content = "path\toffset\tcount\na.wav\t1,234\t5,678\nb.wav\t0\t9\n"
     bad, good = read(tmp_path, content)

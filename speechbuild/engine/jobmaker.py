@@ -39,7 +39,7 @@ class JobMaker:
     def make(self, recipe: Recipe, chain: Chain) -> Job:
         steps, history = [], []
         for entry, step in zip(recipe.steps, chain.steps, strict=True):
-            only = entry.only.model_dump(exclude_defaults=True)
+            only = entry.only.model_dump(mode="json", exclude_defaults=True)
             spec = self._spec(entry.label, entry, step, wants_gpu(step))
             self.ingredients[entry.label] |= {"only": only}
             asked = [self._statistic(f"{entry.label}'s ", each) for each in step.statistics]

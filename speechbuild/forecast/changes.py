@@ -92,11 +92,14 @@ def _in_recipe(before: dict[str, Ingredients], now: dict[str, Ingredients]) -> I
 def _in_plugin(before: Ingredients, now: Ingredients) -> Iterator[str]:
     # `settings` has the digests of files, and `written` their names.
     old, new = (each.get("written") or each["settings"] for each in (before, now))
-    for name in _differing(before["settings"], now["settings"]):
+    names = _differing(before["settings"], now["settings"])
+    for name in names:
         if old.get(name) != new.get(name):
             yield _change(name, old.get(name), new.get(name))
-        else:
+        elif new.get(name):
             yield f"the content of its {name} ({_show(new.get(name))}) changed"
+        elif len(names) == 1:
+            yield f"its {name}, which it works out from the rows, changed"
     if before.get("code") != now.get("code"):
         old_code, new_code = before["code"][0], now["code"][0]
         declared = old_code != new_code and all(

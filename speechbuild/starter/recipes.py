@@ -58,8 +58,8 @@ def recipe_text(corpus: Corpus, purpose: Purpose, name: str, folder: Path) -> st
     """`folder` is where the recipe will be."""
     name = re.sub(r"[^\w.-]+", "-", name).strip("-.")[:100] or "corpus"
     lines = [
-        f"# A first recipe for {purpose}. Try it with `speechbuild build --limit 100`, then change",
-        "# what you like: a rebuild redoes only what a change touches.",
+        f"# A first recipe for {purpose}. Try it on a few clips by building with `--limit 100`.",
+        "# Then change what you like: a rebuild redoes only what a change touches.",
         f"name: {_value(name, folder)}",
         "",
         "sources:",
@@ -89,11 +89,11 @@ def _steps(corpus: Corpus, purpose: Purpose) -> Iterator[tuple[str, str]]:
     yield f"resample: {{sample_rate: {_RATES[purpose]}}}", "decodes, and mixes to mono"
     if purpose in (Purpose.tts, Purpose.codec_lm):
         yield "trim: {top_db: 60}", "cuts silence from both ends"
-    yield "filter: {min_duration: 0.1, min_peak_db: -70}", "next to nothing"
+    yield "filter: {min_duration: 0.1, min_peak_db: -70}", "drops blips and silence"
     if (corpus.median_seconds or 0) < _MAX_SECONDS * 2 / 3:
         yield (
             f"filter: {{max_duration: {_MAX_SECONDS}, only: {{split: train}}}}",
-            "too long to batch",
+            "seconds; longer clips batch badly",
         )
     yield from (step for step in _STEPS[purpose] if step != _TEXT or "text" in corpus.columns)
 

@@ -57,10 +57,12 @@ def test_a_file_that_cannot_be_used_is_refused_before_any_work(project, content,
 
 
 def test_ignored_clips_are_accounted_for_and_an_edit_redoes_just_the_filter(project, inline):
-    project.recipe["steps"].append({"filter": {"ignore": "skip.txt", "max_duration": 1.15}})
+    settings = {"ignore": "skip.txt", "max_duration": 1.15, "only": {"split": "train"}}
+    project.recipe["steps"].append({"filter": settings})
     (project.folder / "skip.txt").write_text("audio/clip1\naudio/clip2\n")
     assert project.build()["drops"] == {"ignored": 2, "too_long": 1}
     (project.folder / "skip.txt").write_text("audio/clip3\n")
+    assert project.plan()["reasons"] == ["filter: the content of its ignore (skip.txt) changed"]
     assert computed(project.build()) == {"resample": 0, "trim": 0, "text": 0, "filter": 8}
     reasons = {line["id"]: line["reason"] for line in project.dropped()}
     assert reasons == {"audio/clip3": "ignored", "audio/clip7": "too_long"}

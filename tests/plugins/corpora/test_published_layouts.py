@@ -4,6 +4,8 @@ import unicodedata
 
 from torchaudio import datasets
 
+from speechbuild.engine import fingerprints
+
 
 def test_ljspeech(corpus):
     corpus.audio("LJSpeech-1.1/wavs/LJ001-0001.wav")
@@ -144,6 +146,14 @@ def test_file_lists_beside_the_audios_folder(corpus):
     corpus.text("filelists/train.txt", "wavs/a.wav|Hello.|3")
     assert corpus.init() == "table"
     assert corpus.table("text", "speaker") == {"wavs/a": ("Hello.", "3")}
+
+
+def test_a_build_reads_no_file_that_is_not_a_row(corpus, monkeypatch):
+    corpus.audio("a.wav")
+    corpus.text("notes.pdf", "large")
+    hashed = []
+    monkeypatch.setattr(fingerprints.Fingerprinter, "_content", lambda *call: hashed.append(call))
+    assert (corpus.init(), hashed) == ("folder", [])
 
 
 def test_nemo_manifests(corpus):

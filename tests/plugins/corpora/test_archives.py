@@ -113,6 +113,8 @@ def test_each_row_has_its_own_bytes_in_any_order_and_after_a_rewrite(tmp_path, m
         with ThreadPoolExecutor(4) as threads:
             found = threads.map(lambda row, source=source: source.open(row.recording).read(), rows)
             assert list(found) == [salt * int(row.id) for row in rows]
+        # Still held when the next file takes its place.
+        assert source.open(rows[1].recording).read() == salt
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import lhotse
 import pytest
 
 from speechbuild import BuildError
+from speechbuild.cache import known_files
 from tests.support import computed
 
 
@@ -76,6 +77,19 @@ def test_each_side_of_a_call_is_its_own_channel(corpus):
     supervisions.to_file(corpus.root / "supervisions.jsonl")
     corpus.init()
     assert_same(corpus, trimmed(recordings, supervisions))
+    corpus.plugin(
+        """
+        class Start(Step):
+            name = "start"
+            reads = writes = ("recording",)
+            def process(self, recording):
+                return {"recording": recording.cut(0, 0.25)}
+        """,
+        steps="Start",
+    )
+    corpus.recipe["steps"].insert(0, "start")
+    corpus.build()
+    corpus.assert_audio("1", corpus.clips["call.wav"][8000:12000, 1])
 
 
 def test_a_kaldi_directory(corpus, sets):
@@ -124,3 +138,13 @@ def test_a_command_runs_only_if_allowed_and_again_only_if_its_file_changes(corpu
     corpus.text("data/wav.scp", "a no-such-decoder a.wav |")
     with pytest.raises(BuildError, match=r"'no-such-decoder a\.wav' exited with 127"):
         corpus.build()
+
+
+def test_a_command_that_failed_is_tried_again_though_no_file_changed(corpus, monkeypatch):
+    monkeypatch.setattr(known_files, "_SETTLING_NS", 0)
+    corpus.audio("a.wav")
+    corpus.text("wav.scp", "a a.wav", 'b test -n "$MOUNTED" && cat a.wav |')
+    corpus.init(allow_commands=True)
+    assert corpus.drops() == {"b": "command_failed"}
+    monkeypatch.setenv("MOUNTED", "yes")
+    assert corpus.build()["kept"] == 2

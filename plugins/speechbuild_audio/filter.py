@@ -1,11 +1,12 @@
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from speechbuild import Drop, Step, Utterance
 from speechbuild_audio.conditions import Condition
@@ -44,6 +45,12 @@ class Filter(Step):
 
     _ignored: dict[str, set[str]] = PrivateAttr(default_factory=dict)
     _unmatched: list[str] = PrivateAttr(default_factory=list)
+
+    @field_validator("keep_pattern", "drop_pattern", mode="before")
+    @classmethod
+    def _compose_accents(cls, pattern: Any) -> Any:
+        """As the sources do in text."""
+        return unicodedata.normalize("NFC", pattern) if isinstance(pattern, str) else pattern
 
     @model_validator(mode="after")
     def _leave_a_range(self) -> Self:

@@ -13,6 +13,8 @@ _STRUCTURE = {
     *("GET", "BINGET", "LONG_BINGET", "EMPTY_LIST", "LIST", "APPEND", "APPENDS", "EMPTY_TUPLE"),
     *("TUPLE", "TUPLE1", "TUPLE2", "TUPLE3", "EMPTY_SET", "FROZENSET", "ADDITEMS", "REDUCE"),
 }
+# Of the lines in a flagged.jsonl, these do not show that a clip is one too many.
+_HARMLESS_FLAGS = ("same_id", "same_id_across_splits", "shorter_than_stated")
 _OLD_SETS = ("builtins set", "__builtin__ set")
 
 
@@ -39,6 +41,8 @@ def read_entries(path: Path) -> list[Entry]:
     entries = []
     for number, item in enumerate(items, 1):
         fields = item if isinstance(item, dict) else {"id": item}
+        if fields.get("reason") in _HARMLESS_FLAGS:
+            continue
         name, source = fields.get("id", fields.get("audio_filepath")), fields.get("source")
         if type(name) not in (str, int):
             raise ValueError(f"{path}: entry {number} of the list has no id: {item!r:.60}")

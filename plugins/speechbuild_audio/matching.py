@@ -29,7 +29,8 @@ def match(file: Path, sources: Mapping[str, Iterable[Utterance]]) -> Matches:
         for row in rows:
             name, path = comparable(row.id), comparable(os.path.abspath(row.recording.path))
             named |= as_ids & {Entry(name), Entry(name, source)}
-            for form in (path, os.path.splitext(path)[0]):
+            # The path of a member is its archive's, which is not what an entry means.
+            for form in () if row.recording.member else (path, os.path.splitext(path)[0]):
                 for entry, written in as_paths.get(os.path.basename(form), ()):
                     if entry.source in (None, source) and _means(written, form, file.parent):
                         by_path[entry].append((source, name, path))

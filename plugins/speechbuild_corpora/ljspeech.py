@@ -4,12 +4,14 @@ from itertools import islice
 from pathlib import Path
 
 from speechbuild import BadRow, Recording, Source, Utterance
-from speechbuild_corpora.reading.columns import tidied
+from speechbuild_corpora.reading.columns import are_names, tidied
 from speechbuild_corpora.reading.files import composed, locate
+from speechbuild_corpora.reading.lines import refusal
 from speechbuild_corpora.reading.parts import Settings
 from speechbuild_corpora.reading.sheet import Sheet
 
 _COLUMNS = ("id", "raw_text", "text")
+_SAMPLE = 20
 
 
 class LJSpeech(Source):
@@ -24,15 +26,23 @@ class LJSpeech(Source):
     def recognise(cls, path: Path) -> list[Settings]:
         if not (path.suffix == ".csv" or (path / "metadata.csv").is_file()):
             return []
-        rows = (
-            row for row in islice(cls(path=path).utterances(), 20) if isinstance(row, Utterance)
-        )
-        return [{"path": path}] if any(os.path.isfile(row.recording.path) for row in rows) else []
+        rows = islice(cls(path=path).utterances(), _SAMPLE)
+        found = (row for row in rows if isinstance(row, Utterance))
+        return [{"path": path}] if any(os.path.isfile(row.recording.path) for row in found) else []
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
         metadata = self.path if self.path.is_file() else self.path / "metadata.csv"
         # Not CSV, despite the name: quote marks are text, and many are never closed.
-        for item in Sheet(metadata, "id", {}, _COLUMNS, published_with="|").rows():
+        sheet = Sheet(metadata, "id", {}, _COLUMNS, published_with="|")
+        head = [item for item in islice(sheet.rows(), _SAMPLE) if not isinstance(item, BadRow)]
+        both = [(origin, row) for origin, row in head if row["text"]]
+        if are_names([row["text"] for _, row in both], beside=[row["raw_text"] for _, row in both]):
+            raise refusal(
+                both[0][0],
+                "the third column should be the normalised text, and looks like a speaker. Use a "
+                "`table` source, with `columns: [audio, text, speaker]` and `audio_root`.",
+            )
+        for item in sheet.rows():
             if isinstance(item, BadRow):
                 yield item
                 continue

@@ -4,7 +4,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from speechbuild import BadRow, Utterance
-from speechbuild_corpora.reading.columns import AUDIO, plain_name
+from speechbuild_corpora.reading.columns import ALIASES, AUDIO, plain_name
 from speechbuild_corpora.reading.files import Paths, expand
 from speechbuild_corpora.reading.json_rows import read_json_rows
 from speechbuild_corpora.reading.lists import recognise_lists
@@ -12,8 +12,9 @@ from speechbuild_corpora.reading.parts import PartedSource, Settings
 from speechbuild_corpora.reading.rows import utterance_of
 
 _OWN = (AUDIO, "id", "text", "normalized_text", "speaker", "duration", "offset", "label", "lang")
-# `file_name` is from Hugging Face's metadata.jsonl.
-_FIELDS = {name: name for name in _OWN} | {"text_normalized": "normalized_text", "file_name": AUDIO}
+_FIELDS = {name: name for name in _OWN} | {"text_normalized": "normalized_text"}
+# Its metadata.jsonl is a table in all but form.
+_HUGGING_FACE = {name: field for field in ALIASES for name in ALIASES[field]} | {"file_name": AUDIO}
 
 
 class Manifest(PartedSource):
@@ -47,5 +48,6 @@ class Manifest(PartedSource):
 @lru_cache(maxsize=64)
 def _respelt(keys: tuple[str, ...]) -> list[tuple[str, str]]:
     """The keys that are our own columns under another spelling."""
-    spellings = {_FIELDS.get(plain_name(key)): key for key in keys}
+    fields = _HUGGING_FACE | _FIELDS if "file_name" in keys else _FIELDS
+    spellings = {fields.get(plain_name(key)): key for key in keys}
     return [(key, field) for field, key in spellings.items() if field and field not in keys]

@@ -33,6 +33,7 @@ class Override(Step):
 
     _fixes: _Fixes | None = PrivateAttr(None)
     _unmatched: list[str] = PrivateAttr(default_factory=list)
+    _new: list[str] = PrivateAttr(default_factory=list)
 
     @property
     def writes(self) -> list[str]:
@@ -46,23 +47,31 @@ class Override(Step):
 
     @property
     def notes(self) -> list[str]:
+        notes = [
+            f"{self.path.name} adds the column {name!r}, which no source has" for name in self._new
+        ]
         if not (unmatched := self._unmatched):
-            return []
+            return notes
         rows = self._load().rows
         cases = [f"{name!r} (line {rows[name][0]})" for name in unmatched[:10]]
         cases += [f"and {len(unmatched) - 10:,} more"] * (len(unmatched) > 10)
-        return [f"{self.path.name} has ids that match no row of a source: {', '.join(cases)}"]
+        return [
+            *notes,
+            f"{self.path.name} has ids that match no row of a source: {', '.join(cases)}",
+        ]
 
     def prepare_for(self, sources: Mapping[str, Iterable[Utterance]]) -> Self:
-        unmatched, has_normalized = dict(self._load().rows), False
+        unmatched, columns = dict(self._load().rows), {"text", "speaker"}
         for rows in sources.values():
             for row in rows:
                 unmatched.pop(composed(row.id), None)
-                has_normalized = has_normalized or "normalized_text" in row.fields
+                columns.update(row.fields)
+        has_normalized = "normalized_text" in columns
         step = self.model_copy(
             update={"normalized": has_normalized} if self.normalized is None else {}
         )
         step._unmatched = list(unmatched)
+        step._new = [name for name in self._load().columns if name not in columns]
         return step
 
     def process(self, id: str, **fields: Any) -> dict[str, Any]:

@@ -38,9 +38,10 @@ class Parquet(PartedSource):
     def utterances(self) -> Iterator[Utterance | BadRow]:
         # The first file decides for all.
         is_usable: dict[str, bool] = {}
+        files_by_id: dict[str, Path] = {}
         for path in expand(self.path, (".parquet",)):
             self._parts.add(part_of(path))
-            yield from self._read(path, is_usable)
+            yield from self._read(path, is_usable, files_by_id)
 
     def open(self, recording: Recording) -> AbstractContextManager[IO[bytes]]:
         if recording.member is None:
@@ -50,7 +51,9 @@ class Parquet(PartedSource):
         column, _, row = recording.member.rpartition("/")
         return io.BytesIO(read_audio(recording.path, column, int(row)))
 
-    def _read(self, path: Path, is_usable: dict[str, bool]) -> Iterator[Utterance | BadRow]:
+    def _read(
+        self, path: Path, is_usable: dict[str, bool], files_by_id: dict[str, Path]
+    ) -> Iterator[Utterance | BadRow]:
         # Here, since every build loads this plugin and few need pyarrow to plan.
         from speechbuild_corpora.reading import parquet_files as parquet
 
@@ -73,11 +76,10 @@ class Parquet(PartedSource):
             own = row.pop("id", None) if is_usable["id"] else None
             if own in (None, "") and name and is_usable["path"]:
                 own = os.path.splitext(name)[0] if is_audio(name) else name
-            own = (
-                f"{Path(root).name}/{path.stem}/{number}"
-                if own in (None, "")
-                else composed(str(own))
-            )
+            own = "" if own is None else composed(str(own))
+            # Some datasets count from 0 again in each file.
+            if not own or (files_by_id.setdefault(own, path) != path and "id" not in mapped):
+                own = f"{Path(root).name}/{path.stem}/{number}"
             origin = Origin(path, number + 1)
             if is_embedded:
                 recording = Recording(path, member=f"{audio}/{number:012d}")

@@ -6,20 +6,20 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from speechbuild import BadRow, Utterance
-from speechbuild_corpora.reading.columns import ALIASES, AUDIO, AUDIO_ALIASES, TEXTS
+from speechbuild import BadRow, RecipeError, Utterance
+from speechbuild_corpora.reading.columns import ALIASES, AUDIO, AUDIO_ALIASES, TEXTS, plain_name
 from speechbuild_corpora.reading.files import AUDIO_EXTENSIONS, Paths, expand, is_audio, locate
 from speechbuild_corpora.reading.lists import recognise_lists
 from speechbuild_corpora.reading.numbers import NumberColumns, seconds
-from speechbuild_corpora.reading.parts import PartedSource, Settings
+from speechbuild_corpora.reading.parts import PartedSource, Settings, names_a_split
 from speechbuild_corpora.reading.rows import utterance_of
 from speechbuild_corpora.reading.sheet import Quotes, Sheet
 
 _ALIASES = {
     **ALIASES,
     AUDIO: AUDIO_ALIASES,
-    "offset": ("start", "start_time"),
-    "end": ("end_time",),
+    "offset": ("start", "start_time", "begin", "begin_time"),
+    "end": ("end_time", "stop", "stop_time"),
 }
 _TIMES = ("offset", "end", "duration")
 
@@ -64,12 +64,25 @@ class Table(PartedSource):
 
     @classmethod
     def recognise(cls, path: Path) -> list[Settings]:
+        # LJ Speech's layout, but with speakers: no header, and no extensions.
+        metadata = path if path.is_file() else path / "metadata.csv"
+        like_lj: Settings = {"columns": ["audio", "text", "speaker"], "delimiter": "|"}
+        if metadata.name == "metadata.csv" and metadata.is_file():
+            like_lj |= {"path": metadata, "audio_root": metadata.parent / "wavs"}
+            first = next(cls(**like_lj).utterances(), None)
+            if isinstance(first, Utterance) and os.path.isfile(first.recording.path):
+                return [like_lj]
         return recognise_lists(cls, path, (".csv", ".tsv", ".psv", ".txt", ".list"))
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
         for file in expand(self.path):
-            self._parts.add(file.name)
-            yield from self._read(file, os.path.abspath(self.audio_root or file.parent))
+            folders = set()
+            for row in self._read(file, os.path.abspath(self.audio_root or file.parent)):
+                folders.add((row.id or "").rpartition("/")[0])
+                yield row
+            # Hugging Face takes the splits of one metadata.csv from its clips' folders.
+            named = {part for each in folders for part in each.split("/") if names_a_split(part)}
+            self._parts |= named if named and file.stem == "metadata" else {file.name}
 
     def _read(self, file: Path, root: str) -> Iterator[Utterance | BadRow]:
         dialect: Any = {
@@ -79,6 +92,12 @@ class Table(PartedSource):
         }
         sheet = Sheet(file, AUDIO, _ALIASES, self.columns, **dialect)
         others = [name for name in sheet.names if name not in TEXTS]
+        is_guessed = "offset" not in (*self.columns, *map(plain_name, sheet.header))
+        if "offset" in others and is_guessed and not {"end", "duration"} & set(others):
+            raise RecipeError(
+                f"{file} says where each clip starts, and not where it ends. Name that column, as "
+                "with `columns: {end: NAME}`, or read whole files with `columns: {offset: null}`."
+            )
         rows = (item[1] for item in sheet.rows() if not isinstance(item, BadRow))
         numbers = NumberColumns(rows, others, self.decimal == "," or sheet.delimiter == ";")
         times = _TIMES if "offset" in others else ("duration",)

@@ -21,6 +21,11 @@ from speechbuild.engine.run import Run, folder_of, start_run
 
 Summary = dict[str, Any]
 
+_SHARED_IDS = (
+    "rows that share an id were dropped. If they are different clips, give each an `id` of its "
+    "own, or give each list its own source."
+)
+
 
 def summary_if_current(plan: Plan) -> Summary | None:
     """The summary of a build with nothing to do, if the output is just what the plan leads to."""
@@ -111,6 +116,7 @@ def _summary(
             *plan.warnings,
             *warnings,
             *(f"the split {split!r} is empty" for split in empty),
+            *[_SHARED_IDS] * ("duplicate_id" in description["dropped"]),
             *flag_warnings(output, description),
             *warnings_in(findings),
         ],

@@ -28,6 +28,7 @@ class Chain:
         self, recipe: Recipe, columns: Collection[str], rows: Mapping[str, Iterable[Utterance]]
     ) -> None:
         self._rows = rows
+        self._splits_by = recipe.splits.by if recipe.splits.shares else None
         #: Prepared, and so ready to run.
         self.steps: list[Step] = []
         #: The arrays that reach the shards, with their rates worked out.
@@ -116,6 +117,8 @@ class Chain:
                 yield outdated
             elif "normalized_text" in self._unread_columns - set(written):
                 yield "it rewrites `text` but not `normalized_text`, which the `text` step prefers"
+        if "speaker" in written and self._splits_by == "speaker":
+            yield "splits go by the sources' `speaker`, so one that it changes may be in two splits"
         for name in sorted(self._unread_columns.intersection(written)):
             yield f"it replaces the source's column {name!r}"
 

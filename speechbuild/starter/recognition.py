@@ -1,5 +1,6 @@
 """Asks each source whether a path is its layout, and looks at the first rows of the one that is."""
 
+import os
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -38,14 +39,21 @@ def recognise(path: Path) -> Corpus:
     if not path.exists():
         raise RecipeError(f"{path} does not exist")
     classes = Registry().all(Source)
+    cause = "For a table with unusual columns, write a `table` source and set its `columns`."
     for order in sorted({cls.recognition_order for cls in classes}):
         for place in _unwrapped(path):
-            for cls in classes:
-                if cls.recognition_order == order and (sources := _ask(cls, place)):
+            for cls in (each for each in classes if each.recognition_order == order):
+                try:
+                    sources = cls.recognise(place)
+                except RecipeError as error:
+                    # Another source may yet be able to read it.
+                    cause = f"As a {cls.name} source: {error}"
+                    continue
+                if sources:
                     return _describe(cls, sources)
     raise RecipeError(
         f"{path} is in no layout that a source knows: {', '.join(cls.name for cls in classes)}. "
-        "For a table with unusual columns, write a `table` source and set its `columns`."
+        + cause
     )
 
 
@@ -56,13 +64,6 @@ def _unwrapped(path: Path) -> Iterator[Path]:
         if len(inner) != 1:
             return
         (path,) = inner
-
-
-def _ask(cls: type[Source], path: Path) -> Sequence[Mapping[str, Any]]:
-    # A file of another kind need not be one that this source can read.
-    with suppress(RecipeError):
-        return cls.recognise(path)
-    return ()
 
 
 def _describe(cls: type[Source], sources: Sequence[Mapping[str, Any]]) -> Corpus:
@@ -81,8 +82,16 @@ def _describe(cls: type[Source], sources: Sequence[Mapping[str, Any]]) -> Corpus
         },
         speakers=len({str(row.fields.get("speaker")) for row in sound}),
         median_seconds=statistics.median(seconds) if seconds else None,
-        faults=[row for row in rows if isinstance(row, BadRow)],
+        faults=[fault for row in rows if (fault := _fault(row))],
     )
+
+
+def _fault(row: Utterance | BadRow) -> BadRow | None:
+    if isinstance(row, BadRow):
+        return row
+    if row.recording.digest or os.path.isfile(row.recording.path):
+        return None
+    return BadRow(row.origin, f"no such file: {row.recording.path}")
 
 
 def _seconds(source: Source, row: Utterance) -> float | None:

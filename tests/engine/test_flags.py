@@ -38,7 +38,10 @@ def test_repeats_are_reported_and_the_list_can_be_ignored(project, inline):
     assert command("verify", project.output).exit_code == 1
     project.recipe["steps"].append({"filter": {"ignore": "repeats.jsonl"}})
     summary = project.build()
-    assert (summary["splits"], summary["flagged"]) == ({"train": 5, "valid": 2}, {})
+    assert (summary["splits"], summary["flagged"]) == (
+        {"train": 6, "valid": 2},
+        {"same_id_across_splits": 1},
+    )
     assert answer("verify", project.output)["problems"] == {}
 
 

@@ -36,6 +36,9 @@ FORMATS = {
     "32.wav": (by_soundfile("PCM_32"), 110),
     "float.wav": (by_soundfile("FLOAT"), 110),
     "ulaw.wav": (by_soundfile("ULAW"), 30),
+    "a.rf64": (by_soundfile("PCM_16"), 70),
+    "a.w64": (by_soundfile("PCM_16"), 70),
+    "a.au": (by_soundfile("PCM_16"), 70),
     "a.flac": (by_soundfile("PCM_16"), 70),
     "a.sph": (by_soundfile("PCM_16", "NIST"), 70),
     "a.ogg": (by_soundfile("VORBIS"), 12),
@@ -186,3 +189,16 @@ def test_any_damage_gives_finite_audio_or_a_drop(files, name, edits, keep):
         data[at : at + len(junk) or None] = junk
     (result,) = decode(held(bytes(data[:keep])), max_duration=60)
     assert isinstance(result, Drop) or (len(result) and np.isfinite(result).all())
+
+
+@pytest.mark.parametrize(
+    "junk", [bytes(6000), np.random.default_rng(0).bytes(6000)], ids=["0", "?"]
+)
+@pytest.mark.parametrize("name", ["a.ogg", "a.opus", "a.mp3", "a.m4a", "a.webm"])
+def test_lost_audio_never_shifts_the_spans_after_it(tmp_path, name, junk):
+    FORMATS[name][0](tmp_path / name, np.tile(STEREO, (5, 1)))
+    data = (tmp_path / name).read_bytes()
+    damaged = data[: len(data) // 2] + junk + data[len(data) // 2 + len(junk) :]
+    whole, early, late = decode(held(damaged), held(damaged, 1, 1), held(damaged, 12, 1))
+    np.testing.assert_array_equal(early, decode(held(data, 1, 1))[0])
+    assert whole.reason == late.reason == "unreadable_audio"

@@ -19,7 +19,7 @@ CLIP["audio"] = Audio(np.array([0, -0.1]), 1)
         ({"min_chars_per_second": 4}, {"min_chars_per_second": 4.1}, "too_slow"),
         ({"max_chars_per_second": 4}, {"max_chars_per_second": 3.9}, "too_fast"),
         ({"min_peak_db": -20.1}, {"min_peak_db": -19.9}, "silent"),
-        ({"keep_pattern": "ñ"}, {"keep_pattern": "^[a-z]"}, "pattern"),
+        ({"keep_pattern": "n\u0303"}, {"keep_pattern": "^[a-z]"}, "pattern"),
         ({"drop_pattern": r"^\d"}, {"drop_pattern": r"\d"}, "pattern"),
         ({"where": {"snr": {"min": 10}}}, {"where": {"snr": {"min": 11}}}, "excluded"),
         ({"where": {"snr": {"max": 10}}}, {"where": {"snr": {"max": 9}}}, "excluded"),

@@ -17,6 +17,10 @@ def faulty(reason: str, detail: str) -> Drop:
     return Drop(reason, detail, faulty=True)
 
 
+def lost_after(seconds: float) -> Drop:
+    return faulty("unreadable_audio", f"audio is lost after {seconds:.1f} s, which shifts the rest")
+
+
 class Decoder:
     rate: int
     #: The frames that there are. It can be trusted once a read has come up short.

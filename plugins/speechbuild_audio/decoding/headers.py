@@ -10,8 +10,8 @@ import soundfile
 
 from speechbuild import Drop
 from speechbuild_audio.decoding.decoder import faulty
+from speechbuild_audio.decoding.ogg import walk_pages
 
-_OGG_PAGE_HEADER, _OGG_MAX_PAGE = 27, 65307
 _XING = re.compile(rb"(?:Xing|Info)\0\0\0(.)(.{8})", re.DOTALL)
 _HAS_FRAMES_AND_BYTES = 3
 # Some encoders count the tags among the bytes, and tags get removed.
@@ -23,18 +23,12 @@ def is_mp3(stream: IO[bytes]) -> bool:
     return head == b"ID3" or b"\xff\xe0" <= head[:2] <= b"\xff\xff"
 
 
-def is_chained_ogg(stream: IO[bytes]) -> bool:
-    """libsndfile reads only the first of several streams that follow each other."""
-    first = _read(stream, 0, _OGG_PAGE_HEADER)
-    last = _last_ogg_page(stream) if first.startswith(b"OggS") else None
-    return last is not None and first[14:18] != last[14:18]
-
-
 def truncation(stream: IO[bytes], frames: int) -> str | None:
-    """`frames` is how many could be decoded."""
+    """`frames` is how many could be decoded. It moves the stream."""
     head = _read(stream, 0, 1024)
     if head.startswith(b"OggS"):
-        return None if _last_ogg_page(stream) else "it ends in the middle of an Ogg page"
+        pages = walk_pages(stream)
+        return "it ends in the middle of an Ogg page" if pages and pages.is_cut else None
     if head.startswith(b"NIST_1A") and (count := re.search(rb"sample_count -i (\d{1,18})", head)):
         # Some writers count the samples of all channels.
         channels = re.search(rb"channel_count -i ([1-9])", head)
@@ -64,31 +58,8 @@ def why_unopened(stream: IO[bytes]) -> Drop | None:
 
 
 def _read(stream: IO[bytes], offset: int, size: int) -> bytes:
-    """Leaves the stream where it was, since a decoder may be reading it."""
-    position = stream.tell()
     stream.seek(offset)
-    data = stream.read(size)
-    stream.seek(position)
-    return data
-
-
-def _size(stream: IO[bytes]) -> int:
-    position, size = stream.tell(), stream.seek(0, os.SEEK_END)
-    stream.seek(position)
-    return size
-
-
-def _last_ogg_page(stream: IO[bytes]) -> bytes | None:
-    """Its header, unless the file ends inside it. A tag may follow a stream's last page."""
-    tail = _read(stream, max(0, _size(stream) - _OGG_MAX_PAGE), _OGG_MAX_PAGE)
-    for found in reversed(list(re.finditer(rb"OggS\0(?=.{22})", tail, re.DOTALL))):
-        table = found.start() + _OGG_PAGE_HEADER
-        header = tail[found.start() : table]
-        end = table + header[-1] + sum(tail[table : table + header[-1]])
-        ends_the_stream = header[5] & 4
-        if end == len(tail) or (end < len(tail) and ends_the_stream):
-            return header
-    return None
+    return stream.read(size)
 
 
 def _truncation_of_mp3(stream: IO[bytes], head: bytes) -> str | None:
@@ -99,7 +70,7 @@ def _truncation_of_mp3(stream: IO[bytes], head: bytes) -> str | None:
     xing = _XING.search(_read(stream, tag, 64))
     if not xing or xing[1][0] & _HAS_FRAMES_AND_BYTES != _HAS_FRAMES_AND_BYTES:
         return None
-    stated, present = struct.unpack(">II", xing[2])[1], _size(stream)
+    stated, present = struct.unpack(">II", xing[2])[1], stream.seek(0, os.SEEK_END)
     if present + min(_MP3_SLACK_BYTES, stated // 20) < stated:
         return f"its header states {stated} bytes, and {present} are there"
     return None

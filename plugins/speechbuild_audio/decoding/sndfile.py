@@ -7,27 +7,42 @@ from typing import IO
 import soundfile
 
 from speechbuild_audio.decoding import headers
-from speechbuild_audio.decoding.decoder import BLOCK_FRAMES, Block, Decoder, Sequential, faulty
+from speechbuild_audio.decoding.decoder import (
+    BLOCK_FRAMES,
+    Block,
+    Decoder,
+    Sequential,
+    faulty,
+    lost_after,
+)
+from speechbuild_audio.decoding.ogg import walk_pages
 
 # In any other encoding a sample depends on where decoding began.
 _EXACTLY_SEEKABLE = re.compile(r"PCM_.*|FLOAT|DOUBLE|ULAW|ALAW")
 # libsndfile shortens a truncated WAV without an error, and says so only in its log.
-_SHORT_DATA = re.compile(r"^ *(?:data|SSND) *: (\d+) \(should be (\d+)\)", re.MULTILINE)
+_SHORT_DATA = re.compile(
+    r"^ *(?:data|SSND|Data Size|riff|Riff size) *: (\d+) \(should be (\d+)\)", re.MULTILINE
+)
 # Programs that write to a pipe cannot know the size, and state one of at least this.
 _UNKNOWN_SIZE = 0x7FFF0000
 _UNKNOWN_FRAMES = 1 << 62
+# Opus counts at this rate, from up to so many seconds before its first sample.
+_OPUS_GRANULES, _OPUS_PRE_SKIP = 48000, 0.1
 
 
 def open_with_libsndfile(stream: IO[bytes]) -> Decoder | None:
     """None for what it would read in part or not at all, which is left to FFmpeg."""
-    if headers.is_mp3(stream) or headers.is_chained_ogg(stream):
+    pages = walk_pages(stream)
+    # Of Ogg streams that follow each other, it reads the first.
+    if headers.is_mp3(stream) or (pages and pages.streams > 1):
         return None
     try:
         with _open(stream) as file:
             if file.subtype.startswith("MPEG") or not 0 < file.frames < _UNKNOWN_FRAMES:
                 return None
-            decoder = _Seeking if _EXACTLY_SEEKABLE.fullmatch(file.subtype) else _InOrder
-            return decoder(stream, file)
+            if _EXACTLY_SEEKABLE.fullmatch(file.subtype):
+                return _Seeking(stream, file)
+            return _InOrder(stream, file, pages.damaged_after if pages else None)
     except soundfile.LibsndfileError:
         return None
 
@@ -55,13 +70,23 @@ class _Described(Decoder):
 
 
 class _InOrder(_Described, Sequential):
+    def __init__(self, stream: IO[bytes], file: soundfile.SoundFile, granule: int | None) -> None:
+        """`granule` is where an Ogg file's damage begins."""
+        super().__init__(stream, file)
+        per_second = _OPUS_GRANULES if file.subtype == "OPUS" else self.rate
+        self._sound = None if granule is None else max(0, granule / per_second - _OPUS_PRE_SKIP)
+
     def decode(self) -> Generator[Block]:
+        left = _UNKNOWN_FRAMES if self._sound is None else int(self._sound * self.rate)
         try:
             with _open(self._stream) as file:
-                while len(block := file.read(BLOCK_FRAMES, "float32", always_2d=True)):
+                while len(block := file.read(min(left, BLOCK_FRAMES), "float32", always_2d=True)):
+                    left -= len(block)
                     yield block
         except soundfile.LibsndfileError as error:
             raise faulty("unreadable_audio", error.error_string.strip()) from None
+        if self._sound is not None:
+            raise lost_after(self._sound)
 
 
 class _Seeking(_Described):
@@ -90,6 +115,11 @@ class _Seeking(_Described):
         if self._file is not None:
             self._file.close()
         self._file = None
+
+    def truncation(self) -> str | None:
+        # That moves the stream under the open file.
+        self.close()
+        return super().truncation()
 
     def _shortfall(self) -> str:
         return f"it ends before the {self._frames / self.rate:.3f} s that its header states"

@@ -56,6 +56,12 @@ def field_names(
     return [chosen.get(name) or (f"source_{name}" if name in mapped else name) for name in names]
 
 
+def are_names(cells: Sequence[str], beside: Sequence[str]) -> bool:
+    """Whether a column without a header holds speakers, going by the sentences beside it."""
+    has_sentences = any(" " in each or not each.isascii() for each in beside)
+    return has_sentences and 0 < 2 * sum(map(len, cells)) < sum(map(len, beside))
+
+
 def tidied(fields: dict[str, Any]) -> dict[str, Any]:
     for name, value in fields.items():
         if type(value) is str and not value.isascii():

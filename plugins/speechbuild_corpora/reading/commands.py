@@ -19,7 +19,7 @@ _CANNOT_RUN = (126, 127)
 def command_recording(
     command: str, allowed: bool, roots: Sequence[str], listed_in: Path
 ) -> Recording:
-    """Its path is the file that it names and that changed last, so that any change is seen."""
+    """Its member holds the stamps of all the files that it names, so that any change is seen."""
     if not allowed:
         raise ValueError(
             f"its audio is the command {command!r:.80}, which runs only with `allow_commands: true`"
@@ -33,8 +33,11 @@ def command_recording(
 
     relative = {word for word in words if not os.path.isabs(word)}
     root = next((each for each in roots if files(each, relative)), roots[0])
-    path = max(files(root, words), key=lambda file: os.stat(file).st_ctime_ns, default=listed_in)
-    return Recording(path, member=f"{_MARK}{root}\0{command}")
+    named = {file: os.stat(file) for file in files(root, words)}
+    stamps = [(each.st_ino, each.st_size, each.st_ctime_ns) for each in named.values()]
+    # The core does not trust the stamp of a young file, so it is given the youngest.
+    path = max(named, key=lambda file: named[file].st_ctime_ns, default=str(listed_in))
+    return Recording(path, member=f"{_MARK}{root}\0{stamps}\0{command}")
 
 
 def is_command(recording: Recording) -> bool:
@@ -43,7 +46,7 @@ def is_command(recording: Recording) -> bool:
 
 @contextmanager
 def run_command(recording: Recording) -> Iterator[IO[bytes]]:
-    root, _, command = (recording.member or "").removeprefix(_MARK).partition("\0")
+    root, _, command = (recording.member or "").removeprefix(_MARK).split("\0", 2)
     with tempfile.TemporaryFile() as output:
         result = subprocess.run(
             command,

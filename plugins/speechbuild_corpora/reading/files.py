@@ -17,7 +17,8 @@ from speechbuild_corpora.reading.lines import StrPath
 
 AUDIO_EXTENSIONS = (
     *(".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".webm", ".sph"),
-    *(".aac", ".aif", ".aiff", ".au", ".caf", ".mp4", ".oga", ".w64"),
+    *(".3gp", ".aac", ".aif", ".aiff", ".amr", ".au", ".caf", ".m4b", ".mka", ".mkv", ".mov"),
+    *(".mp4", ".oga", ".rf64", ".w64", ".wma"),
 )
 
 #: One or several. Each may be a pattern, with `*`, `**` or `{000..127}`.

@@ -41,7 +41,12 @@ def other_columns(file: Any, path: StrPath) -> dict[str, list[Any]]:
     """Class labels are given by name."""
     names = [field.name for field in file.schema_arrow if "binary" not in str(field.type)]
     with _refusing_damage(path):
-        columns: dict[str, list[Any]] = file.read(names).to_pydict()
+        table = file.read(names)
+        # JSON has no times, and Python's have no nanoseconds.
+        columns: dict[str, list[Any]] = {
+            name: (each.cast(pa.string()) if pa.types.is_temporal(each.type) else each).to_pylist()
+            for name, each in zip(table.column_names, table.columns, strict=True)
+        }
     for name, feature in _features(file).items():
         if name in columns and feature.get("_type") == "ClassLabel":
             labels = dict(enumerate(feature.get("names") or ()))

@@ -14,7 +14,9 @@ from speechbuild_corpora.reading.files import expand
 
 Settings = dict[str, Any]
 
-_HELD_OUT = re.compile(r"(?<![a-z])(dev|val|valid|validation|test|eval)(?![a-z])", re.IGNORECASE)
+_HELD_OUT = re.compile(
+    r"(?<![a-z])(dev|val|test|eval)(elopment|id|idation|ing|uation)?(set)?(?![a-z])", re.IGNORECASE
+)
 _NUMBERING = re.compile(r"\d+(-of-\d+.*)?$")
 
 
@@ -31,7 +33,7 @@ class PartedSource(Source):
             return []
         return [
             f"it reads {' and '.join(sorted(kinds.values()))} as one. To keep them apart, give "
-            "each a source with its own `split`, as `speechbuild init` does."
+            "each a source with its own `split`."
         ]
 
 

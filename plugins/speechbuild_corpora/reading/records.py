@@ -68,6 +68,8 @@ def shows_quoting(records: Iterable[Record | BadRow], delimiter: str) -> bool:
     between = re.escape(delimiter)
     cell = rf'(?:"(?:[^"]++|"")*+"|[^"{between}]*+)'
     as_written, needed = re.compile(rf"{cell}(?:{between}{cell})*+"), False
+    # Between tabs, Excel quotes the cells that have a comma too.
+    for_commas: set[bool] = set()
     for record in records:
         if isinstance(record, BadRow):
             if "quote" in record.detail:
@@ -76,4 +78,8 @@ def shows_quoting(records: Iterable[Record | BadRow], delimiter: str) -> bool:
             if not as_written.fullmatch(record.text):
                 return False
             needed = needed or any(set(each) & {'"', "\n", delimiter} for each in record.cells)
-    return needed
+            cells = record.text.split(delimiter)
+            for_commas |= {('"' in each) == ("," in each) for each in cells}
+        elif "," in record.text:
+            for_commas.add(False)
+    return needed or (delimiter == "\t" and for_commas == {True})

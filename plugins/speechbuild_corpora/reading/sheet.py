@@ -11,7 +11,7 @@ from typing import Literal
 
 from speechbuild import BadRow, Origin, RecipeError
 from speechbuild_corpora.reading import records
-from speechbuild_corpora.reading.columns import AUDIO, Aliases, field_names, plain_name
+from speechbuild_corpora.reading.columns import AUDIO, Aliases, are_names, field_names, plain_name
 from speechbuild_corpora.reading.files import AUDIO_EXTENSIONS, is_audio
 from speechbuild_corpora.reading.lines import Line, read_lines, refusal
 
@@ -47,7 +47,7 @@ class Sheet:
         self._published_with = published_with
         self._path, self._key, self._quotes, self._encoding = path, key, quotes, encoding
         self._delimiters = delimiter or _DELIMITERS
-        self._header: list[str] = []
+        self.header: list[str] = []
         self._header_line = 0
         head = list(islice(read_lines(path, encoding), _LINES_SEARCHED))
         self._head = [item for item in head if not isinstance(item, BadRow)]
@@ -69,7 +69,7 @@ class Sheet:
         """Cells that a short row lacks are empty. Those without a header count only if filled."""
         width = len(self.names)
         unnamed = [
-            name for name, header in zip(self.names, self._header, strict=False) if not header
+            name for name, header in zip(self.names, self.header, strict=False) if not header
         ]
         for record in self._records(self._is_quoted):
             if isinstance(record, BadRow):
@@ -83,7 +83,7 @@ class Sheet:
                     f"it has {len(cells)} cells, and the table {width} columns. Is there a "
                     f"{self.delimiter!r} in a cell that is not in quote marks?",
                 )
-            elif any(cells) and cells != self._header:
+            elif any(cells) and cells != self.header:
                 cells += [""] * (width - len(cells))
                 row = dict(zip(self.names, cells, strict=False))
                 for name in unnamed:
@@ -139,10 +139,10 @@ class Sheet:
             found += [each for each in splits if known.intersection(map(plain_name, each[2]))]
         if not found:
             return False
-        origin, self.delimiter, self._header = max(found, key=lambda each: sum(map(bool, each[2])))
+        origin, self.delimiter, self.header = max(found, key=lambda each: sum(map(bool, each[2])))
         self._header_line = origin.line or 0
         try:
-            self.names = field_names(self._header, aliases, mapped)
+            self.names = field_names(self.header, aliases, mapped)
         except ValueError as error:
             raise refusal(origin, str(error)) from None
         if self._key not in self.names:
@@ -168,11 +168,11 @@ class Sheet:
         above = [text for at, text in self._head if (at.line or 0) < (origin.line or 0)]
         if above and 1 < width <= sum(map(bool, _cells(above[-1], self.delimiter))):
             raise self._no_header(mapped)
-        # As in the lists for VITS, whose speakers are numbers.
-        is_swapped = all("".join(cells[1:2]).isdecimal() for cells in table) and any(
-            " " in "".join(cells[2:]) for cells in table
-        )
-        if width > len(_FILE_LIST) or not is_audio(table[0][0]) or is_swapped:
+        seconds, thirds = ([cells[at] for cells in table if len(cells) > 2] for at in (1, 2))
+        # As in the lists for VITS.
+        is_swapped = width == 3 and are_names(seconds, beside=thirds)
+        is_split_text = self.delimiter == "," and width == 3 and ", " in text and '"' not in text
+        if width > len(_FILE_LIST) or not is_audio(table[0][0]) or is_swapped or is_split_text:
             raise refusal(
                 origin,
                 "there is no header, and the row does not look like path|text|speaker. Name the "

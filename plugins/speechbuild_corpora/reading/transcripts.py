@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from speechbuild import BadRow, Origin, Recording, Utterance
+from speechbuild import BadRow, Origin, RecipeError, Recording, Utterance
 from speechbuild_corpora.reading.columns import tidied
 from speechbuild_corpora.reading.files import composed
 from speechbuild_corpora.reading.lines import read_transcript
@@ -19,6 +19,8 @@ def paired(
             text = read_transcript(file)
         except FileNotFoundError:
             text = BadRow(Origin(file), "it is a link to a file that is not there")
+        except RecipeError as error:
+            text = BadRow(Origin(file), str(error).removeprefix(file).lstrip(":"))
         if isinstance(text, BadRow):
             return BadRow(text.origin, text.detail, composed(name))
         texts[field] = text

@@ -38,6 +38,9 @@ def test_tars_from_webdatasets_own_writer(corpus):
     corpus.recipe["sources"] = [{"webdataset": {"path": "corpus/train-{000..001}.tar"}}]
     summary = corpus.build()
     assert (summary["kept"], computed(summary)) == (3, {"resample": 0})
+    (corpus.folder / "skip.txt").write_text("train-000")
+    corpus.recipe["steps"].append({"filter": {"ignore": "skip.txt"}})
+    assert corpus.build()["kept"] == 3
 
 
 @pytest.mark.parametrize("at_a_boundary", [False, True])
@@ -130,3 +133,15 @@ def test_parquet_without_plain_audio_is_refused(tmp_path, columns, message):
     write_parquet(file, columns) if columns else file.write_text("version https://git-lfs")
     with pytest.raises(RecipeError, match=rf"a\.parquet.*{message}"):
         list(Parquet(path=file).utterances())
+
+
+def test_names_that_start_again_in_each_file_lose_no_row(tmp_path):
+    for name in "ab":
+        columns = {
+            "audio": [{"bytes": b"x", "path": "0.wav"}],
+            "at": pa.array([1], pa.timestamp("ns")),
+        }
+        write_parquet(tmp_path / f"data/{name}.parquet", columns)
+    first, second = Parquet(path=tmp_path).utterances()
+    assert (first.id, second.id) == ("0", "data/b/0")
+    assert first.fields == {"at": "1970-01-01 00:00:00.000000001"}

@@ -148,3 +148,16 @@ def test_a_command_that_failed_is_tried_again_though_no_file_changed(corpus, mon
     assert corpus.drops() == {"b": "command_failed"}
     monkeypatch.setenv("MOUNTED", "yes")
     assert corpus.build()["kept"] == 2
+
+
+def test_a_command_runs_again_if_any_file_that_it_names_is_another(corpus, monkeypatch):
+    monkeypatch.setattr(known_files, "_SETTLING_NS", 0)
+    corpus.audio("wav/a.wav")
+    corpus.audio("other/a.wav", 0.25)
+    corpus.text("tool", 'cat "$1"')
+    corpus.text("wav.scp", "a sh tool wav/a.wav |")
+    corpus.init(allow_commands=True)
+    (corpus.root / "wav").rename(corpus.root / "old")
+    (corpus.root / "other").rename(corpus.root / "wav")
+    corpus.build()
+    assert corpus.table("duration") == {"a": (0.25,)}

@@ -2,9 +2,11 @@
 
 import unicodedata
 
+import pytest
 from torchaudio import datasets
 
 from speechbuild.engine import fingerprints
+from tests.support import command
 
 
 def test_ljspeech(corpus):
@@ -13,6 +15,17 @@ def test_ljspeech(corpus):
     assert corpus.init() == "ljspeech"
     ((name, *texts),) = datasets.LJSPEECH(corpus.root)._flist
     assert corpus.table("raw_text", "text") == {name: tuple(texts)}
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [["a|Hello there, my friend.|anna"], ["file;text;speaker", "a;Hello there, my friend.;anna"]],
+)
+def test_ljspeechs_layout_with_speakers_is_a_table(corpus, lines):
+    corpus.audio("wavs/a.wav")
+    corpus.text("metadata.csv", *lines)
+    assert corpus.init() == "table"
+    assert corpus.table("text", "speaker") == {"a": ("Hello there, my friend.", "anna")}
 
 
 def test_librispeech(corpus):
@@ -129,6 +142,33 @@ def test_folders_of_labels_within_splits(corpus):
         for label in ("yes", "no")
         for number, split in enumerate(("train", "test"))
     }
+
+
+def test_a_list_of_bare_paths_is_not_taken_for_the_corpus(corpus):
+    for name in ("yes/0.wav", "no/0.wav"):
+        corpus.audio(name)
+    corpus.text("testing_list.txt", "yes/0.wav")
+    (corpus.root / "no/0.txt").write_bytes("odd".encode("utf-16")[:-1])
+    assert corpus.init() == "folder"
+    assert (corpus.table("label"), corpus.drops()) == ({"yes/0": ("yes",)}, {"no/0": "bad_row"})
+
+
+def test_one_metadata_file_for_several_splits_is_a_warning(corpus):
+    rows = [f"{corpus.audio(f'data/{split}/a.wav')},Hi" for split in ("training", "testing")]
+    corpus.text("metadata.csv", "file_name,text", *rows)
+    corpus.init()
+    assert "it reads testing and training as one" in corpus.summary["warnings"][0]
+    (corpus.root / "metadata.csv").unlink()
+    corpus.text("metadata.jsonl", '{"file_name": "data/testing/a.wav", "transcription": "Hi"}')
+    assert (corpus.init(), corpus.table("text")) == ("manifest", {"data/testing/a": ("Hi",)})
+
+
+def test_a_splits_list_with_a_fault_is_not_left_out(corpus):
+    corpus.audio("a.wav")
+    corpus.text("dev.csv", "path,text", "a.wav,Hi")
+    corpus.text("train.csv", "path,file,text", "a.wav,a.wav,Hi")
+    result = command("init", corpus.root, "--output", corpus.path)
+    assert (result.exit_code, "train.csv:1: both 'path' and" in result.stderr) == (2, True)
 
 
 def test_a_hugging_face_audio_folder(corpus):

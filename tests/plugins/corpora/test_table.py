@@ -82,6 +82,11 @@ def test_between_tabs_or_pipes_quote_marks_that_no_writer_added_are_text(tmp_pat
         assert texts(read(tmp_path, "\n".join(lines))) == sentences
 
 
+def test_excel_quotes_the_cells_with_commas_between_tabs(tmp_path):
+    assert texts(read(tmp_path, 'a.wav\t"One, two"\nb.wav\tThree')) == ["One, two", "Three"]
+    assert texts(read(tmp_path, 'a.wav\t"One, two"\nb.wav\t3, 4')) == ['"One, two"', "3, 4"]
+
+
 def test_an_unclosed_quote_or_a_stray_comma_costs_its_own_row_alone(tmp_path):
     content = 'path,text\na.wav,"Never closed\nb.wav,fine\nc.wav,Closed."\nd.wav,one, two\n'
     rows = read(tmp_path, content)
@@ -115,11 +120,11 @@ def test_columns_can_be_mapped_and_unmapped_and_the_encoding_named(tmp_path):
 
 @pytest.mark.parametrize("offset", ["1,200.25", "1.200,25", "1\xa0200,25"])
 def test_thousands_are_plain_beside_a_decimal_mark(tmp_path, offset):
-    assert read(tmp_path, f"path\toffset\na.wav\t{offset}")[0].recording.offset == 1200.25
+    assert read(tmp_path, f"path\toffset\tduration\na.wav\t{offset}")[0].recording.offset == 1200.25
 
 
 def test_a_comma_that_could_mean_thousands_is_never_guessed(tmp_path):
-    content = "path\toffset\tcount\na.wav\t1,234\t5,678\nb.wav\t0\t9\n"
+    content = "path\toffset\tcount\tduration\na.wav\t1,234\t5,678\nb.wav\t0\t9\n"
     bad, good = read(tmp_path, content)
     assert ("offset 1,234 could have" in bad.detail, good.fields) == (True, {"count": "9"})
     assert read(tmp_path, content, decimal=",")[0].recording.offset == 1.234
@@ -132,6 +137,9 @@ def test_a_comma_that_could_mean_thousands_is_never_guessed(tmp_path):
         ("\npath,file,text\na.wav,b.wav,c", r":2: both 'path' and 'file' could be"),
         ("path,Text,text\na.wav,b,c", r":1: two columns are called 'text'"),
         ("a.wav|12|Some words.\nb.wav|3|More words.", r":1: .*`columns: \[audio, speaker, text\]`"),
+        ("a.wav|anna|Hello there, my friend.", ":1: there is no header"),
+        ("a.wav,Hello, world", ":1: there is no header"),
+        ("path,start,until\na.wav,1,2", " says where each clip starts, and not where it ends"),
         ("Some words.|a.wav", ":1: there is no header"),
     ],
 )

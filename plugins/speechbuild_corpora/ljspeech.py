@@ -35,11 +35,14 @@ class LJSpeech(Source):
         # Not CSV, despite the name: quote marks are text, and many are never closed.
         sheet = Sheet(metadata, "id", {}, _COLUMNS, published_with="|")
         head = [item for item in islice(sheet.rows(), _SAMPLE) if not isinstance(item, BadRow)]
-        both = [(origin, row) for origin, row in head if row["text"]]
-        if are_names([row["text"] for _, row in both], beside=[row["raw_text"] for _, row in both]):
+        both = [row for _, row in head if row["text"]]
+        has_header = any("speaker" in map(str.lower, row.values()) for _, row in head[:1])
+        if has_header or are_names(
+            [row["text"] for row in both], beside=[row["raw_text"] for row in both]
+        ):
             raise refusal(
-                both[0][0],
-                "the third column should be the normalised text, and looks like a speaker. Use a "
+                head[0][0],
+                "expected id|text|normalised text, and one column seems to be a speaker. Use a "
                 "`table` source, with `columns: [audio, text, speaker]` and `audio_root`.",
             )
         for item in sheet.rows():

@@ -1,6 +1,7 @@
 import codecs
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -64,14 +65,15 @@ class Table(PartedSource):
 
     @classmethod
     def recognise(cls, path: Path) -> list[Settings]:
-        # LJ Speech's layout, but with speakers: no header, and no extensions.
+        # LJ Speech's layout, but with speakers. Its rows name their audio by an id.
         metadata = path if path.is_file() else path / "metadata.csv"
-        like_lj: Settings = {"columns": ["audio", "text", "speaker"], "delimiter": "|"}
-        if metadata.name == "metadata.csv" and metadata.is_file():
-            like_lj |= {"path": metadata, "audio_root": metadata.parent / "wavs"}
-            first = next(cls(**like_lj).utterances(), None)
-            if isinstance(first, Utterance) and os.path.isfile(first.recording.path):
-                return [like_lj]
+        for columns in (["audio", "text", "speaker"], {"audio": "id"}):
+            settings: Settings = {"path": metadata, "audio_root": metadata.parent / "wavs"}
+            settings |= {"columns": columns, "delimiter": "|"}
+            with suppress(RecipeError, FileNotFoundError):
+                first = metadata.name == "metadata.csv" and next(cls(**settings).utterances(), None)
+                if isinstance(first, Utterance) and os.path.isfile(first.recording.path):
+                    return [settings]
         return recognise_lists(cls, path, (".csv", ".tsv", ".psv", ".txt", ".list"))
 
     def utterances(self) -> Iterator[Utterance | BadRow]:

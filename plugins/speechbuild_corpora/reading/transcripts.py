@@ -20,7 +20,7 @@ def paired(
         except FileNotFoundError:
             text = BadRow(Origin(file), "it is a link to a file that is not there")
         except RecipeError as error:
-            text = BadRow(Origin(file), str(error).removeprefix(file).lstrip(":"))
+            text = BadRow(Origin(file), str(error).removeprefix(file).lstrip(": "))
         if isinstance(text, BadRow):
             return BadRow(text.origin, text.detail, composed(name))
         texts[field] = text

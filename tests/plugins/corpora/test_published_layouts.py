@@ -19,7 +19,11 @@ def test_ljspeech(corpus):
 
 @pytest.mark.parametrize(
     "lines",
-    [["a|Hello there, my friend.|anna"], ["file;text;speaker", "a;Hello there, my friend.;anna"]],
+    [
+        ["a|Hello there, my friend.|anna"],
+        ["id|speaker|text", "a|anna|Hello there, my friend."],
+        ["file;text;speaker", "a;Hello there, my friend.;anna"],
+    ],
 )
 def test_ljspeechs_layout_with_speakers_is_a_table(corpus, lines):
     corpus.audio("wavs/a.wav")

@@ -133,6 +133,13 @@ def test_tags_after_the_audio_are_no_damage(files):
         assert len(decode(held(data + b"TAG" + bytes(125)))[0]) == pytest.approx(3 * RATE, abs=1200)
 
 
+def test_junk_at_the_end_of_an_mp3_is_a_loss_only_in_the_place_of_audio(files):
+    data, picture = (files / "tagged.mp3").read_bytes(), np.random.default_rng(0).bytes(50_000)
+    for ending in (bytes(8000), picture, b"APETAGEX" + bytes(24) + picture):
+        assert len(decode(held(data + ending))[0]) == pytest.approx(3 * RATE, abs=2400)
+    assert decode(held(data[:-8000] + bytes(8000)))[0].reason == "unreadable_audio"
+
+
 def test_a_playlist_is_not_followed(files, tmp_path, monkeypatch):
     monkeypatch.chdir(files)
     (tmp_path / "a.mp3").write_text("ffconcat version 1.0\nfile 16.wav\n")

@@ -1,7 +1,6 @@
 """MP3, M4A and WebM, through the FFmpeg in PyAV's wheel."""
 
 import errno
-import re
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
@@ -11,17 +10,15 @@ import numpy as np
 from av.container import InputContainer
 
 from speechbuild import Drop
-from speechbuild_audio.decoding import headers
-from speechbuild_audio.decoding.decoder import BLOCK_FRAMES, Block, Sequential, faulty, lost_after
+from speechbuild_audio.decoding import headers, packets
+from speechbuild_audio.decoding.decoder import BLOCK_FRAMES, Block, Sequential, faulty
 
 # FFmpeg would also follow a playlist, to other files or hosts.
 _OPTIONS = {"format_whitelist": "aac,amr,asf,caf,flac,matroska,mov,mp3,nistsphere,ogg,w64,wav"}
 # These state their duration. For the others FFmpeg may only have guessed it.
 _TIMED = ("matroska", "mov")
 _SLACK_SECONDS = 0.1
-# Over the longest packet, whose duration may not be given.
-_MAX_GAP_SECONDS = 0.15
-_MAX_MP3_FRAME_BYTES = 1441
+_HIGHEST_MP3_BIT_RATE = 320_000
 _AMPLE_BYTES = 1 << 26
 
 
@@ -29,6 +26,7 @@ class FFmpeg(Sequential):
     def __init__(self, stream: IO[bytes]) -> None:
         super().__init__()
         self._stream = stream
+        self._mp3_frames = headers.stated_by_xing(stream)[0]
         #: The second at which the last packet ends, once all are decoded.
         self._end = 0.0
         with self._open() as container:
@@ -53,7 +51,9 @@ class FFmpeg(Sequential):
             return False
         self.close()
         with suppress(Drop), self._open() as container:
-            return any(_end_of(each) * self.rate > frames for each in container.demux(audio=0))
+            return any(
+                packets.end_of(each) * self.rate > frames for each in container.demux(audio=0)
+            )
         return False
 
     def truncation(self) -> str | None:
@@ -64,34 +64,13 @@ class FFmpeg(Sequential):
 
     def _frames(self) -> Iterator[av.AudioFrame]:
         with self._open() as container:
-            is_mp3, bit_rate = self._format == "mp3", container.streams.audio[0].bit_rate or 1
-            damage: Exception | None = None
-            last, junk = None, 0
-            for packet in container.demux(audio=0):
-                # A cut spoils the last packet alone, so damage counts once another follows.
-                if damage and packet.size:
-                    raise damage
-                try:
-                    frames: list[Any] | None = packet.decode()
-                except av.InvalidDataError as error:
-                    frames, damage = None, None if is_mp3 else error
-                follows = last is not None and packet.size
-                if follows and is_mp3:
-                    junk += _junk_in(packet, is_decoded=frames is not None)
-                    if junk * 8 > bit_rate * _SLACK_SECONDS:
-                        damage, frames = lost_after(_end_of(last)), None
-                elif (
-                    follows
-                    and self._format.startswith("matroska")
-                    and _gap(last, packet) > _MAX_GAP_SECONDS
-                ):
-                    raise lost_after(_end_of(last))
-                if frames is not None:
-                    last = packet if packet.size else last
-                    yield from frames
-            if last is None and (damage or is_mp3):
-                raise damage or faulty("unreadable_audio", "none of its frames can be decoded")
-            self._end = _end_of(last)
+            rest = container.demux(audio=0)
+            if self._format == "mp3":
+                bit_rate = container.streams.audio[0].bit_rate or _HIGHEST_MP3_BIT_RATE
+                frames = packets.mp3_frames(rest, bit_rate, self._mp3_frames)
+            else:
+                frames = packets.timed_frames(rest, self._format.startswith("matroska"))
+            self._end = yield from frames
 
     @contextmanager
     def _open(self) -> Iterator[InputContainer]:
@@ -135,25 +114,6 @@ class _Feed:
             if isinstance(error, OSError) and error.errno != errno.EINVAL:
                 self.fault = error
             return -1
-
-
-def _end_of(packet: Any) -> float:
-    if packet is None or packet.pts is None:
-        return 0.0
-    return float(packet.pts + (packet.duration or 0)) * float(packet.time_base)
-
-
-def _gap(last: Any, packet: Any) -> float:
-    if last.pts is None or packet.pts is None:
-        return 0.0
-    return float(packet.pts - last.pts - (last.duration or 0)) * float(packet.time_base)
-
-
-def _junk_in(packet: Any, is_decoded: bool) -> int:
-    """An MP3 has no times, so the bytes that are neither frames nor tags must tell what is lost."""
-    if is_decoded and packet.size <= _MAX_MP3_FRAME_BYTES:
-        return 0
-    return 0 if re.search(rb"ID3[\2-\4]|TAG", bytes(packet)) else int(packet.size)
 
 
 def _gathered(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:

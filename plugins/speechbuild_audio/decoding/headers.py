@@ -23,6 +23,17 @@ def is_mp3(stream: IO[bytes]) -> bool:
     return head == b"ID3" or b"\xff\xe0" <= head[:2] <= b"\xff\xff"
 
 
+def stated_by_xing(stream: IO[bytes]) -> tuple[int, int]:
+    """An MP3's frames and bytes, or zeros if its first frame is no Xing header."""
+    head, tag = _read(stream, 0, 10), 0
+    if head.startswith(b"ID3"):
+        tag = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:])))
+    xing = _XING.search(_read(stream, tag, 64))
+    if not xing or xing[1][0] & _HAS_FRAMES_AND_BYTES != _HAS_FRAMES_AND_BYTES:
+        return 0, 0
+    return int.from_bytes(xing[2][:4], "big"), int.from_bytes(xing[2][4:], "big")
+
+
 def truncation(stream: IO[bytes], frames: int) -> str | None:
     """`frames` is how many could be decoded. It moves the stream."""
     head = _read(stream, 0, 1024)
@@ -35,7 +46,7 @@ def truncation(stream: IO[bytes], frames: int) -> str | None:
         stated = int(count[1])
         if frames < stated and stated != frames * int(channels[1] if channels else 1):
             return f"its header states {stated} samples, and {frames} are there"
-    return _truncation_of_mp3(stream, head) if is_mp3(stream) else None
+    return _truncation_of_mp3(stream) if is_mp3(stream) else None
 
 
 def why_unopened(stream: IO[bytes]) -> Drop | None:
@@ -62,15 +73,8 @@ def _read(stream: IO[bytes], offset: int, size: int) -> bytes:
     return stream.read(size)
 
 
-def _truncation_of_mp3(stream: IO[bytes], head: bytes) -> str | None:
-    """Only an MP3 whose first frame is a Xing header states a size."""
-    tag = 0
-    if head.startswith(b"ID3"):
-        tag = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:10])))
-    xing = _XING.search(_read(stream, tag, 64))
-    if not xing or xing[1][0] & _HAS_FRAMES_AND_BYTES != _HAS_FRAMES_AND_BYTES:
-        return None
-    stated, present = struct.unpack(">II", xing[2])[1], stream.seek(0, os.SEEK_END)
+def _truncation_of_mp3(stream: IO[bytes]) -> str | None:
+    stated, present = stated_by_xing(stream)[1], stream.seek(0, os.SEEK_END)
     if present + min(_MP3_SLACK_BYTES, stated // 20) < stated:
         return f"its header states {stated} bytes, and {present} are there"
     return None

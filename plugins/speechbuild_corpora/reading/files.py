@@ -36,7 +36,8 @@ def is_audio(name: str) -> bool:
 
 def locate(root: str, written: str) -> str:
     """The file that is meant, though it be written with backslashes or with the other accents."""
-    path = os.path.join(root, written)
+    # os.path.join is slow enough to show in a rebuild.
+    path = written if written.startswith("/") else f"{root.removesuffix('/')}/{written}"
     if (written.isascii() and "\\" not in written) or os.path.exists(path):
         return path
     written = written.replace("\\", "/")
@@ -62,9 +63,9 @@ def roots_for(folder: Path, audio_root: Path | None) -> list[str]:
 
 
 def relative(path: str, root: str) -> str:
+    """As os.path.relpath, but quick for a path under the root."""
     path = os.path.normpath(path)
-    # relpath is slow enough to show in a rebuild.
-    return path[len(root) + 1 :] if path.startswith(root + os.sep) else os.path.relpath(path, root)
+    return path[len(root) + 1 :] if path.startswith(f"{root}/") else os.path.relpath(path, root)
 
 
 def walk(top: StrPath, above: tuple[str, ...] = ()) -> Iterator[tuple[str, list[str]]]:

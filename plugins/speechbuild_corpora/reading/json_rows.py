@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+import msgspec
+
 from speechbuild import BadRow, Origin
 from speechbuild_corpora.reading import lines
 
@@ -28,11 +30,19 @@ def read_json_rows(path: Path) -> Iterator[Row | BadRow]:
             continue
         origin, line = item
         try:
-            yield _row(origin, json.loads(line))
+            yield _row(origin, _parse(line))
         except json.JSONDecodeError as error:
             yield BadRow(origin, f"not valid JSON: {error.msg} (column {error.colno})")
         except (ValueError, RecursionError) as error:
             yield BadRow(origin, str(error))
+
+
+def _parse(line: str) -> Any:
+    """msgspec is several times as fast, and `json` takes NaN and says where an error is."""
+    try:
+        return msgspec.json.decode(line)
+    except msgspec.DecodeError:
+        return json.loads(line)
 
 
 def _row(origin: Origin, value: Any) -> Row | BadRow:

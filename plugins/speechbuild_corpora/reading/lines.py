@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from os import PathLike
 from typing import IO, Any
 
@@ -41,7 +42,7 @@ def read_lines(
 ) -> Iterator[Line | BadRow]:
     """Yield each line, or a BadRow for one that does not decode."""
     with open_text(path, encoding) as file:
-        for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
+        for number, raw in enumerate(iter(partial(file.readline, MAX_LINE + 1), ""), 1):
             # Files that were joined with `cat` have a mark at the start of each part.
             line = raw.removeprefix("\ufeff").rstrip("\n")
             if len(line) > MAX_LINE:

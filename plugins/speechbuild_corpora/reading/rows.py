@@ -13,20 +13,23 @@ def utterance_of(
     row: dict[str, Any], root: str, origin: Origin, comma_is_decimal: bool = False
 ) -> Utterance | BadRow:
     file, name = row.pop(AUDIO, None), row.pop("id", None)
-    if name not in (None, "") and type(name) not in (str, int):
-        return BadRow(origin, f"id should be text or a whole number, not {name!r:.60}")
-    name = None if name in (None, "") else composed(str(name))
+    if name is not None:
+        if type(name) not in (str, int):
+            return BadRow(origin, f"id should be text or a whole number, not {name!r:.60}")
+        name = composed(str(name)) or None
     if not file or not isinstance(file, str):
         return BadRow(origin, f"the row has no {AUDIO}; it has {', '.join(row) or 'nothing'}", name)
     path, stated = locate(root, file), row.pop("duration", None)
-    try:
-        offset = seconds(row.pop("offset", None), "offset", comma_is_decimal)
-        duration = None if offset is None else seconds(stated, "duration", comma_is_decimal)
-    except ValueError as error:
-        return BadRow(origin, str(error), name)
+    offset = duration = None
+    if "offset" in row:
+        try:
+            offset = seconds(row.pop("offset"), "offset", comma_is_decimal)
+            duration = None if offset is None else seconds(stated, "duration", comma_is_decimal)
+        except ValueError as error:
+            return BadRow(origin, str(error), name)
     if name is None:
         name = composed(os.path.splitext(relative(path, root))[0])
         name += f"@{offset!r}" if offset else ""
     # Without an offset the row means the whole file, and its duration is only a rounded note.
-    whole = stated_seconds(stated, comma_is_decimal) if offset is None else None
+    whole = stated_seconds(stated, comma_is_decimal) if stated and offset is None else None
     return Utterance(name, Recording(path, offset or 0.0, duration), tidied(row), origin, whole)

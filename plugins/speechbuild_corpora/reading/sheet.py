@@ -133,7 +133,11 @@ class Sheet:
         known = {plain_name(chosen)} if chosen else {self._key, *aliases.get(self._key, ())}
         found: list[tuple[Origin, str, list[str]]] = []
         for origin, text in self._head:
-            if self._key == AUDIO and _AFTER_AUDIO.search(text) and (found or not mapped):
+            # The header is above the first row, which only an extension can tell from a title.
+            if self._has_extensions:
+                if _AFTER_AUDIO.search(text):
+                    break
+            elif any(sum(map(bool, cells)) > 1 for _, _, cells in found):
                 break
             splits = [(origin, each, _cells(text, each)) for each in self._delimiters]
             found += [each for each in splits if known.intersection(map(plain_name, each[2]))]

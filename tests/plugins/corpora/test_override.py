@@ -32,7 +32,7 @@ def test_a_new_fix_redoes_only_what_it_touches(project, fixes):
     project.recipe["shards"] = {"count": 4}
     fixes.write_text("id,text\n")
     project.build()
-    fixes.write_text("id,text\naudio/clip1,new\n")
+    fixes.write_text("id,text\naudio/clip1,new\naudio/clip9,the; id; of; it\n")
     summary = project.build()
     assert computed(summary) == {"override": 8, "resample": 0, "trim": 0, "text": 1}
     assert (summary["shards"]["written"], project.samples()["audio/clip1"]["text"]) == (1, "new")

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
@@ -8,6 +8,7 @@ from pydantic import Field
 from speechbuild import Audio, Drop, Recording, Step
 
 _LARGEST_SAMPLE = 32767 / 32768
+_SECONDS_HELD = 60
 
 
 class Resample(Step):
@@ -28,8 +29,13 @@ class Resample(Step):
     def output_sample_rate(self) -> int:
         return self.sample_rate
 
-    def process_batch(self, recording: list[Recording]) -> Iterator[dict[str, Any] | Drop]:
-        """One at a time, since the spans of a recording can add up to hours."""
+    def process_batch(self, recording: list[Recording]) -> Iterable[dict[str, Any] | Drop]:
+        """A list, which callers and subclasses may index, unless the spans are too long to hold."""
+        results = self._results(recording)
+        is_long = sum(span.duration or 0 for span in recording) > _SECONDS_HELD
+        return results if is_long and type(self) is Resample else list(results)
+
+    def _results(self, recording: list[Recording]) -> Iterator[dict[str, Any] | Drop]:
         from speechbuild_audio.decoding.spans import decode_spans
 
         for _, spans in groupby(recording, key=lambda span: (span.digest, span.path)):

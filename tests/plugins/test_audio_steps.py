@@ -12,7 +12,7 @@ STEP = 1 / 32768
 
 
 def resample(*recordings, **settings):
-    return list(Resample(**settings).process_batch(list(recordings)))
+    return Resample(**settings).process_batch(list(recordings))
 
 
 @pytest.mark.parametrize("channel", [None, 1])

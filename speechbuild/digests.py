@@ -44,3 +44,8 @@ def digest_unordered(digests: NDArray[np.uint64]) -> str:
 def position_of(salt: str, text: str) -> int:
     """A point in [0, 2**64), evenly spread, and independent between salts."""
     return xxhash.xxh3_64_intdigest(f"{salt}\0{text}".encode())
+
+
+def repeated_values(numbers: NDArray[np.uint64]) -> set[int]:
+    values, counts = np.unique(numbers, return_counts=True)
+    return set(values[counts > 1].tolist())

@@ -27,10 +27,11 @@ class CommonVoice(PartedSource):
     def recognise(cls, path: Path) -> list[Settings]:
         if not ((path.parent if path.is_file() else path) / "clips").is_dir():
             languages = sorted(clips.parent for clips in path.glob("*/clips"))
+            if len(languages) < 2:
+                return []
             tables = [language / name for language in languages for name in _SPLITS]
-            named = {f"{each.parent.name}-{each.stem}": each for each in tables if _has_rows(each)}
-            several = {name: {"path": each} for name, each in named.items() if languages[1:]}
-            return as_sources(several)
+            found = filter(_has_rows, tables)
+            return as_sources({f"{each.parent.name}-{each.stem}": {"path": each} for each in found})
         tables = [path] if path.is_file() else [path / name for name in _SPLITS]
         # The tables of a small language may have a header and nothing more.
         parts = {each.stem: {"path": each} for each in tables if _has_rows(each)}

@@ -25,7 +25,7 @@ class _Map:
     def __init__(self, path: Path, *, required: bool = False) -> None:
         self._path = path
         self.lines: dict[str, tuple[int | None, str]] = {}
-        #: Lines that cannot be read, or that repeat a key.
+        #: Lines that cannot be read.
         self.faults: list[BadRow] = []
         self._doubts: dict[str, str] = {}
         for item in read_lines(path) if required or path.exists() else ():

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from speechbuild.api.writer import Writer
 from speechbuild.dataset.format import sample_key
-from speechbuild.digests import digest_of, digest_unordered, position_of
+from speechbuild.digests import digest_of, digest_unordered, position_of, repeated_values
 from speechbuild.engine.rows import Row
 from speechbuild.engine.run import Run
 from speechbuild.engine.samples import digest_sample, sample_of
@@ -49,8 +49,7 @@ class Assignment:
 
     def repeated_positions(self) -> set[int]:
         positions = [self._numbers(split)["position"] for split in self._splits]
-        values, counts = np.unique(np.concatenate(positions), return_counts=True)
-        return set(values[counts > 1].tolist())
+        return repeated_values(np.concatenate(positions))
 
     def counts(self) -> dict[str, int]:
         """For each split, the number of shards, the empty ones included."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from speechbuild.dataset.format import FLAGGED, read_flagged
-from speechbuild.digests import position_of
+from speechbuild.digests import position_of, repeated_values
 from speechbuild.engine.drops import FlaggedLine, by_origin
 from speechbuild.engine.rows import Row
 from speechbuild.engine.run import Run
@@ -62,7 +62,10 @@ class Flagger:
                 self._lines.append(FlaggedLine(*place, "shorter_than_stated", detail))
 
     def finish(self, rows_of: Callable[[int], Iterable[Row]]) -> list[FlaggedLine]:
-        repeated = {name: _repeated(numbers) for name, numbers in self._numbers.items()}
+        repeated = {
+            name: repeated_values(np.frombuffer(numbers, np.uint64))
+            for name, numbers in self._numbers.items()
+        }
         groups: dict[tuple[str, str], list[_Member]] = defaultdict(list)
         for partition in self._run.partitions if any(repeated.values()) else ():
             origins = self._run.whereabouts(partition).origins
@@ -75,11 +78,6 @@ class Flagger:
         for (name, _), members in groups.items():
             self._lines += _all_but_one(name, *sorted(members))
         return sorted(self._lines, key=lambda line: (by_origin(line), line.reason))
-
-
-def _repeated(numbers: "array[int]") -> set[int]:
-    values, counts = np.unique(np.frombuffer(numbers, np.uint64), return_counts=True)
-    return set(values[counts > 1].tolist())
 
 
 def _all_but_one(trait: str, first: _Member, *others: _Member) -> Iterator[FlaggedLine]:

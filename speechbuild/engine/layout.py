@@ -74,9 +74,10 @@ def lay_out(run: Run, attempt: int) -> None:
     for partition in run.partitions:
         ledger = load_ledger(run.ledger(len(run.job.steps), partition))
         census.add(ledger, partition)
-        for row in _with_audio(ledger.rows):
+        rows = list(_with_audio(ledger.rows))
+        for row in rows:
             assignment.add(row)
-        flagger.add(list(_with_audio(ledger.rows)), partition)
+        flagger.add(rows, partition)
     census.close()
     _refuse_repeated_ids(run, assignment.repeated_positions())
     counts = assignment.counts()

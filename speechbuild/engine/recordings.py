@@ -92,8 +92,9 @@ class Namer(Hasher):
 
 
 def recording_at(source: Source, place: Place, span: Span) -> Recording:
-    recording = Recording(place.path, span.offset, span.duration, place.member, span.digest)
-    recording = replace(recording, channel=span.channel)
+    recording = Recording(
+        place.path, span.offset, span.duration, place.member, span.digest, channel=span.channel
+    )
     if place.stamp is None:
         return replace(recording, _opener=partial(source.open, recording))
     return replace(recording, _opener=partial(_open_unchanged, source, recording, place.stamp))

@@ -1,13 +1,14 @@
 """Asks each source whether a path is its layout, and looks at the first rows of the one that is."""
 
 import os
-import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from speechbuild.api.source import BadRow, Source, Utterance
 from speechbuild.api.step import Drop
@@ -81,7 +82,7 @@ def _describe(cls: type[Source], sources: Sequence[Mapping[str, Any]]) -> Corpus
             name for row in sound for name, value in row.fields.items() if value not in (None, "")
         },
         speakers=len({str(row.fields.get("speaker")) for row in sound}),
-        median_seconds=statistics.median(seconds) if seconds else None,
+        median_seconds=float(np.median(seconds)) if seconds else None,
         faults=[fault for row in rows if (fault := _fault(row))],
     )
 

@@ -39,7 +39,7 @@ def truncation(stream: IO[bytes], frames: int) -> str | None:
     head = _read(stream, 0, 1024)
     if head.startswith(b"OggS"):
         pages = walk_pages(stream)
-        return "it ends in the middle of an Ogg page" if pages and pages.is_cut else None
+        return pages.truncation if pages else None
     if head.startswith(b"NIST_1A") and (count := re.search(rb"sample_count -i (\d{1,18})", head)):
         # Some writers count the samples of all channels.
         channels = re.search(rb"channel_count -i ([1-9])", head)

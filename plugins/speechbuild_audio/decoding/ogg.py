@@ -16,6 +16,10 @@ class Pages(NamedTuple):
     #: The granule position that was reached before the first damaged page, if there is one.
     damaged_after: int | None
 
+    @property
+    def truncation(self) -> str | None:
+        return "it ends in the middle of an Ogg page" if self.is_cut else None
+
 
 def walk_pages(stream: IO[bytes]) -> Pages | None:
     """None if it is no Ogg file."""

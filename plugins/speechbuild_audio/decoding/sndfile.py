@@ -15,7 +15,7 @@ from speechbuild_audio.decoding.decoder import (
     faulty,
     lost_after,
 )
-from speechbuild_audio.decoding.ogg import walk_pages
+from speechbuild_audio.decoding.ogg import Pages, walk_pages
 
 # In any other encoding a sample depends on where decoding began.
 _EXACTLY_SEEKABLE = re.compile(r"PCM_.*|FLOAT|DOUBLE|ULAW|ALAW")
@@ -42,7 +42,7 @@ def open_with_libsndfile(stream: IO[bytes]) -> Decoder | None:
                 return None
             if _EXACTLY_SEEKABLE.fullmatch(file.subtype):
                 return _Seeking(stream, file)
-            return _InOrder(stream, file, pages.damaged_after if pages else None)
+            return _InOrder(stream, file, pages)
     except soundfile.LibsndfileError:
         return None
 
@@ -70,11 +70,15 @@ class _Described(Decoder):
 
 
 class _InOrder(_Described, Sequential):
-    def __init__(self, stream: IO[bytes], file: soundfile.SoundFile, granule: int | None) -> None:
-        """`granule` is where an Ogg file's damage begins."""
+    def __init__(self, stream: IO[bytes], file: soundfile.SoundFile, pages: Pages | None) -> None:
         super().__init__(stream, file)
+        self._pages = pages
+        granule = pages.damaged_after if pages else None
         per_second = _OPUS_GRANULES if file.subtype == "OPUS" else self.rate
         self._sound = None if granule is None else max(0, granule / per_second - _OPUS_PRE_SKIP)
+
+    def truncation(self) -> str | None:
+        return self._pages.truncation if self._pages else super().truncation()
 
     def decode(self) -> Generator[Block]:
         left = _UNKNOWN_FRAMES if self._sound is None else int(self._sound * self.rate)

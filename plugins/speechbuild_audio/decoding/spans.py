@@ -1,4 +1,4 @@
-"""Cuts spans from one recording. What decodes is what counts, whatever a header says."""
+"""Cuts spans from one recording. What decodes is what counts."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from speechbuild.api.check import Check, CheckFailed
     from speechbuild.api.hooks import hookimpl
-    from speechbuild.api.models import Model, fetch_model
+    from speechbuild.api.models import Model, downloading_model, fetch_model
     from speechbuild.api.numbering import Numbering
     from speechbuild.api.source import BadRow, Origin, Recording, Source, Utterance
     from speechbuild.api.statistic import Statistic
-    from speechbuild.api.step import Array, Drop, Piece, Sidecar, Step
+    from speechbuild.api.step import Array, BuildIds, Drop, Piece, Sidecar, Step
     from speechbuild.api.url import Url
     from speechbuild.api.writer import Member, Sample, Writer
     from speechbuild.audio import Audio
@@ -24,11 +24,11 @@ else:
     _MODULES = {
         "api.check": ("Check", "CheckFailed"),
         "api.hooks": ("hookimpl",),
-        "api.models": ("Model", "fetch_model"),
+        "api.models": ("Model", "downloading_model", "fetch_model"),
         "api.numbering": ("Numbering",),
         "api.source": ("BadRow", "Origin", "Recording", "Source", "Utterance"),
         "api.statistic": ("Statistic",),
-        "api.step": ("Array", "Drop", "Piece", "Sidecar", "Step"),
+        "api.step": ("Array", "BuildIds", "Drop", "Piece", "Sidecar", "Step"),
         "api.url": ("Url",),
         "api.writer": ("Member", "Sample", "Writer"),
         "audio": ("Audio",),
@@ -56,6 +56,7 @@ __all__ = [
     "Audio",
     "BadRow",
     "BuildError",
+    "BuildIds",
     "Check",
     "CheckFailed",
     "Dataset",
@@ -78,6 +79,7 @@ __all__ = [
     "Utterance",
     "Writer",
     "build",
+    "downloading_model",
     "fetch_model",
     "hookimpl",
     "open_dataset",

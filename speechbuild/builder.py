@@ -18,7 +18,7 @@ from speechbuild.engine.publishing import Summary, begin, publish, summary_if_cu
 from speechbuild.errors import BuildError, RecipeError, describe
 from speechbuild.progress import Progress, show_progress
 from speechbuild.recipe.loader import load_recipe
-from speechbuild.recipe.model import Recipe
+from speechbuild.recipe.model import TRIAL, Recipe
 from speechbuild.report.pages import update_pages
 from speechbuild.timesheet import keeping_time, spending
 
@@ -38,16 +38,21 @@ def build(
     debug: bool = False,
     scheduler: str | None = None,
     profile: bool = False,
+    accept_changes: bool = False,
+    renumber: bool = False,
 ) -> dict[str, Any]:
     """Build a recipe, and return the summary that `speechbuild build --json` prints.
 
     `overrides` is `--set`, as in `{"trim.top_db": 40}`; a string is read as YAML. `debug` runs
     every step in this process. `scheduler` is the URL of `luigid`, to share the build with every
-    host that makes the same call. `profile` adds where the time went. Raises RecipeError for a
-    wrong recipe or call, and BuildError if the build or a check fails.
+    host that makes the same call. `profile` adds where the time went. `accept_changes` publishes
+    even if rows were lost or held-out audio moved into train, and `renumber` numbers tokens,
+    speakers and labels afresh. Raises RecipeError for a wrong recipe or call, and BuildError if the
+    build or a check fails.
     """
     with explaining_faults(), keeping_time() as timesheet, spending("planning"):
         loaded = load_call(recipe, output, cache, workers, overrides, limit)
+        loaded = replace(loaded, accept_changes=accept_changes, renumber=renumber)
         outputs.refuse_busy_output(loaded.output)
         cores = workers or usable_cores()
         if scheduler is None:
@@ -93,7 +98,7 @@ def load_call(
         overrides={target: _as_yaml(value) for target, value in (overrides or {}).items()},
     )
     if limit is not None:
-        loaded = replace(loaded, output=Path(f"{loaded.output}-trial"))
+        loaded = replace(loaded, output=Path(f"{loaded.output}{TRIAL}"), is_trial=True)
     outputs.refuse_foreign_output(loaded.output)
     return loaded
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from pathlib import Path
 from typing import IO
 
 import msgspec
@@ -25,6 +26,11 @@ def digest_stream(stream: IO[bytes]) -> str:
     return digest_blocks(blocks_of(stream))
 
 
+def digest_file(path: Path) -> str:
+    with open(path, "rb") as file:
+        return digest_stream(file)
+
+
 def blocks_of(stream: IO[bytes]) -> Iterable[bytes]:
     return iter(partial(stream.read, 1 << 20), b"")
 
@@ -39,6 +45,11 @@ def digest_blocks(blocks: Iterable[bytes]) -> str:
 def digest_unordered(digests: NDArray[np.uint64]) -> str:
     """Combine digests, each a row of two numbers, with the same result in any order."""
     return bytes(digests.sum(axis=0, dtype=np.uint64).tobytes()).hex()
+
+
+def number_of(digest: str) -> int:
+    """Return the first 64 bits of a digest."""
+    return int(digest[:16], 16)
 
 
 def position_of(salt: str, text: str) -> int:

@@ -15,7 +15,7 @@ import luigi
 from speechbuild.cache.files import CacheDamage, load_if_sound
 from speechbuild.cache.locks import using_shelves
 from speechbuild.dataset.format import DESCRIPTION
-from speechbuild.engine import checking, description, hashing, layout, shards, statistics
+from speechbuild.engine import checking, description, hashing, layout, leaks, shards, statistics
 from speechbuild.engine.output import lock_output
 from speechbuild.engine.rows import is_usable
 from speechbuild.engine.run import Run, open_run
@@ -112,6 +112,11 @@ class RunTask(luigi.Task):
         family = _named(StepTask, self.context.job.steps[position - 1].plugin.name)
         return [self.sibling(family, position=position - 1, partition=partition)]
 
+    def finished_rows(self) -> list["RunTask"]:
+        """The tasks that take every partition through the last step."""
+        end = len(self.context.job.steps)
+        return [task for each in self.context.partitions for task in self.rows_at(end, each)]
+
 
 class Hash(RunTask):
     activity = "hashing"
@@ -146,6 +151,19 @@ class StepTask(RunTask):
 
     def work(self) -> None:
         StepRunner(self.context, self.position, self.partition, self.device).run(self.report)
+
+
+class Leaks(RunTask):
+    activity = "layout and index"
+
+    def requires(self) -> list[RunTask]:
+        return self.finished_rows()
+
+    def is_done(self) -> bool:
+        return leaks.copies_file(self.context).exists()
+
+    def work(self) -> None:
+        leaks.find_copies(self.context)
 
 
 class Summarize(RunTask):
@@ -187,8 +205,7 @@ class Layout(RunTask):
     activity = "layout and index"
 
     def requires(self) -> list[RunTask]:
-        end = len(self.context.job.steps)
-        tasks = [task for each in self.context.partitions for task in self.rows_at(end, each)]
+        end, tasks = len(self.context.job.steps), self.finished_rows()
         if end in statistics.barriers(self.context):
             tasks.append(self.sibling(Statistics, position=end))
         return tasks
@@ -301,6 +318,8 @@ def _stages(run: Run) -> Iterator[list[RunTask]]:
     for position in statistics.barriers(run):
         if position < len(run.job.steps):
             yield [task(Statistics, position=position)]
+    if run.job.drops_leaks:
+        yield [task(Leaks)]
     yield [task(Layout)]
     checks = [
         task(_named(CheckTask, check.name), position=position)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from speechbuild.redaction import redact
+from speechbuild.redaction import inert, redact
 
 if TYPE_CHECKING:
     import rich.progress
@@ -29,7 +29,7 @@ class Progress:
 
 class _Visible(Progress):
     def warn(self, message: str) -> None:
-        print(f"warning: {redact(message)}", file=sys.stderr, flush=True)
+        print(f"warning: {inert(redact(message))}", file=sys.stderr, flush=True)
 
 
 class _Lines(_Visible):

@@ -6,6 +6,7 @@ luigi --module speechbuild.tasks Build --recipe recipe.yaml --local-scheduler
 import logging
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import luigi
@@ -20,6 +21,7 @@ from speechbuild.engine.run import started_run
 from speechbuild.errors import SpeechbuildError, describe
 from speechbuild.recipe.loader import load_recipe
 from speechbuild.recipe.model import Recipe
+from speechbuild.redaction import inert
 from speechbuild.report.pages import update_pages
 
 __all__ = ["Build"]
@@ -34,6 +36,8 @@ class Build(luigi.Task):
     output_dir = luigi.OptionalPathParameter(default=None)
     cache_dir = luigi.OptionalPathParameter(default=None)
     device = luigi.ChoiceParameter(choices=["auto", "cpu", "cuda"], default="auto")
+    accept_changes = luigi.BoolParameter()
+    renumber = luigi.BoolParameter()
 
     _plan: Plan | None = None
 
@@ -58,15 +62,21 @@ class Build(luigi.Task):
             clear_runs(output)
         self._plan = None
         for warning in (*summary["warnings"], *update_pages(output, plan.recipe.report, summary)):
-            _logger.warning("%s", warning)
-        _logger.info("Kept %(kept)d utterances and dropped %(dropped)d, in %(output)s", summary)
+            _logger.warning("%s", inert(warning))
+        counts = summary["kept"], summary["dropped"]
+        _logger.info("Kept %d utterances and dropped %d, in %s", *counts, inert(output))
+        _logger.info(
+            "%(added)d added, %(removed)d removed, %(changed)d changed, %(moved)d moved",
+            summary["changes"],
+        )
 
     def on_failure(self, exception: BaseException) -> str:
         return describe(exception)
 
     def _load(self) -> Recipe:
         output, cache = (Path(each) if each else None for each in (self.output_dir, self.cache_dir))
-        return load_recipe(Path(self.recipe), output=output, cache=cache)
+        recipe = load_recipe(Path(self.recipe), output=output, cache=cache)
+        return replace(recipe, accept_changes=self.accept_changes, renumber=self.renumber)
 
     def _replan(self) -> Plan:
         """Luigi keeps an instance for the life of its process, and the corpus may change."""

@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
-from speechbuild import Drop, Step, Utterance
+from speechbuild import BuildIds, Drop, Step, Url, Utterance
 from speechbuild_audio.conditions import Condition
 from speechbuild_audio.ignore_file import comparable
+from speechbuild_audio.ignored_ids import IgnoredIds, PieceId
 from speechbuild_audio.matching import match
 
 #: For each measure: its fields, its unit, and the reasons for too little and too much.
@@ -43,7 +44,8 @@ class Filter(Step):
     #: Ids by the name of their source. Those that the file means are added.
     ignore_ids: dict[str, tuple[str, ...]] = Field(default_factory=dict)
 
-    _ignored: dict[str, set[str]] = PrivateAttr(default_factory=dict)
+    _ignored: dict[str, IgnoredIds] | None = PrivateAttr(None)
+    _listed_rows: set[str] = PrivateAttr(default_factory=set)
     _unmatched: list[str] = PrivateAttr(default_factory=list)
 
     @field_validator("keep_pattern", "drop_pattern", mode="before")
@@ -71,6 +73,10 @@ class Filter(Step):
     @property
     def optional_reads(self) -> list[str]:
         return [name for name in self.where if name not in self.reads]
+
+    @property
+    def expected_reads(self) -> list[str]:
+        return list(self.where)
 
     @property
     def runs_in_plan(self) -> bool:
@@ -105,15 +111,50 @@ class Filter(Step):
         found = match(self.ignore, sources)
         ids = {name: (*self.ignore_ids.get(name, ()), *own) for name, own in found.ids.items()}
         step = self.model_copy(update={"ignore_ids": ids})
-        step._unmatched = found.unmatched
+        step._unmatched, step._listed_rows = found.unmatched, found.rows
         return step
 
-    def setup(self, device: str) -> None:
-        self._ignored = {name: set(map(comparable, ids)) for name, ids in self.ignore_ids.items()}
+    def names_id(self, id: str) -> bool:
+        return any(id in own for own in self._lists().values())
+
+    def check_ids(self, ids: BuildIds) -> None:
+        lists = self._lists()
+        if not lists:
+            return
+        for source, name in ids.shipped():
+            if source not in lists:
+                continue
+            if name in lists[source]:
+                raise ValueError(
+                    f"{name!r} is on the list to ignore, and a later step makes it. Move the "
+                    "filter below that step."
+                )
+            if lists[source].has_a_stretch_within(name):
+                raise ValueError(
+                    f"a piece of {name!r} is on the list to ignore, and that row now ships uncut. "
+                    "Put its own id on the list, or take the piece off."
+                )
+        met = {
+            each for name in map(comparable, ids.met) for each in (name, PieceId.parse(name).row)
+        }
+        missed = self._listed_rows - met
+        if missed:
+            missed -= {PieceId.parse(comparable(name)).row for _, name in ids.dropped()}
+            missed -= {comparable(name) for _, name in ids.dropped()}
+        if missed:
+            raise ValueError(
+                f"{min(missed)!r} is on the list to ignore, and an earlier step gave its pieces "
+                "other ids. Move the filter above that step."
+            )
+
+    def _lists(self) -> dict[str, IgnoredIds]:
+        if self._ignored is None:
+            self._ignored = {source: IgnoredIds(ids) for source, ids in self.ignore_ids.items()}
+        return self._ignored
 
     def process(self, duration: float = 0, **fields: Any) -> None:
         fields["duration"], text = duration, fields.get("text") or ""
-        if self.ignore_ids and comparable(fields["id"]) in self._ignored.get(fields["source"], ()):
+        if self.ignore_ids and fields["id"] in self._lists().get(fields["source"], ()):
             raise Drop("ignored", "it is on the list to ignore")
         amounts = {
             "duration": duration,
@@ -133,7 +174,9 @@ class Filter(Step):
             raise Drop("pattern", f"its text has {found[0]!r:.60}")
         for name, condition in self.where.items():
             if objection := condition.objection(fields[name]):
-                raise Drop("excluded", f"its {name} is {fields[name]!r:.60}, {objection}")
+                # Cut short, a URL's password would no longer be seen for one.
+                shown = repr(str(url) if (url := Url.parse(fields[name])) else fields[name])
+                raise Drop("excluded", f"its {name} is {shown:.60}, {objection}")
         if self.min_peak_db is not None:
             peak = float(np.abs(fields["audio"].samples).max())
             if (level := 20 * math.log10(peak) if peak else -math.inf) < self.min_peak_db:

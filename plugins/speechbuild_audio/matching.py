@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 from speechbuild import Utterance
 from speechbuild_audio.ignore_file import Entry, comparable, read_entries
+from speechbuild_audio.ignored_ids import PieceId
 
 
 class Matches(NamedTuple):
     #: By source. An entry that matches no row is here too: a step may yet make a piece of that id.
     ids: dict[str, tuple[str, ...]]
     unmatched: list[str]
+    #: The ids of the sources' rows that it means.
+    rows: set[str]
 
 
 def match(file: Path, sources: Mapping[str, Iterable[Utterance]]) -> Matches:
@@ -23,12 +26,18 @@ def match(file: Path, sources: Mapping[str, Iterable[Utterance]]) -> Matches:
     for entry in entries:
         written = os.path.normpath(entry.name.replace("\\", "/"))
         as_paths[os.path.basename(written)].append((entry, written))
+    of_pieces = defaultdict(list)
+    for entry in entries:
+        of_pieces[Entry(PieceId.parse(entry.name).row, entry.source)].append(entry)
     named: set[Entry] = set()
+    pieces: set[Entry] = set()
     by_path: dict[Entry, list[tuple[str, str, str]]] = defaultdict(list)
-    for source, rows in sources.items():
-        for row in rows:
+    for source, utterances in sources.items():
+        for row in utterances:
             name, path = comparable(row.id), comparable(os.path.abspath(row.recording.path))
             named |= as_ids & {Entry(name), Entry(name, source)}
+            for own in (Entry(name), Entry(name, source)):
+                pieces.update(of_pieces.get(own, ()))
             # The path of a member is its archive's, which is not what an entry means.
             for form in () if row.recording.member else (path, os.path.splitext(path)[0]):
                 for entry, written in as_paths.get(os.path.basename(form), ()):
@@ -44,8 +53,11 @@ def match(file: Path, sources: Mapping[str, Iterable[Utterance]]) -> Matches:
             raise ValueError(f"{file}: {entry.name!r} could be {paths[0]} or {paths[1]}")
         for source, name, _ in by_path[entry]:
             ids[source].add(name)
-    unmatched = [each.name for each in entries if each not in named and each not in by_path]
-    return Matches({source: tuple(sorted(own)) for source, own in ids.items()}, unmatched)
+    matched = {*named, *pieces, *by_path}
+    unmatched = [entry.name for entry in entries if entry not in matched]
+    rows = {entry.name for entry in named}
+    rows.update(name for entry in by_path.keys() - named for _, name, _ in by_path[entry])
+    return Matches({source: tuple(sorted(own)) for source, own in ids.items()}, unmatched, rows)
 
 
 def _means(written: str, path: str, folder: Path) -> bool:

@@ -1,21 +1,24 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from speechbuild import BadRow, RecipeError, Utterance
+from speechbuild import BadRow, RecipeError, Source, Utterance
 from speechbuild_corpora.reading.columns import AUDIO
 from speechbuild_corpora.reading.files import is_audio
-from speechbuild_corpora.reading.parts import PartedSource, Settings, as_sources
+from speechbuild_corpora.reading.parts import Settings, as_sources
+from speechbuild_corpora.reading.path_ids import IdMaker, PathIds
 from speechbuild_corpora.reading.rows import utterance_of
 from speechbuild_corpora.reading.sheet import Sheet
 
 _ALIASES = {AUDIO: ("path",), "text": ("sentence",), "speaker": ("client_id",), "lang": ("locale",)}
-_SPLITS = ("train.tsv", "dev.tsv", "test.tsv")
+_HELD_OUT = ("dev.tsv", "test.tsv")
+_SPLITS = ("train.tsv", *_HELD_OUT)
 
 
-class CommonVoice(PartedSource):
+class CommonVoice(Source):
     """One language of Mozilla Common Voice: clips/, and tables such as validated.tsv."""
 
     name = "common_voice"
@@ -40,13 +43,24 @@ class CommonVoice(PartedSource):
         return as_sources(parts)
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
+        return self._rows(PathIds(self._rows, has_audio_root=True))
+
+    def _rows(self, make_id: IdMaker) -> Iterator[Utterance | BadRow]:
         for table in self._tables():
-            self._parts.add(table.name)
             root = os.path.abspath(table.parent / "clips")
+            # To name dev.tsv itself is to ask for its rows.
+            held_out = {} if self.path.name in _HELD_OUT else _held_out_beside(table)
             for item in _sheet(table).rows():
-                yield (
-                    item if isinstance(item, BadRow) else utterance_of(_row(item[1]), root, item[0])
-                )
+                if isinstance(item, BadRow):
+                    yield item
+                    continue
+                origin, cells = item
+                row = _row(cells)
+                part = held_out.get(row[AUDIO])
+                utterance = utterance_of(row, root, origin, make_id)
+                if part and isinstance(utterance, Utterance):
+                    utterance = replace(utterance, held_out_in=part)
+                yield utterance
 
     def _tables(self) -> list[Path]:
         if not self.path.is_dir():
@@ -62,6 +76,16 @@ class CommonVoice(PartedSource):
 def _sheet(table: Path) -> Sheet:
     """Quote marks are text in the published tables, and many are never closed."""
     return Sheet(table, AUDIO, _ALIASES, {}, published_with="\t")
+
+
+def _held_out_beside(table: Path) -> dict[str, str]:
+    """Return the publisher's dev and test clips, each with the name of its table."""
+    clips: dict[str, str] = {}
+    for other in map(table.with_name, _HELD_OUT):
+        if other.is_file() and other.stat().st_size:
+            rows = (item[1] for item in _sheet(other).rows() if not isinstance(item, BadRow))
+            clips |= {_row(cells)[AUDIO]: other.name for cells in rows}
+    return clips
 
 
 def _row(cells: dict[str, str]) -> dict[str, Any]:

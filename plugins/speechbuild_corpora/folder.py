@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from speechbuild import BadRow, Origin, Url, Utterance
-from speechbuild_corpora.reading.files import Root, composed, is_audio, relative, root_of, walk
+from speechbuild_corpora.reading.files import Root, composed, is_audio, relative, root_of
+from speechbuild_corpora.reading.finding import Finder
 from speechbuild_corpora.reading.parts import PartedSource, Settings, as_sources, names_a_split
 from speechbuild_corpora.reading.remote import Mapper, mapping_for
 from speechbuild_corpora.reading.transcripts import paired
@@ -49,7 +50,7 @@ class Folder(PartedSource):
             yield from self._list(root, mapped)
 
     def _list(self, root: Root, mapped: Mapper) -> Iterator[Utterance | BadRow]:
-        for number, (folder, names) in enumerate(walk(root)):
+        for number, (folder, names) in enumerate(self._finder.walk(root)):
             prefix = f"{relative(folder, root)}/" if number else ""
             top = prefix.partition("/")[0]
             fields = {str(self.subfolders): top} if self.subfolders and top else {}
@@ -75,7 +76,7 @@ class Folder(PartedSource):
 
 
 def _has_audio(folder: Path) -> bool:
-    return any(is_audio(name) for _, names in walk(folder) for name in names)
+    return any(is_audio(name) for _, names in Finder().walk(folder) for name in names)
 
 
 def _with_audio(path: Path) -> list[Path]:

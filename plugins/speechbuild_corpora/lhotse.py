@@ -9,7 +9,7 @@ from typing import IO, Any
 from speechbuild import BadRow, Origin, RecipeError, Recording, Url, Utterance
 from speechbuild_corpora.reading import commands
 from speechbuild_corpora.reading.columns import tidied
-from speechbuild_corpora.reading.files import Paths, composed, expand, locate_above, roots_for
+from speechbuild_corpora.reading.files import Paths, composed, locate_above, roots_for
 from speechbuild_corpora.reading.json_rows import read_json_rows
 from speechbuild_corpora.reading.parts import PartedSource, Settings, as_sources
 
@@ -47,7 +47,7 @@ class Lhotse(PartedSource):
         return as_sources(names)
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
-        for path in expand(self.path):
+        for path in self._finder.expand(self.path):
             files = _in_folder(path) if path.is_dir() else [path]
             if not files:
                 raise RecipeError(f"{path} has no manifest named for cuts or for recordings")

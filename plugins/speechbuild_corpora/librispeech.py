@@ -4,7 +4,7 @@ from pathlib import Path
 
 from speechbuild import BadRow, Recording, Utterance
 from speechbuild_corpora.reading.columns import tidied
-from speechbuild_corpora.reading.files import is_audio, walk
+from speechbuild_corpora.reading.files import is_audio
 from speechbuild_corpora.reading.lines import read_lines
 from speechbuild_corpora.reading.parts import PartedSource, Settings, as_sources
 from speechbuild_corpora.reading.transcripts import paired
@@ -31,7 +31,7 @@ class LibriSpeech(PartedSource):
         return as_sources({subset.name: {"path": subset} for subset in subsets})
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
-        for folder, names in walk(os.path.abspath(self.path)):
+        for folder, names in self._finder.walk(os.path.abspath(self.path)):
             clips = {os.path.splitext(name)[0]: name for name in filter(is_audio, names)}
             lists = [name for name in names if name.endswith(_LISTS)]
             if not (clips or lists):

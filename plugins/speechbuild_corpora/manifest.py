@@ -4,10 +4,11 @@ from pathlib import Path
 
 from speechbuild import BadRow, Url, Utterance
 from speechbuild_corpora.reading.columns import ALIASES, AUDIO, plain_name
-from speechbuild_corpora.reading.files import Places, expand_places, root_of
+from speechbuild_corpora.reading.files import Places, root_of
 from speechbuild_corpora.reading.json_rows import read_json_rows
 from speechbuild_corpora.reading.lists import recognise_lists
 from speechbuild_corpora.reading.parts import PartedSource, Settings
+from speechbuild_corpora.reading.path_ids import IdMaker, PathIds
 from speechbuild_corpora.reading.rows import utterance_of
 
 _OWN = (AUDIO, "id", "text", "normalized_text", "speaker", "duration", "offset", "label", "lang")
@@ -31,7 +32,10 @@ class Manifest(PartedSource):
         return recognise_lists(cls, path, (".json", ".jsonl", ".json.gz", ".jsonl.gz", ".manifest"))
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
-        for file in expand_places(self.path):
+        return self._rows(PathIds(self._rows, self.audio_root is not None))
+
+    def _rows(self, make_id: IdMaker) -> Iterator[Utterance | BadRow]:
+        for file in self._finder.expand_places(self.path):
             self._parts.add(file.name)
             root = root_of(self.audio_root or file.parent)
             for item in read_json_rows(file):
@@ -41,7 +45,7 @@ class Manifest(PartedSource):
                 origin, row = item
                 for written, field in _respelt(tuple(row)):
                     row[field] = row.pop(written)
-                yield utterance_of(row, root, origin)
+                yield utterance_of(row, root, origin, make_id)
 
 
 @lru_cache(maxsize=64)

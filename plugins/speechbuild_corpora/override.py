@@ -1,16 +1,20 @@
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from pydantic import PrivateAttr
 
-from speechbuild import BadRow, RecipeError, Step, Utterance
+from speechbuild import BadRow, BuildIds, RecipeError, Step, Utterance
 from speechbuild_corpora.reading.columns import ALIASES, TEXTS
 from speechbuild_corpora.reading.files import composed
 from speechbuild_corpora.reading.numbers import NumberColumns
 from speechbuild_corpora.reading.sheet import Quotes, Sheet
 
 _TRUTHS = {"true": True, "false": False}
+# A copy that `speed` made says the same words.
+_COPY = re.compile(r"-sp\d+\.\d+$")
+_IDS_SHOWN = 10
 
 
 class _Fixes(NamedTuple):
@@ -52,33 +56,55 @@ class Override(Step):
         notes = [
             f"{self.path.name} adds the column {name!r}, which no source has" for name in self._new
         ]
-        if not (unmatched := self._unmatched):
-            return notes
-        rows = self._load().rows
-        cases = [f"{name!r} (line {rows[name][0]})" for name in unmatched[:10]]
-        cases += [f"and {len(unmatched) - 10:,} more"] * (len(unmatched) > 10)
-        return [
-            *notes,
-            f"{self.path.name} has ids that match no row of a source: {', '.join(cases)}",
-        ]
+        if self._unmatched:
+            notes.append(
+                f"{self.path.name} has ids that match no row of a source: "
+                f"{self._cite(self._unmatched)}"
+            )
+        return notes
 
     def prepare_for(self, sources: Mapping[str, Iterable[Utterance]]) -> Self:
-        unmatched, columns = dict(self._load().rows), {"text", "speaker"}
+        corrected, columns = self._load().rows, {"text", "speaker"}
+        parents = {parent for name in corrected for parent in _lineage(name)}
+        present = set()
         for rows in sources.values():
             for row in rows:
-                unmatched.pop(composed(row.id), None)
+                if composed(row.id) in parents:
+                    present.add(composed(row.id))
                 columns.update(row.fields)
         has_normalized = "normalized_text" in columns
         step = self.model_copy(
             update={"normalized": has_normalized} if self.normalized is None else {}
         )
-        step._unmatched = list(unmatched)
+        step._unmatched = [name for name in corrected if present.isdisjoint(_lineage(name))]
         step._new = [name for name in self._load().columns if name not in columns]
         return step
 
+    def names_id(self, id: str) -> bool:
+        return self._entry_for(id) is not None
+
+    def check_ids(self, ids: BuildIds) -> None:
+        met = {self._entry_for(name) for name in ids.met}
+        missed = [name for name in self._load().rows if name not in met]
+        if not missed:
+            return
+        dropped = {composed(name) for _, name in ids.dropped()}
+        # An id that was never a clip's is a slip, and has had its warning.
+        slips = set(self._unmatched).difference(composed(name) for _, name in ids.replaced())
+        missed = [
+            name for name in missed if name not in slips and dropped.isdisjoint(_lineage(name))
+        ]
+        if missed:
+            raise ValueError(
+                f"{self.path.name} corrects clips that do not exist at this step: "
+                f"{self._cite(missed)}. If a cut has moved or an id has changed, give each "
+                "correction its clip's new id. A row's correction goes above `split`, and a "
+                "piece's below it."
+            )
+
     def process(self, id: str, **fields: Any) -> dict[str, Any]:
         fixes = self._load()
-        _, cells = fixes.rows.get(composed(id), (None, {}))
+        _, cells = fixes.rows.get(self._entry_for(id) or "", (None, {}))
         if "text" in cells and "normalized_text" in fields and self.normalized:
             cells = {"normalized_text": cells["text"]} | cells
         for name, cell in cells.items():
@@ -89,6 +115,18 @@ class Override(Step):
                 fields[name] = cell if is_text else fixes.numbers.value(name, cell)
         return fields | {name: fields[name] or "" for name in fields.keys() & {"text", "speaker"}}
 
+    def _entry_for(self, name: str) -> str | None:
+        """Return the id under which the table corrects an utterance, if it does."""
+        rows, name = self._load().rows, composed(name)
+        return next((each for each in (name, _COPY.sub("", name)) if each in rows), None)
+
+    def _cite(self, names: list[str]) -> str:
+        rows = self._load().rows
+        cases = [f"{name!r} (line {rows[name][0]})" for name in names[:_IDS_SHOWN]]
+        if len(names) > _IDS_SHOWN:
+            cases.append(f"and {len(names) - _IDS_SHOWN:,} more")
+        return ", ".join(cases)
+
     def _load(self) -> _Fixes:
         if self._fixes is None:
             try:
@@ -98,6 +136,11 @@ class Override(Step):
             except RecipeError as error:
                 raise ValueError(str(error)) from None
         return self._fixes
+
+
+def _lineage(name: str) -> list[str]:
+    """Return an id, and those of which it would be a piece made by `split` or `speed`."""
+    return [name, *(name[: suffix.start()] for suffix in re.finditer(r"@|-sp(?=\d)", name))]
 
 
 def _read_fixes(path: Path, quotes: Quotes) -> _Fixes:

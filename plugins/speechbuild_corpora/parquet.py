@@ -9,7 +9,8 @@ from pydantic import Field
 
 from speechbuild import BadRow, Origin, RecipeError, Recording, Utterance
 from speechbuild_corpora.reading.columns import ALIASES, field_names, tidied
-from speechbuild_corpora.reading.files import Paths, composed, expand, is_audio, locate
+from speechbuild_corpora.reading.files import Paths, composed, is_audio, locate
+from speechbuild_corpora.reading.finding import Finder
 from speechbuild_corpora.reading.numbers import stated_seconds
 from speechbuild_corpora.reading.parts import PartedSource, Settings, numbered_parts, part_of
 
@@ -31,7 +32,7 @@ class Parquet(PartedSource):
     def recognise(cls, path: Path) -> list[Settings]:
         with suppress(RecipeError):
             if path.is_dir() or path.suffix == ".parquet":
-                files = list(filter(_has_audio, expand(path, (".parquet",))))
+                files = list(filter(_has_audio, Finder().expand(path, (".parquet",))))
                 return [{"path": path}] if files == [path] else numbered_parts(path, files)
         return []
 
@@ -39,7 +40,7 @@ class Parquet(PartedSource):
         # The first file decides for all.
         is_usable: dict[str, bool] = {}
         files_by_id: dict[str, Path] = {}
-        for path in expand(self.path, (".parquet",)):
+        for path in self._finder.expand(self.path, (".parquet",)):
             self._parts.add(part_of(path))
             yield from self._read(path, is_usable, files_by_id)
 

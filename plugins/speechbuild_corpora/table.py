@@ -13,7 +13,6 @@ from speechbuild_corpora.reading.files import (
     AUDIO_EXTENSIONS,
     Places,
     Root,
-    expand_places,
     is_audio,
     locate,
     root_of,
@@ -21,6 +20,7 @@ from speechbuild_corpora.reading.files import (
 from speechbuild_corpora.reading.lists import recognise_lists
 from speechbuild_corpora.reading.numbers import NumberColumns, seconds
 from speechbuild_corpora.reading.parts import PartedSource, Settings, names_a_split
+from speechbuild_corpora.reading.path_ids import IdMaker, PathIds
 from speechbuild_corpora.reading.remote import FileFinder
 from speechbuild_corpora.reading.rows import utterance_of
 from speechbuild_corpora.reading.sheet import Quotes, Sheet
@@ -86,9 +86,12 @@ class Table(PartedSource):
         return recognise_lists(cls, path, (".csv", ".tsv", ".psv", ".txt", ".list"))
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
-        for file in expand_places(self.path):
+        return self._rows(PathIds(self._rows, self.audio_root is not None))
+
+    def _rows(self, make_id: IdMaker) -> Iterator[Utterance | BadRow]:
+        for file in self._finder.expand_places(self.path):
             folders = set()
-            for row in self._read(file, root_of(self.audio_root or file.parent)):
+            for row in self._read(file, root_of(self.audio_root or file.parent), make_id):
                 folders.add((row.id or "").rpartition("/")[0])
                 yield row
             # Hugging Face takes the splits of one metadata.csv from its clips' folders.
@@ -96,7 +99,7 @@ class Table(PartedSource):
             is_metadata = os.path.splitext(file.name)[0] == "metadata"
             self._parts |= named if named and is_metadata else {file.name}
 
-    def _read(self, file: Path | Url, root: Root) -> Iterator[Utterance | BadRow]:
+    def _read(self, file: Path | Url, root: Root, make_id: IdMaker) -> Iterator[Utterance | BadRow]:
         dialect: Any = {
             "delimiter": self.delimiter,
             "quotes": self.quotes,
@@ -129,7 +132,7 @@ class Table(PartedSource):
             except ValueError as error:
                 yield BadRow(origin, str(error), row.get("id") or None)
                 continue
-            yield utterance_of(row, root, origin, numbers.comma_is_decimal)
+            yield utterance_of(row, root, origin, make_id, numbers.comma_is_decimal)
 
 
 def _span(start: str, end: str, comma_is_decimal: bool) -> dict[str, float]:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from speechbuild import BadRow, RecipeError, Source, Utterance
-from speechbuild_corpora.reading.files import is_audio, walk
+from speechbuild import BadRow, RecipeError, Utterance
+from speechbuild_corpora.reading.files import is_audio
+from speechbuild_corpora.reading.finding import SearchingSource
 from speechbuild_corpora.reading.parts import Settings
 from speechbuild_corpora.reading.transcripts import paired
 
@@ -14,7 +15,7 @@ _AUDIO_FOLDERS = ("wav48_silence_trimmed", "wav48")
 _NAME = re.compile(r"(.*?)(?:_(mic\d))?\.\w+", re.DOTALL)
 
 
-class Vctk(Source):
+class Vctk(SearchingSource):
     """The CSTR VCTK Corpus: txt/p225/p225_001.txt, and its audio from one microphone."""
 
     name = "vctk"
@@ -31,13 +32,13 @@ class Vctk(Source):
         if (audio := _audio_folder(self.path)) is None:
             raise RecipeError(f"{self.path} has neither {' nor '.join(_AUDIO_FOLDERS)}")
         clips: dict[str, str] = {}
-        for folder, names in walk(audio):
+        for folder, names in self._finder.walk(audio):
             for name in filter(is_audio, names):
                 if (found := _NAME.fullmatch(name)) and found[2] in (None, self.mic):
                     clips[found[1]] = f"{folder}/{name}"
         texts = {
             name.removesuffix(".txt"): f"{folder}/{name}"
-            for folder, names in walk(self.path / "txt")
+            for folder, names in self._finder.walk(self.path / "txt")
             for name in names
             if name.endswith(".txt")
         }

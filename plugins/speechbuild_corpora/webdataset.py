@@ -20,7 +20,7 @@ from speechbuild import (
     open_dataset,
 )
 from speechbuild_corpora.reading.columns import ALIASES, tidied
-from speechbuild_corpora.reading.files import Paths, composed, expand, is_audio
+from speechbuild_corpora.reading.files import Paths, composed, is_audio
 from speechbuild_corpora.reading.lines import MAX_LINE
 from speechbuild_corpora.reading.numbers import stated_seconds
 from speechbuild_corpora.reading.parts import PartedSource, Settings, numbered_parts, part_of
@@ -57,7 +57,7 @@ class WebDataset(PartedSource):
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
         renamed: dict[Path, dict[str, str]] = {}
-        for file in expand(self.path, _EXTENSIONS):
+        for file in self._finder.expand(self.path, _EXTENSIONS):
             self._parts.add(part_of(file))
             if file.parent not in renamed:
                 renamed[file.parent] = _shared_ids(file.parent.parent)

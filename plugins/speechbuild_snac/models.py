@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from speechbuild import BuildError
+from speechbuild import downloading_model
 from speechbuild_snac.layouts import CODEBOOK_SIZE
 
 CONFIG = "config.json"
@@ -37,10 +37,6 @@ ARCHITECTURES: dict[str, dict[str, Any]] = {
     "hubertsiuzdak/snac_32khz": _MUSIC | {"sampling_rate": 32000},
     "hubertsiuzdak/snac_44khz": _MUSIC | {"sampling_rate": 44100},
 }
-
-
-class ModelUnavailable(BuildError):
-    """The hub refused a model, or could not be reached."""
 
 
 @dataclass(frozen=True)
@@ -87,20 +83,10 @@ def fetch(name: str, *, patient: bool = True) -> Path:
     cached = [try_to_load_from_cache(name, file) for file in (CONFIG, WEIGHTS)]
     if all(isinstance(path, str) for path in cached):
         return Path(str(cached[0])).parent
-    try:
+    with downloading_model(name):
         if not patient:
             # One request. A download keeps retrying an unreachable hub for half a minute.
             get_hf_file_metadata(hf_hub_url(name, CONFIG))
         folder = Path(hf_hub_download(name, CONFIG)).parent
         hf_hub_download(name, WEIGHTS, revision=folder.name)
-    except Exception as error:
-        # A full disk is not the hub's doing. Its own errors are OSErrors too, without a number.
-        if isinstance(error, OSError) and error.errno:
-            raise
-        cause = str(error.__cause__ or error).strip().partition("\n")[0].removesuffix(": None.")
-        raise ModelUnavailable(
-            f"cannot get the model {name} from the Hugging Face hub ({cause}). Download its "
-            f"{CONFIG} and {WEIGHTS} into a local folder, and name that in the recipe: "
-            "`snac: {model: ./path/to/folder}`."
-        ) from error
     return folder

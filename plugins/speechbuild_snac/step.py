@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from speechbuild import Array, Audio, Model, Step
+from speechbuild import Array, Audio, BuildError, Model, Step
 from speechbuild_snac import layouts, models
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Snac(Step):
 
     @property
     def notes(self) -> list[str]:
-        if isinstance(self.model, Path):
+        if isinstance(self.model, Path) or self.if_unavailable == "fail":
             return []
         return [
             f"{self.model} could not be downloaded, so `snac` used UNTRAINED weights: its tokens "
@@ -57,7 +57,7 @@ class Snac(Step):
         else:
             try:
                 folder = models.fetch(self.model, patient=self.if_unavailable == "fail")
-            except models.ModelUnavailable:
+            except BuildError:
                 if self.if_unavailable == "untrained" and self.model in models.ARCHITECTURES:
                     return self
                 raise

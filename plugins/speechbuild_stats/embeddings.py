@@ -1,4 +1,5 @@
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from speechbuild_stats.sums import Summing, Sums, is_real, mean_of, sums_of, trains
@@ -30,6 +31,11 @@ class SpeakerEmbeddings(Summing):
         if len(sizes) > 1:
             raise ValueError(f"embeddings of {min(sizes)} and {max(sizes)} values do not mix")
         return (new or {}) | old
+
+    def conditions(self, steps: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """A model is known by the end of its name, so that it may be moved into a folder."""
+        models = [step["settings"].get("model") for step in steps if step["name"] == self.reads[0]]
+        return {"model": str(models[-1]).rpartition("/")[2]} if models else {}
 
 
 def _of_length_one(vector: list[float]) -> list[float]:

@@ -1,3 +1,4 @@
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ from speechbuild_stats.sums import Summing, Sums, is_real, moments_of, sums_of, 
 # A bin that never leaves the floor has no variance, and normalising divides by it.
 _LEAST_VARIANCE = 1e-8
 _MOST_DEVIATIONS = 3
+# These settings leave the level of each bin as it is.
+_HARMLESS = ("snip_edges", "frame_shift", "dither", "min_duration", "channel")
 
 
 class FbankMoments(Summing):
@@ -37,9 +40,24 @@ class FbankMoments(Summing):
         kept = {name: old[name] for name in ("mean", "variance", "frames")}
         if new and new["frames"]:
             gaps = np.abs(np.subtract(new["mean"], old["mean"])) / np.sqrt(old["variance"])
-            return kept | ({"unlike": True} if np.median(gaps) > _MOST_DEVIATIONS else {})
+            if np.median(gaps) > _MOST_DEVIATIONS:
+                raise ValueError(
+                    f"this corpus's means are {np.median(gaps):.1f} deviations from the old ones"
+                )
         return kept
 
-    def warnings_about(self, value: dict[str, Any]) -> list[str]:
-        warning = "fbank is far from the frozen mean of `extends`. Have its settings changed?"
-        return [warning] * ("unlike" in value)
+    def conditions(self, steps: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        conditions: dict[str, Any] = {}
+        rates = []
+        for step in steps:
+            if step["name"] == "resample" and not conditions:
+                rates.append(step["settings"].get("sample_rate"))
+            elif step["name"] == "fbank":
+                settings = step["settings"]
+                conditions = {name: settings[name] for name in settings if name not in _HARMLESS}
+                # Bins above half the audio's own rate are empty.
+                rates.append(settings.get("sample_rate"))
+        if conditions and all(rates):
+            conditions["sample_rate"] = min(rates)
+            conditions["fbank's sample_rate"] = rates[-1]
+        return conditions

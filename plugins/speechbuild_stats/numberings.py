@@ -59,6 +59,10 @@ class Sources(Numbering):
         marks = {source: mark for source, (_, mark) in summary.items()}
         return super().finish(counts) | {"marks": marks}
 
+    def keep_numbers(self, old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+        # A rebuild has followed each source by its audio, and needs no marks.
+        return super().extend(old, new)
+
     def extend(self, old: dict[str, Any], new: dict[str, Any] | None) -> dict[str, Any]:
         before, now = old.get("marks", {}), new["marks"] if new else {}
         for name, mark in before.items():

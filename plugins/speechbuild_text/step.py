@@ -76,10 +76,12 @@ class Text(Step, Cleaning):
     def writes(self) -> list[str | Array]:
         if self.tokenizer == "none":
             return ["text", "raw_text"]
+        phonemizer: dict[str, str | bool] = {"language": self.language, "stress": self.stress}
         vocabulary = Vocabulary(
             tokenizer=self.tokenizer,
             given=self.vocabulary if isinstance(self.vocabulary, tuple) else None,
             model=self.model if isinstance(self.model, Path) else None,
+            phonemizer=phonemizer if self.tokenizer == "phonemes" else None,
         )
         fields: list[str | Array] = [
             "text",

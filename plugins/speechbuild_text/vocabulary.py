@@ -35,6 +35,8 @@ class Vocabulary(Numbering):
     tokenizer: Kind = "chars"
     given: tuple[str, ...] | None = None
     model: Path | None = None
+    #: For phonemes: the settings that decide which there are.
+    phonemizer: dict[str, str | bool] | None = None
 
     @property
     def optional_reads(self) -> list[str]:
@@ -58,6 +60,8 @@ class Vocabulary(Numbering):
     def finish(self, summary: dict[str, int], sentencepiece: Trained = None) -> dict[str, Any]:
         if self.tokenizer not in SUBWORDS:
             kind = {} if self.tokenizer == "chars" else {"tokenizer": self.tokenizer}
+            if self.phonemizer:
+                return _with_pad(super().finish(summary)) | kind | {"phonemizer": self.phonemizer}
             return _with_pad(super().finish(summary)) | kind
         subwords = load_subwords(self.tokenizer, self.model, sentencepiece)
         symbols = subwords.symbols()
@@ -84,6 +88,15 @@ class Vocabulary(Numbering):
         if symbols[: len(old["symbols"])] != old["symbols"]:
             raise ValueError(f"this recipe's tokenizer numbers the tokens otherwise. {advice}")
         return new or old
+
+    def keep_numbers(self, old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+        """Start afresh if the tokenizer's settings were edited."""
+        was_given = UNKNOWN in old["symbols"] and UNKNOWN not in new["symbols"]
+        is_alike = (
+            old.get("tokenizer", "chars") == self.tokenizer
+            and old.get("phonemizer", self.phonemizer) == self.phonemizer
+        )
+        return super().keep_numbers(old, new) if is_alike and not was_given else new
 
     def warnings_about(self, value: dict[str, Any]) -> Iterator[str]:
         numbers = {symbol: number for number, symbol in enumerate(value["symbols"])}

@@ -3,8 +3,9 @@
 import json
 import os
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +13,21 @@ from pydantic import AfterValidator, ValidationInfo
 
 from speechbuild.digests import digest_of
 from speechbuild.errors import BuildError
+
+_may_download = ContextVar("may_download", default=True)
+
+
+class NotDownloaded(Exception):
+    """A dry run has met a model that is not here yet."""
+
+
+@contextmanager
+def allowing_downloads(allowed: bool) -> Iterator[None]:
+    token = _may_download.set(allowed)
+    try:
+        yield
+    finally:
+        _may_download.reset(token)
 
 
 def _tell_path_from_name(model: Path | str, info: ValidationInfo) -> Path | str:
@@ -54,14 +70,37 @@ def fetch_model(model: Path | str, patterns: Sequence[str]) -> Path:
 def _download(name: str, patterns: Sequence[str]) -> Path:
     from huggingface_hub import snapshot_download
 
-    try:
+    with downloading_model(name):
         return Path(snapshot_download(name, allow_patterns=list(patterns), ignore_patterns="*/*"))
+
+
+@contextmanager
+def downloading_model(name: str) -> Iterator[None]:
+    """Wrap a download from the hub. `plan` stops short of it, and a failure says what to do."""
+    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+
+    if not _may_download.get():
+        raise NotDownloaded(
+            f"a build would download the model {name}, and only its weights can tell what is "
+            "cached. `plan --download` fetches it now."
+        )
+    try:
+        yield
     except Exception as error:
         # A full disk is not the hub's doing. Its own errors are OSErrors too, without a number.
         if isinstance(error, OSError) and error.errno:
             raise
+        advice = (
+            "Download it into a local folder, and name that in the recipe: "
+            "`model: ./path/to/folder`."
+        )
+        log_in = "log in with `hf auth login`, or set HF_TOKEN"
+        causes = (error, error.__cause__)
+        if any(isinstance(each, GatedRepoError) for each in causes):
+            advice = f"It is gated: accept its terms at huggingface.co/{name}, and {log_in}."
+        elif any(isinstance(each, RepositoryNotFoundError) for each in causes):
+            advice = f"Check its name. If it is private, {log_in}."
         cause = str(error.__cause__ or error).strip().partition("\n")[0].removesuffix(": None.")
         raise BuildError(
-            f"cannot get the model {name} from the Hugging Face hub ({cause}). Download it into a "
-            "local folder, and name that in the recipe: `model: ./path/to/folder`."
+            f"cannot get the model {name} from the Hugging Face hub ({cause}). {advice}"
         ) from error

@@ -11,7 +11,7 @@ from speechbuild.dataset.numbers import symbols_in
 class Numbering(Statistic):
     """Numbers the values of the one field that it reads: each by its place in `symbols`.
 
-    `extends` only appends to it, and `plan` and `build` warn when a number changes its meaning.
+    A rebuild, and one under `extends`, only appends to it.
     """
 
     #: The field in which the reader gives each sample its number.
@@ -53,6 +53,9 @@ class Numbering(Statistic):
         if new:
             counts.update(zip(new["symbols"], new["counts"], strict=True))
         return (new or old) | {"symbols": list(counts), "counts": list(counts.values())}
+
+    def keep_numbers(self, old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+        return self.extend(old, new) if self.learned else new
 
 
 def _numbers_first(symbol: str) -> tuple[bool, int, str]:

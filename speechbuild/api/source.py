@@ -7,6 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, Any, ClassVar, NamedTuple
 
+from pydantic import PrivateAttr
+
 from speechbuild.api.plugin import Plugin
 from speechbuild.api.url import Url
 
@@ -62,6 +64,8 @@ class Utterance:
     origin: Origin
     #: The seconds that the corpus gives a whole recording. One that decodes shorter is flagged.
     stated_duration: float | None = None
+    #: The publisher's list that holds this row out, such as `test.tsv`. It then stays out of train.
+    held_out_in: str | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +83,8 @@ class Source(Plugin):
     #: Of the sources that recognise a path, `speechbuild init` takes the lowest.
     recognition_order: ClassVar[int] = 0
 
+    _own_files: Callable[[str | PathLike[str]], bool] | None = PrivateAttr(None)
+
     @classmethod
     def recognise(cls, path: Path) -> Sequence[Mapping[str, Any]]:
         """For `speechbuild init`: if this is our layout, the settings of a source for each part."""
@@ -94,6 +100,14 @@ class Source(Plugin):
         Raise Drop if the bytes cannot be had. The next build asks again.
         """
         return _open(recording.path)
+
+    def is_own_file(self, path: str | PathLike[str]) -> bool:
+        """Whether a path is in the recipe's output, cache or exports. A search must skip those."""
+        return self._own_files is not None and self._own_files(path)
+
+
+def set_own_files(source: Source, holds: Callable[[str | PathLike[str]], bool]) -> None:
+    source._own_files = holds
 
 
 def _open(place: str | PathLike[str]) -> IO[bytes]:

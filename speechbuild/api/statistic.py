@@ -1,6 +1,6 @@
 """Statistics are mergeable summaries of many utterances."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from speechbuild.api.plugin import Plugin
@@ -37,11 +37,21 @@ class Statistic(Plugin):
         with None for `new`, which is also the value of a corpus that lacks the fields. By default
         the old value is kept, but for new `symbols`, which the reader could not number otherwise.
         """
-        if is_numbering(old) and is_numbering(new):
-            known = set(map(repr, old["symbols"]))
-            added = [each for each in new["symbols"] if repr(each) not in known]
-            return old | {"symbols": old["symbols"] + added}
-        return old
+        return old | _continued(old, new) if is_numbering(old) and is_numbering(new) else old
+
+    def keep_numbers(self, old: Any, new: Any) -> Any:
+        """Return the value for a rebuild, given that of the dataset it replaces and its own.
+
+        By default any `symbols` keep their places, and new ones are appended.
+        """
+        return new | _continued(old, new) if is_numbering(old) and is_numbering(new) else new
+
+    def conditions(self, steps: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
+        """Return the settings that the value holds for, given each step's `name` and `settings`.
+
+        `extends` refuses a recipe in which any of them differs from the old dataset's.
+        """
+        return {}
 
     def documents_of(self, value: Any) -> Mapping[str, bytes]:
         """Files for the dataset's folder `statistics`, by name."""
@@ -50,6 +60,13 @@ class Statistic(Plugin):
     def warnings_about(self, value: Any) -> Iterable[str]:
         """Shown by every build."""
         return ()
+
+
+def _continued(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    known = set(map(repr, old["symbols"]))
+    return {
+        "symbols": old["symbols"] + [each for each in new["symbols"] if repr(each) not in known]
+    }
 
 
 def is_frozen_by_extends(statistic: Statistic, old: Any) -> bool:

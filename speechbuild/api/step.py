@@ -1,7 +1,7 @@
 """Steps map one utterance's fields to new fields, drop it, or make several of it."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -28,6 +28,8 @@ class Array:
     #: For code points: the statistic whose `symbols` the reader numbers them by. An instance,
     #: which may have settings, also gets the values of the step's `statistics` in its `finish`.
     vocabulary: str | Statistic | None = None
+    #: Whether NaN and infinities may ship. Otherwise one fails the build.
+    allow_nan: bool = False
 
     def __post_init__(self) -> None:
         if not math.isfinite(self.pad):
@@ -66,6 +68,19 @@ class Sidecar:
         return self._reader() if self._reader else None
 
 
+@dataclass(frozen=True)
+class BuildIds:
+    """The utterances of a finished build, each as its source and its id. Read on demand."""
+
+    #: The ids that reached the step and for which `names_id` holds, without their sources.
+    met: Collection[str]
+    #: Those that ship, of the splits and sources that the step applies to.
+    shipped: Callable[[], Iterable[tuple[str, str]]]
+    #: Those of the dataset that this build replaces.
+    replaced: Callable[[], Iterable[tuple[str, str]]]
+    dropped: Callable[[], Iterable[tuple[str, str]]]
+
+
 Outcome = Mapping[str, Any] | Sequence[Piece] | Drop | None
 
 
@@ -92,7 +107,11 @@ class Step(Plugin):
 
         @property
         def runs_in_plan(self) -> bool:
-            """Whether `process` is so cheap that `plan` may call it, to foresee a renumbering."""
+            """Whether `process` is so cheap that `plan` may call it, to foresee what it drops."""
+
+        @property
+        def expected_reads(self) -> Sequence[str]:
+            """Those of `optional_reads` that some source or earlier step must provide."""
 
     else:
         writes: ClassVar = ()
@@ -100,6 +119,7 @@ class Step(Plugin):
         output_sample_rate: ClassVar = None
         gpu: ClassVar = None
         runs_in_plan: ClassVar = False
+        expected_reads: ClassVar = ()
 
     #: How far a float of its result in a batch may be from that of the utterance alone.
     batch_tolerance: ClassVar[float] = 0
@@ -136,6 +156,13 @@ class Step(Plugin):
     def process_batch(self, *args: Any, **kwargs: Any) -> Iterable[Outcome]:
         """Take one list per field read, and return or yield one outcome per utterance."""
         raise NotImplementedError
+
+    def names_id(self, id: str) -> bool:
+        """Whether the settings, or a file that they name, single this utterance out."""
+        return False
+
+    def check_ids(self, ids: BuildIds) -> None:
+        """Called before publishing. Raise ValueError if an id in the settings missed its clip."""
 
 
 def is_batched(step: Step) -> bool:

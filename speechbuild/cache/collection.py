@@ -6,9 +6,10 @@ A build has a claim on each of its shelves. Claims are ranked, and all below a f
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,19 +53,25 @@ class Collection:
     earlier_builds: int = 0
     #: Datasets that lost results to the size limit.
     evicted: list[str] = field(default_factory=list)
+    #: Outputs that cannot be found, and whose results are kept in case their disk is away.
+    away: list[str] = field(default_factory=list)
 
 
-def collect(cache: Cache, keep_days: float, max_size: int | None = None) -> Collection:
+def collect(
+    cache: Cache, keep_days: float, max_size: int | None = None, *, forget_away: bool = False
+) -> Collection:
     """With a read-only cache, only work out what would be freed."""
     floor = Rank(Standing.EARLIER, time.time() - keep_days * _DAY, 0)
     waste = _TOLERATED_WASTE
+    read_builds = partial(past_builds, cache, forget_away=forget_away)
     if max_size is not None:
-        floor, size = _fit(cache, floor, max_size)
+        floor, size = _fit(cache, read_builds(), floor, max_size)
         waste = waste if size / (1 - waste) <= max_size else 0
     collection = Collection()
     for folder in shelves_of(cache):
-        _collect_shelf(cache, folder, floor, waste, collection.steps[folder.name.partition("-")[0]])
-    builds = past_builds(cache)
+        usage = collection.steps[folder.name.partition("-")[0]]
+        _collect_shelf(cache, folder, read_builds, floor, waste, usage)
+    builds = read_builds()
     kept = [build for build in builds if _rank(build) >= floor]
     usage = collection.steps[BOOKKEEPING]
     sizes = _bookkeeping(cache)
@@ -78,10 +85,19 @@ def collect(cache: Cache, keep_days: float, max_size: int | None = None) -> Coll
         build for build in builds if build.standing == Standing.CURRENT and _rank(build, 0) < floor
     )
     collection.evicted = sorted({build.needs.name for build in evicted})
+    outputs = {build.needs.output for build in kept if build.standing != Standing.EARLIER}
+    collection.away = sorted({each.absolute for each in outputs if each.find(cache) is None})
     return collection
 
 
-def _collect_shelf(cache: Cache, folder: Path, floor: Rank, waste: float, usage: Usage) -> None:
+def _collect_shelf(
+    cache: Cache,
+    folder: Path,
+    read_builds: Callable[[], list[PastBuild]],
+    floor: Rank,
+    waste: float,
+    usage: Usage,
+) -> None:
     lock = nullcontext(not is_locked(folder / LOCK)) if cache.read_only else owning_shelf(folder)
     with lock as owned:
         shelf = Shelf(folder)
@@ -92,7 +108,7 @@ def _collect_shelf(cache: Cache, folder: Path, floor: Rank, waste: float, usage:
             usage.busy = True
             return
         # Read again under the lock: a build may have come and gone since the last shelf.
-        for rank, records in _claims(past_builds(cache), folder.name):
+        for rank, records in _claims(read_builds(), folder.name):
             if rank >= floor:
                 shelf.need(records)
         if cache.read_only:
@@ -102,9 +118,9 @@ def _collect_shelf(cache: Cache, folder: Path, floor: Rank, waste: float, usage:
             usage.freed += max(0, shelf.size - sum(files_on(folder).values()))
 
 
-def _fit(cache: Cache, floor: Rank, max_size: int) -> tuple[Rank, int]:
+def _fit(cache: Cache, builds: list[PastBuild], floor: Rank, max_size: int) -> tuple[Rank, int]:
     """Raise the floor until the claims above it fit. Also gives the size that they take."""
-    builds = sorted(past_builds(cache), key=_rank, reverse=True)
+    builds = sorted(builds, key=_rank, reverse=True)
     costs: Counter[Rank] = Counter()
     for folder in shelves_of(cache):
         shelf, size = Shelf(folder), 0

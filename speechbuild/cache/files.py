@@ -110,9 +110,11 @@ def read_section(file: IO[bytes]) -> bytes:
     raise CacheDamage(Path(file.name))
 
 
-def save(path: Path, *sections: object) -> None:
-    """Bytes are stored as they are, and any other value as JSON."""
+def save(path: Path, *sections: object, private: bool = False) -> None:
+    """Bytes are stored as they are, and any other value as JSON. `private` is for credentials."""
     with atomic_write(path) as file:
+        if private:
+            os.fchmod(file.fileno(), 0o600)
         for each in sections:
             write_section(file, each if isinstance(each, bytes) else canonical_json(each))
 

@@ -24,8 +24,21 @@ class Location(Struct, frozen=True, array_like=True):
     absolute: str
 
     def find(self, cache: Cache) -> Path | None:
-        paths = (os.path.normpath(cache.root / self.relative), self.absolute)
-        return next((Path(each).resolve() for each in paths if os.path.isdir(each)), None)
+        return next((each.resolve() for each in self._paths(cache) if os.path.isdir(each)), None)
+
+    def was_deleted(self, cache: Cache) -> bool:
+        """Whether an output that is not there was deleted, and is not just on a disk that is away.
+
+        An absent disk leaves the folder above the output missing, or else empty.
+        """
+        for path in self._paths(cache):
+            with suppress(OSError), os.scandir(path.parent) as neighbours:
+                if not path.is_symlink() and any(neighbours):
+                    return True
+        return False
+
+    def _paths(self, cache: Cache) -> list[Path]:
+        return [Path(os.path.normpath(cache.root / self.relative)), Path(self.absolute)]
 
 
 class Needs(Struct, frozen=True):
@@ -100,8 +113,8 @@ def latest_beside(record: Path) -> Path:
     return record.with_name(f"{record.name.partition('-')[0]}-latest")
 
 
-def past_builds(cache: Cache) -> list[PastBuild]:
-    """The most recent first."""
+def past_builds(cache: Cache, *, forget_away: bool = False) -> list[PastBuild]:
+    """Return the most recent first. An output that is away still counts, unless `forget_away`."""
     groups: dict[Path, list[Path]] = defaultdict(list)
     for record in cache.builds.glob("*"):
         if RECORD_NAME.fullmatch(record.name):
@@ -111,7 +124,10 @@ def past_builds(cache: Cache) -> list[PastBuild]:
     seen: set[Path] = set()
     # After a move one folder can have two histories, and the newer speaks for it.
     for own in sorted(histories, key=lambda own: -max(map(_used, own))):
-        folder = own[0].needs.output.find(cache)
+        output = own[0].needs.output
+        folder = output.find(cache)
+        if folder is None and not (forget_away or output.was_deleted(cache)):
+            folder = Path(output.absolute)
         if folder is None or folder in seen:
             builds += [each._replace(standing=Standing.EARLIER) for each in own]
         else:

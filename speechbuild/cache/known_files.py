@@ -65,12 +65,13 @@ class KnownFiles:
         self._known |= other._known
         self._changed = True
 
-    def digest(self, path: Path, compute: Callable[[Path], str]) -> str:
-        stamp = stamp_of(path.stat())
-        digest = self.recall(str(path), stamp)
+    def digest(self, path: Path, compute: Callable[[Path], str], aspect: str = "") -> str:
+        """Return what `compute` makes of a file. Each `aspect` of the file is kept apart."""
+        name, stamp = f"{aspect}{path}", stamp_of(path.stat())
+        digest = self.recall(name, stamp)
         if digest is None:
             digest = compute(path)
-            self.learn(str(path), stamp, digest)
+            self.learn(name, stamp, digest)
         return digest
 
     def _save(self) -> None:

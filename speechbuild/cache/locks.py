@@ -40,7 +40,8 @@ def owning_shelf(folder: Path) -> Iterator[bool]:
 
 def is_locked(lock: Path, against: int = fcntl.LOCK_EX) -> bool:
     """Whether a lock of this kind would have to wait. Creates nothing."""
-    with suppress(FileNotFoundError, PermissionError), open(lock, "r+b") as file:
+    # Where the lock cannot be opened, as on a read-only disk, nothing can be written either.
+    with suppress(OSError), open(lock, "r+b") as file:
         try:
             fcntl.flock(file, against | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -8,11 +8,15 @@ from speechbuild.cache.packs import Packs
 from speechbuild.digests import digest_of
 from speechbuild.errors import BuildError
 
-# Raise this when the core changes what a step receives, or how a result is stored.
+# Raise this when the files of a cache change so that an earlier speechbuild must not touch them.
 CACHE_VERSION = 1
 
 # The version is in a name, where a flipped bit cannot turn it into a newer one.
 _MARKER = "format-version-"
+
+
+def is_cache(folder: Path) -> bool:
+    return any((folder / f"{_MARKER}{version + 1}").exists() for version in range(CACHE_VERSION))
 
 
 class Cache:

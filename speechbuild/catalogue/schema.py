@@ -24,7 +24,7 @@ def recipe_schema(registry: Registry) -> Schema:
     shards["properties"]["writer"] = item(Writer, {})
     checks = item(Check, {})
     splits = {
-        "properties": {"by": schema_of(Splits)["properties"]["by"]},
+        "properties": {key: schema_of(Splits)["properties"][key] for key in ("by", "leaks")},
         "additionalProperties": {
             "anyOf": [{"type": "number", "minimum": 0, "maximum": 1}, _VARIABLE]
         },

@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable, Collection
+from typing import Annotated
 
 import typer
 
@@ -36,7 +37,9 @@ def app_for(arguments: Collection[str]) -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
     )
+    app.callback()(_options)
     for name, (module, purpose) in _COMMANDS.items():
         function = _load(module, name) if name in arguments else lambda: None
         app.command(name, help=purpose)(function)
@@ -45,6 +48,23 @@ def app_for(arguments: Collection[str]) -> typer.Typer:
         cache.command(name)(_load("cache", name))
     app.add_typer(cache, name="cache")
     return app
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"speechbuild {version('speechbuild')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
 
 
 def _load(module: str, name: str) -> Callable[..., None]:

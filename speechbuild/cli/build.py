@@ -10,7 +10,7 @@ import typer
 
 from speechbuild.builder import build
 from speechbuild.cli import options
-from speechbuild.cli.terminal import counted, hours, inert, reporting_errors, table
+from speechbuild.cli.terminal import changes, counted, hours, inert, reporting_errors, table
 from speechbuild.dataset.format import DROPPED, read_dropped
 
 
@@ -22,6 +22,8 @@ def build_command(
     device: options.DeviceChoice = options.Device.auto,
     settings: options.Settings = None,
     limit: options.Limit = None,
+    accept_changes: options.AcceptChanges = False,
+    renumber: options.Renumber = False,
     as_json: options.AsJson = False,
     debug: Annotated[
         bool, typer.Option("--debug", help="Run in one process, so that breakpoint() works.")
@@ -50,6 +52,8 @@ def build_command(
             debug=debug,
             scheduler=scheduler,
             profile=profile,
+            accept_changes=accept_changes,
+            renumber=renumber,
         )
     print("\n".join(_describe(summary)), file=sys.stderr)
     if as_json:
@@ -70,6 +74,7 @@ def _describe(summary: dict[str, Any]) -> list[str]:
             f"{summary['dropped']:,}" + f", each listed in {DROPPED}" * bool(summary["drops"]),
         ],
         *(["", line] for line in table(_drops(summary), numbers=(0,))),
+        ["changes", changes(summary["changes"])],
         *summary["checks"].items(),
         ["output", summary["output"]],
     ]

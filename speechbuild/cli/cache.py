@@ -37,7 +37,7 @@ def info_command(
         summary["datasets"] = [
             {
                 "name": build.needs.name,
-                "output": str(build.needs.output.find(store)),
+                "output": str(build.needs.output.find(store) or build.needs.output.absolute),
                 "used": datetime.fromtimestamp(build.used).astimezone().isoformat(" ", "minutes"),
                 "finished": build.finished,
             }
@@ -84,6 +84,9 @@ def gc_command(
         str | None,
         typer.Option(metavar="SIZE", help="Also give up the oldest builds until it fits: 50GB."),
     ] = None,
+    forget_away: Annotated[
+        bool, typer.Option("--forget-away", help="Take outputs whose disk is away for deleted.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -93,7 +96,7 @@ def gc_command(
             raise RecipeError(f"--keep-days should be 0 or more, not {keep_days:g}")
         limit = None if max_size is None else _parse_size(max_size)
         store = _open(target, cache, read_only=dry_run)
-        summary = _summary(store, collect(store, keep_days, limit))
+        summary = _summary(store, collect(store, keep_days, limit, forget_away=forget_away))
     if as_json:
         return show(summary)
     steps = [
@@ -134,6 +137,7 @@ def _summary(cache: Cache, collection: Collection) -> dict[str, Any]:
         "steps": {name: asdict(usage) for name, usage in steps},
         "earlier_builds": collection.earlier_builds,
         "evicted": collection.evicted,
+        "away": collection.away,
     }
 
 
@@ -145,6 +149,11 @@ def _remarks(summary: dict[str, Any]) -> list[str]:
         remarks.append(
             f"This keeps the results of {counted(count, 'earlier build')}, in case a change is "
             "undone. `cache gc --keep-days 0` frees them."
+        )
+    if away := summary["away"]:
+        remarks.append(
+            f"Kept in case their disk is only away: the results of {inert(', '.join(away))}. "
+            "`cache gc --forget-away` takes them for deleted."
         )
     if evicted := summary["evicted"]:
         remarks.append(

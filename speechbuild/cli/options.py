@@ -41,6 +41,15 @@ Limit = Annotated[
     int | None,
     typer.Option(metavar="N", help="Try the first N rows of each source, in OUTPUT-trial."),
 ]
+AcceptChanges = Annotated[
+    bool,
+    typer.Option(
+        "--accept-changes", help="Publish even if rows were lost, or held-out clips moved."
+    ),
+]
+Renumber = Annotated[
+    bool, typer.Option("--renumber", help="Number tokens, speakers and labels afresh.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
 
 

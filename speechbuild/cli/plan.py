@@ -2,12 +2,16 @@
 
 import sys
 from contextlib import redirect_stdout
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
+import typer
+
+from speechbuild.api.models import allowing_downloads
 from speechbuild.builder import explaining_faults, load_call, usable_cores
 from speechbuild.cli import options
-from speechbuild.cli.terminal import counted, hours, inert, reporting_errors, show, table
+from speechbuild.cli.terminal import changes, counted, hours, inert, reporting_errors, show, table
 from speechbuild.engine.plan import Plan
 from speechbuild.forecast.summary import forecast
 from speechbuild.progress import show_progress
@@ -21,11 +25,18 @@ def plan_command(
     device: options.DeviceChoice = options.Device.auto,
     settings: options.Settings = None,
     limit: options.Limit = None,
+    accept_changes: options.AcceptChanges = False,
+    renumber: options.Renumber = False,
+    download: Annotated[
+        bool, typer.Option("--download", help="Fetch any model that is not here yet.")
+    ] = False,
     as_json: options.AsJson = False,
 ) -> None:
     with reporting_errors(as_json), redirect_stdout(sys.stderr), explaining_faults():
         loaded = load_call(recipe, output, cache, workers, options.parse_settings(settings), limit)
-        plan = Plan(loaded, device.value, limit, dry=True)
+        loaded = replace(loaded, accept_changes=accept_changes, renumber=renumber)
+        with allowing_downloads(download):
+            plan = Plan(loaded, device.value, limit, dry=True)
         with show_progress(True) as display:
             plan.on_hashing = partial(display.update, "hashing audio")
             summary = forecast(plan, workers or usable_cores())
@@ -43,9 +54,11 @@ def _describe(summary: dict[str, Any]) -> list[list[str]]:
     checks = [f"Then, if the dataset is new: {', '.join(summary['checks'])}"] * bool(
         summary["checks"]
     )
+    certainty = "" if summary["changes_are_exact"] else ", at most"
     return [
         [f"{name} needs a build:", *(f"  {inert(reason)}" for reason in summary["reasons"])],
         table([["", "to compute", "cached"], *rows], numbers=(1, 2)),
+        [f"Clips{certainty}: {changes(summary['changes'])}"],
         checks,
         corpus,
         warnings,

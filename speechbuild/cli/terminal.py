@@ -1,4 +1,4 @@
-"""What the commands share: exit statuses, and text that is safe to show."""
+"""What the commands share: exit statuses, and tables."""
 
 import json
 import sys
@@ -9,6 +9,7 @@ from typing import Any
 import typer
 
 from speechbuild.errors import SpeechbuildError
+from speechbuild.redaction import inert as inert
 
 _INTERRUPTED = 130
 
@@ -23,7 +24,7 @@ def reporting_errors(as_json: bool, if_interrupted: str = "") -> Iterator[None]:
         message, status = f"interrupted{if_interrupted}", _INTERRUPTED
     else:
         return
-    print("error:", "\n".join(map(inert, message.split("\n"))), file=sys.stderr)
+    print("error:", message, file=sys.stderr)
     if as_json:
         print(json.dumps({"error": message}))
     raise typer.Exit(status)
@@ -36,13 +37,6 @@ def show(result: dict[str, Any] | list[list[str]]) -> None:
     else:
         text = "\n\n".join("\n".join(block) for block in result if block)
     print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
-
-
-def inert(text: object) -> str:
-    """Spell out control characters, so that a transcript or an id cannot drive the terminal."""
-    return "".join(
-        repr(each)[1:-1] if each < " " or "\x7f" <= each < "\xa0" else each for each in str(text)
-    )
 
 
 def table(rows: Sequence[Sequence[object]], numbers: Sequence[int] = ()) -> list[str]:
@@ -60,6 +54,15 @@ def table(rows: Sequence[Sequence[object]], numbers: Sequence[int] = ()) -> list
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def changes(counts: dict[str, int]) -> str:
+    """Describe how a dataset differs from the one that it replaces."""
+    if not any(counts.values()):
+        return "none"
+    return "{added:,} added, {removed:,} removed, {changed:,} changed, {moved:,} moved".format(
+        **counts
+    )
 
 
 def size(count: int) -> str:

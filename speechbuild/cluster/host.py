@@ -117,7 +117,7 @@ class _Host:
         term = self._term
         self._roster.remove_dead()
         try:
-            summary = Leader(self._post, term, self._display).build(self._recipe, device, limit)
+            outcome = Leader(self._post, term, self._display).build(self._recipe, device, limit)
         except HostFault:
             raise
         except _FAULTS as error:
@@ -126,7 +126,7 @@ class _Host:
                 is_recipe_wrong = isinstance(error, RecipeError)
                 term.conclude(Outcome(error=describe(error), is_recipe_wrong=is_recipe_wrong))
             raise
-        term.conclude(Outcome(json.dumps(summary)))
+        term.conclude(outcome)
 
     def _follow(self) -> None:
         self._roster.me.term = self._term.number
@@ -182,6 +182,13 @@ class _Host:
             raise self._refusal(charter)
         if outcome.summary is None:
             raise (RecipeError if outcome.is_recipe_wrong else BuildError)(outcome.error)
+        # A host that was frozen may learn of its build's end long after the next build's.
+        files.refresh(self._recipe.output)
+        format.refuse_half_published(self._recipe.output)
+        if format.read_description(self._recipe.output).get("checksum") != outcome.checksum:
+            raise BuildError(
+                f"another build has replaced this one's dataset in {self._recipe.output}"
+            )
         summary: Summary = json.loads(outcome.summary)
         hosts = {"host": self._roster.name, "publisher": charter.leader}
         return summary | {"cluster": hosts | {"tasks": self._post.tasks_run}}

@@ -1,10 +1,12 @@
 """The leader's part: all that a build on one machine does, with the runs shared."""
 
+import json
 from functools import partial
 
 from speechbuild.cache.locks import using_shelves
 from speechbuild.cluster.board import Post, work_together
-from speechbuild.cluster.terms import Superseded, Term
+from speechbuild.cluster.terms import Outcome, Superseded, Term
+from speechbuild.dataset.format import read_description
 from speechbuild.engine import hashing
 from speechbuild.engine.output import clear_runs, clear_staged
 from speechbuild.engine.plan import Plan
@@ -27,7 +29,7 @@ class Leader:
         self._display = display
 
     @spending("planning")
-    def build(self, recipe: Recipe, device: str, limit: int | None) -> Summary:
+    def build(self, recipe: Recipe, device: str, limit: int | None) -> Outcome:
         plan = Plan(recipe, device, limit, count_gpus=partial(self._count_gpus, device))
         plan.on_hashing = partial(self._display.update, "hashing audio")
         if plan.identity_without_hashing() is None and (run := hashing.start_hashing(plan)):
@@ -43,7 +45,7 @@ class Leader:
             clear_runs(recipe.output)
             clear_staged(recipe.output)
             summary["warnings"] += update_pages(recipe.output, recipe.report, summary)
-        return summary
+            return Outcome(json.dumps(summary), read_description(recipe.output)["checksum"])
 
     def _carry_out(self, plan: Plan) -> Summary:
         workers = sum(each.workers for each in self._post.roster.alive().values())

@@ -3,16 +3,17 @@
 import importlib.metadata
 import sys
 from collections.abc import Iterator
-from functools import cache
 
 from speechbuild.api.check import Check
 from speechbuild.api.plugin import Plugin
 from speechbuild.api.statistic import Statistic
 from speechbuild.api.step import Step
 from speechbuild.api.writer import Writer
+from speechbuild.cache.store import Cache
 from speechbuild.digests import digest_of
-from speechbuild.engine.fingerprints import libraries_of, packages_of, source_of
+from speechbuild.engine.fingerprints import SETTINGS_FILES, libraries_of, packages_of, settings_of
 from speechbuild.engine.run import Run
+from speechbuild.engine.user_code import UserCode
 from speechbuild.recipe.model import Entry, Recipe
 
 _CORE_LIBRARIES = ("luigi", "msgspec", "numpy", "pyarrow", "pydantic")
@@ -24,19 +25,19 @@ def likeness_of(recipe: Recipe, device: str, limit: int | None) -> dict[str, str
     entries: list[Entry[Plugin]] = [*recipe.sources, *recipe.steps, recipe.writer, *recipe.checks]
     classes = [*(type(each.plugin) for each in entries), *recipe.statistics]
     libraries = {name for each in entries for name in libraries_of(each.plugin)}
-    digest = cache(source_of)
+    digest = UserCode(Cache(recipe.cache, read_only=True).known_files(SETTINGS_FILES)).digest
     digested = {
         "the code of speechbuild": digest("speechbuild"),
         **{
             f"the code of the plugin {cls.name}": list(map(digest, packages_of(cls)))
             for cls in classes
         },
-        **{f"the settings of {each.label}": each.plugin.model_dump_json() for each in entries},
+        **{f"the settings of {each.label}": settings_of(each.plugin) for each in entries},
         "the rest of the recipe": [
             (recipe.name, recipe.max_faulty, recipe.report, str(recipe.extends)),
-            (recipe.splits.model_dump_json(), recipe.shards.model_dump_json()),
-            [(each.label, each.split, repr(each.columns)) for each in recipe.sources],
-            [(each.label, each.only.model_dump_json()) for each in recipe.steps],
+            (settings_of(recipe.splits), settings_of(recipe.shards)),
+            [(each.label, each.split, dict(each.columns)) for each in recipe.sources],
+            [(each.label, settings_of(each.only)) for each in recipe.steps],
         ],
     }
     return {
@@ -46,6 +47,8 @@ def likeness_of(recipe: Recipe, device: str, limit: int | None) -> dict[str, str
         "the cache": str(recipe.cache),
         "--device": device,
         "--limit": str(limit or "not given"),
+        "--accept-changes": "given" if recipe.accept_changes else "not given",
+        "--renumber": "given" if recipe.renumber else "not given",
     }
 
 

@@ -28,6 +28,8 @@ class Charter(Struct):
 class Outcome(Struct):
     #: JSON text, which keeps the order of its keys.
     summary: str | None = None
+    #: The checksum of the dataset.json that the summary is of.
+    checksum: str = ""
     error: str = ""
     is_recipe_wrong: bool = False
 

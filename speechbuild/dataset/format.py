@@ -22,6 +22,8 @@ DESCRIPTION = "dataset.json"
 INDEX = "index.parquet"
 DROPPED = "dropped.jsonl"
 FLAGGED = "flagged.jsonl"
+#: Digests of each sample and of its audio, which the next build compares itself with.
+DIGESTS = "digests.npy"
 VALIDATION = "validation.json"
 REPORT, CARD = "report.html", "README.md"
 SHARDS = "shards"
@@ -29,7 +31,7 @@ SHARDS = "shards"
 STATISTICS = "statistics"
 FOLDERS = (SHARDS, STATISTICS)
 #: The files whose checksums dataset.json has, beside the shards.
-CHECKSUMMED = (INDEX, DROPPED, FLAGGED)
+CHECKSUMMED = (INDEX, DROPPED, FLAGGED, DIGESTS)
 #: The builder's own folder inside the output: its lock, and the files of a running build.
 WORK = ".speechbuild"
 #: The folders of running builds, and the shards that are written but not yet published.
@@ -40,12 +42,16 @@ CLUSTER = f"{WORK}/cluster"
 OWNED = f"{WORK}/files.json"
 #: Vouches for a validation.json that `validate` wrote, so that a build with nothing to do keeps it.
 VALIDATED = f"{WORK}/validated"
+#: Holds copies of dataset.json and the digests, so that damage to those loses no numbering.
+SPARE = f"{WORK}/spare"
 #: Holds the descriptions that were replaced by one with other numbers.
 RENUMBERED = f"{WORK}/renumbered"
 #: For the report: the work of the build that last changed the dataset, and its sounds and images.
 LAST_WORK, MEDIA = f"{WORK}/work", f"{WORK}/media"
 #: The list of owned files while they are renamed into place. Readers refuse a folder that has it.
 JOURNAL = f"{WORK}/publishing.json"
+#: In the folder of an export: the list of its files, which alone the next export may remove.
+EXPORTED = ".speechbuild-export.json"
 
 RESERVED_FIELDS = frozenset(
     {"id", "key", "source", "split", "shard", "members", "bucket"}
@@ -62,6 +68,11 @@ def sample_key(source: str, utterance_id: str) -> str:
     return digest_of(source, utterance_id)[:24]
 
 
+def is_training_split(split: str) -> bool:
+    """Every other split is held out."""
+    return split.startswith("train")
+
+
 def fingerprint_of(description: dict[str, Any]) -> str:
     keys = ("splits", "fields", "buckets", "shards", "statistics")
     return digest_of({key: description[key] for key in keys})
@@ -69,6 +80,17 @@ def fingerprint_of(description: dict[str, Any]) -> str:
 
 def checksum_of(description: dict[str, Any]) -> str:
     return digest_of({key: value for key, value in description.items() if key != "checksum"})
+
+
+def is_sound(description: dict[str, Any]) -> bool:
+    """Whether a description matches its own checksums."""
+    try:
+        # Format 1 may lack both, but never just one.
+        if description.keys() & {"files", "checksum"}:
+            return bool(checksum_of(description) == description["checksum"])
+        return bool(fingerprint_of(description) == description["fingerprint"])
+    except (LookupError, TypeError):
+        return False
 
 
 def checksums_in(description: dict[str, Any]) -> dict[str, str]:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from speechbuild.errors import DatasetError, suggest
 
 _BOUNDS = {"min": pc.greater_equal, "max": pc.less_equal}
+_TRUTHS = {True: ("true", "yes", "on", "t", "y", "1"), False: ("false", "no", "off", "f", "n", "0")}
 # A short list was typed, and may have a slip.
 _MOST_CHECKED = 100
 
@@ -50,6 +51,11 @@ def _passes(column: pa.ChunkedArray, test: str, value: Any) -> pa.ChunkedArray:
         raise DatasetError(f"where: {test!r} is no test. Choose from: is, not, min, max.")
     is_one = isinstance(value, str) or not hasattr(value, "__iter__")
     values = [value] if is_one else list(value)
+    if pa.types.is_string(column.type) and values and all(type(each) is bool for each in values):
+        # A table has only text.
+        spellings = pa.array([word for each in values for word in _TRUTHS[each]])
+        found = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(column)), spellings)
+        return found if test == "is" else pc.invert(found)
     if pa.types.is_string(column.type):
         # Speaker 12 is the speaker "12".
         values = [None if each is None else str(each) for each in values]

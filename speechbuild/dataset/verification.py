@@ -40,10 +40,7 @@ def verify(folder: Path, report: Callable[[int, int], None]) -> Verdict:
             raise
         return Verdict(problems={format.DESCRIPTION: "it is missing or damaged"})
     try:
-        sound = format.fingerprint_of(info) == info["fingerprint"]
-        # Format 1 may lack both, but never just one.
-        if info.keys() & {"files", "checksum"}:
-            sound &= format.checksum_of(info) == info["checksum"]
+        sound = format.is_sound(info) and format.fingerprint_of(info) == info["fingerprint"]
         shards = {f"{format.SHARDS}/{shard['name']}": shard for shard in info["shards"]}
         documents = {name: {"sha256": each} for name, each in info.get("files", {}).items()}
         drops = sum(info["dropped"].values())

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from speechbuild.api.writer import Writer
 from speechbuild.dataset.format import sample_key
-from speechbuild.digests import digest_of, digest_unordered, position_of, repeated_values
+from speechbuild.digests import digest_of, digest_unordered, number_of, position_of, repeated_values
 from speechbuild.engine.rows import Row
 from speechbuild.engine.run import Run
 from speechbuild.engine.samples import digest_sample, sample_of
@@ -41,11 +41,19 @@ class Assignment:
         self._writer = run.plugin(Writer, run.job.writer)
         self._splits: dict[str, bytearray] = defaultdict(bytearray)
 
-    def add(self, row: Row) -> None:
+    def add(self, row: Row) -> int:
+        """Return the digest of the sample that the row makes."""
         job = self._run.job
         size = self._writer.size(sample_of(row, job, self._run.cache.packs))
-        digest = bytes.fromhex(digest_sample(row, job))
-        self._splits[row.split] += _pack_numbers(shard_position(row), size, digest)
+        digest = digest_sample(row, job)
+        self._splits[row.split] += _pack_numbers(shard_position(row), size, bytes.fromhex(digest))
+        return number_of(digest)
+
+    def remove(self, split: str, is_removed: NDArray[np.bool_]) -> None:
+        """Take out some of a split's rows, which are in the order that they were added."""
+        self._splits[split] = bytearray(self._numbers(split)[~is_removed].tobytes())
+        if not self._splits[split]:
+            del self._splits[split]
 
     def repeated_positions(self) -> set[int]:
         positions = [self._numbers(split)["position"] for split in self._splits]
@@ -72,7 +80,7 @@ class Assignment:
             for own in np.split(samples, np.flatnonzero(np.diff(numbers)) + 1):
                 name = self.name(split, int(own["position"][0]), counts)
                 content = digest_unordered(own["digest"])
-                identity = digest_of(job.core, job.writer.fingerprint, content)
+                identity = digest_of(job.writer.fingerprint, content)
                 shards.append(Shard(name, split, content, identity))
         return sorted(shards, key=lambda shard: shard.name)
 

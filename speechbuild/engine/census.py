@@ -5,8 +5,15 @@ from typing import Any
 
 from speechbuild.cache import files
 from speechbuild.cache.records import Blob, Refusal
-from speechbuild.engine.drops import DroppedLine, by_origin, examples, refuse_faulty_sources
-from speechbuild.engine.rows import Dropped, Ledger, Row
+from speechbuild.digests import number_of
+from speechbuild.engine.drops import (
+    DroppedLine,
+    by_origin,
+    examples,
+    refuse_faulty_sources,
+    refuse_missing_field,
+)
+from speechbuild.engine.rows import HELD_OUT_COPY, Dropped, Ledger, Row
 from speechbuild.engine.run import Run
 from speechbuild.engine.samples import shipped_blobs, shipped_dtype
 from speechbuild.errors import BuildError
@@ -22,9 +29,14 @@ class Census:
         #: The audio that is left after each step.
         self.microseconds = [0] * len(self.steps)
         self.seconds = [0.0] * len(self.steps)
-        self._faulty_lines = [line for line in self.dropped if line.reason != "duplicate_id"]
+        #: For each step, the ids that it names and that reached it.
+        self.met: list[list[str]] = [[] for _ in self.steps]
+        #: The keys of the rows that a step found faulty.
+        self.unreadable: list[int] = []
+        sound = ("duplicate_id", HELD_OUT_COPY)
+        self._faulty_lines = [line for line in self.dropped if line.reason not in sound]
         self._faulty = Counter(run.setup.faulty)
-        self._kept = 0
+        self._kept: Counter[str] = Counter()
         self._types: dict[str, set[str]] = defaultdict(set)
         self._blobs: dict[str, tuple[Blob, str]] = {}
         self._uneven: set[str] = set()
@@ -37,6 +49,7 @@ class Census:
             counts["reused"] += tally.seen - computed
         for position, tally in enumerate(ledger.tallies):
             self.microseconds[position] += tally.microseconds
+            self.met[position] += tally.met
             self.seconds[position] += tally.seconds * (tally.run == self._run.token)
         dropped = list(ledger.dropped)
         for row in ledger.rows:
@@ -57,6 +70,9 @@ class Census:
         )
         if not self._kept:
             raise BuildError(f"every utterance was dropped.\n{examples(self.dropped)}")
+        for source in run.setup.totals:
+            if not self._kept[source]:
+                refuse_missing_field(source, self.dropped, [*self.steps, "shards", "splits"])
 
     def columns(self) -> dict[str, str]:
         """The type of each scalar field: one that holds all its values."""
@@ -79,7 +95,7 @@ class Census:
         return fields
 
     def _add_row(self, row: Row) -> None:
-        self._kept += 1
+        self._kept[row.source] += 1
         for name, value in row.scalars.items():
             self._types[name].add(_type_of(value))
         for name, blob in shipped_blobs(row, self._run.job).items():
@@ -116,6 +132,7 @@ class Census:
         # The pieces of one row count once.
         roots = {each.root: each.source for each in dropped if each.refusal.faulty}
         self._faulty.update(roots.values())
+        self.unreadable += map(number_of, roots)
 
 
 def _type_of(value: Any) -> str:

@@ -5,9 +5,8 @@ from typing import Any
 
 from speechbuild.api.check import Check, CheckFailed
 from speechbuild.cache import files
-from speechbuild.dataset.format import DESCRIPTION, encode_document, sha256_of
+from speechbuild.dataset.format import checksum_of, encode_document, read_description
 from speechbuild.dataset.reader import Dataset, open_dataset
-from speechbuild.digests import digest_of
 from speechbuild.engine.layout import staging_folder
 from speechbuild.engine.run import Run
 from speechbuild.engine.scalars import as_json
@@ -23,7 +22,10 @@ def findings_file(run: Run, attempt: int, position: int) -> Path:
 
 def passed_file(run: Run, attempt: int, position: int) -> Path:
     """dataset.json stands for the dataset, since it has the checksums of the other files."""
-    identity = digest_of(sha256_of(staging_folder(run, attempt) / DESCRIPTION))
+    description = read_description(staging_folder(run, attempt))
+    # An upgrade that changes nothing else needs no new check.
+    del description["provenance"]["speechbuild"]
+    identity = checksum_of(description)
     return run.cache.record(run.job.checks[position].shelf, identity, "passed")
 
 

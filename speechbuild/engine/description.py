@@ -11,10 +11,13 @@ from typing import Any
 from speechbuild.cache import files
 from speechbuild.dataset import format
 from speechbuild.dataset.buckets import bucket_of
+from speechbuild.engine import guard
 from speechbuild.engine.assignment import Shard
+from speechbuild.engine.harm import remember_held_out
 from speechbuild.engine.index import write_index
 from speechbuild.engine.layout import load_layout, staging_folder
 from speechbuild.engine.run import Run
+from speechbuild.engine.sample_digests import load_digests
 from speechbuild.engine.shards import Placed, Written, load_written, placed_rows
 from speechbuild.engine.statistics import all_documents, all_statistics
 from speechbuild.errors import BuildError
@@ -33,8 +36,11 @@ def describe_dataset(run: Run, attempt: int) -> None:
             shards.append(_describe_shard(shard, durations, load_written(run, shard), job.buckets))
 
     write_index(staging / format.INDEX, layout, job.buckets, visit())
-    statistics = all_statistics(run)
-    checksummed = [*format.CHECKSUMMED, *_write_documents(staging, all_documents(run))]
+    digests = load_digests(staging / format.DIGESTS)
+    verdict, statistics = guard.judge(run, digests, all_statistics(run), layout.unreadable, shards)
+    guard.refuse_harm(run, verdict)
+    files.save(guard.verdict_file(run, attempt), verdict)
+    checksummed = [*format.CHECKSUMMED, *_write_documents(staging, all_documents(run, statistics))]
     content = {
         "splits": {
             split: _total([shard for shard in shards if shard["split"] == split])
@@ -52,6 +58,7 @@ def describe_dataset(run: Run, attempt: int) -> None:
         **content,
         "dropped": layout.drops,
         "flagged": layout.flags,
+        "held_out": remember_held_out(digests),
         "files": {name: format.sha256_of(staging / name) for name in checksummed},
         "provenance": job.provenance,
     }

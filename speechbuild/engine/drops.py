@@ -45,6 +45,18 @@ def refuse_faulty_sources(
             )
 
 
+def refuse_missing_field(source: str, lines: list[DroppedLine], steps: list[str]) -> None:
+    """Refuse a source that keeps no row, if the last of them were lost for lack of a field."""
+    own = [line for line in lines if line.source == source and line.step in steps]
+    last_step = max((line.step for line in own), key=steps.index, default=None)
+    last = [line for line in own if line.step == last_step]
+    if last and all(line.reason == "missing_field" for line in last):
+        raise BuildError(
+            f"no row of the source {source!r} has what {last_step} needs, so none is left. Give "
+            f"it that field, as with `set`, or limit the step with `only`.\n{examples(last)}"
+        )
+
+
 def examples(lines: list[DroppedLine]) -> str:
     shown = [f"  {line.origin}: {line.reason}: {line.detail}" for line in lines[:5]]
     return "\n".join(shown + [f"  and {len(lines) - 5} more"] * (len(lines) > 5))

@@ -5,27 +5,24 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import cache, partial
 from pathlib import Path
-from types import ModuleType
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from pydantic_core import to_jsonable_python
 
+from speechbuild import versions
 from speechbuild.api.plugin import Plugin, Settings
 from speechbuild.api.step import Step, written_names
+from speechbuild.api.writer import Writer
 from speechbuild.cache.known_files import KnownFiles
-from speechbuild.cache.store import CACHE_VERSION
-from speechbuild.digests import canonical_json, digest_of, digest_stream
+from speechbuild.digests import canonical_json, digest_file, digest_of
+from speechbuild.engine.user_code import UserCode, visible_files
 
-#: The scope of the known files that settings name.
+#: The scope of the known files that settings name, and of plugins' code.
 SETTINGS_FILES = "settings"
-
-# What each package's source was when this process first looked, which is the code that it runs.
-_loaded_source: WeakKeyDictionary[ModuleType, str] = WeakKeyDictionary()
 
 
 class Fingerprinter:
@@ -33,14 +30,15 @@ class Fingerprinter:
 
     def __init__(self, known: KnownFiles, *, as_loaded: bool = False) -> None:
         self._known = known
-        self.source_of = cache(partial(source_of, as_loaded=as_loaded))
+        self._user_code = UserCode(known, as_loaded=as_loaded)
         self._version_of = cache(importlib.metadata.version)
 
     def ingredients(self, plugin: Plugin, device: str | None) -> dict[str, Any]:
         return {
             "name": plugin.name,
             "settings": settings_of(plugin, partial(self._content, plugin)),
-            "code": code_of(type(plugin), self.source_of),
+            "code": self.code_of(type(plugin)),
+            "core": core_versions(plugin),
             "libraries": {name: self._version_of(name) for name in libraries_of(plugin)},
             "device": device,
         }
@@ -48,12 +46,29 @@ class Fingerprinter:
     def fingerprint(self, plugin: Plugin, device: str | None = None) -> str:
         return fingerprint_of(self.ingredients(plugin, device))
 
+    def code_of(self, plugin: type[Plugin]) -> list[str]:
+        """Return what stands for a plugin's code: declared versions, or else digests.
+
+        A version also speaks for the base classes that declare none.
+        """
+        parts, is_declared = [], False
+        for cls in plugin.__mro__:
+            version, package = vars(cls).get("version"), _package_of(cls)
+            if version is not None:
+                parts.append(f"version {version}")
+                is_declared = True
+            elif package and not is_declared:
+                digest = self._user_code.digest(package)
+                if digest not in parts:
+                    parts.append(digest)
+        return parts
+
     def _content(self, plugin: Plugin, path: Path) -> str:
         if not path.is_dir():
-            return self._known.digest(path, _digest_file)
+            return self._known.digest(path, digest_file)
         names = [
             name
-            for name in sorted(_visible_files(path, ()))
+            for name in sorted(visible_files(path))
             if any(fnmatchcase(name, pattern) for pattern in plugin.file_patterns)
         ]
         return digest_of([(name, self._content(plugin, path / name)) for name in names])
@@ -61,19 +76,7 @@ class Fingerprinter:
 
 def fingerprint_of(ingredients: dict[str, Any]) -> str:
     # Not sorted: a plugin can see the order of a mapping in its settings.
-    return digest_of(CACHE_VERSION, json.dumps(ingredients))
-
-
-def code_of(plugin: type[Plugin], digest: Callable[[str], str] | None = None) -> list[str]:
-    """A declared version speaks for its class and those it inherits from."""
-    parts = []
-    for cls in plugin.__mro__:
-        if (version := vars(cls).get("version")) is not None:
-            parts.append(f"version {version}")
-            break
-        if package := _package_of(cls):
-            parts.append((digest or source_of)(package))
-    return list(dict.fromkeys(parts))
+    return digest_of(json.dumps(ingredients))
 
 
 def packages_of(plugin: type[Plugin]) -> list[str]:
@@ -85,8 +88,12 @@ def _package_of(cls: type) -> str | None:
     return None if package in ("speechbuild", "pydantic", *sys.stdlib_module_names) else package
 
 
-def settings_of(plugin: Settings, show_path: Callable[[Path], str]) -> Any:
-    """The settings as JSON values, free of this machine's paths."""
+def settings_of(plugin: Settings, show_path: Callable[[Path], str] = os.fspath) -> Any:
+    """Return the settings as JSON values that are the same in every process.
+
+    Every digest of settings must be of this form. pydantic's own JSON has a set in the order of the
+    process's string hashes.
+    """
 
     def convert(value: Any) -> Any:
         if isinstance(value, Path):
@@ -104,50 +111,25 @@ def settings_of(plugin: Settings, show_path: Callable[[Path], str]) -> Any:
     return convert(plugin.model_dump())
 
 
+def core_versions(plugin: Plugin) -> dict[str, int]:
+    """Return the versions of the parts of the core that work on a plugin's behalf."""
+    if isinstance(plugin, Writer):
+        return {"shards": versions.SHARDS}
+    writes_audio = isinstance(plugin, Step) and "audio" in written_names(plugin)
+    if writes_audio or _reads_audio(plugin):
+        return {"steps": versions.STEPS, "audio": versions.AUDIO}
+    return {"steps": versions.STEPS}
+
+
 def libraries_of(plugin: Plugin) -> list[str]:
     names = set(plugin.libraries)
-    # The core resamples and encodes audio on the step's behalf.
-    if isinstance(plugin, Step):
-        if "audio" in (*plugin.reads, *plugin.optional_reads):
-            names.add("soxr")
-        if "audio" in written_names(plugin):
-            names |= {"soxr", "soundfile"}
+    # The core resamples and encodes audio on the plugin's behalf.
+    if _reads_audio(plugin):
+        names.add("soxr")
+    if isinstance(plugin, Step) and "audio" in written_names(plugin):
+        names |= {"soxr", "soundfile"}
     return sorted(names)
 
 
-def _digest_file(path: Path) -> str:
-    with open(path, "rb") as file:
-        return digest_stream(file)
-
-
-def _visible_files(folder: str | os.PathLike[str], above: tuple[str, ...]) -> Iterator[str]:
-    """Relative names. Unlike glob, this follows links to folders."""
-    if (real := os.path.realpath(folder)) in above:
-        return
-    for path in list(os.scandir(folder)):
-        if path.name.startswith(".") or path.name == "__pycache__":
-            continue
-        if path.is_dir():
-            yield from (f"{path.name}/{name}" for name in _visible_files(path, (*above, real)))
-        elif path.is_file():
-            yield path.name
-
-
-def source_of(package: str, as_loaded: bool = False) -> str:
-    module = sys.modules[package]
-    now = _digest_source(module)
-    first = _loaded_source.setdefault(module, now)
-    return first if as_loaded else now
-
-
-def _digest_source(module: ModuleType) -> str:
-    if not hasattr(module, "__path__"):
-        return _digest_file(Path(str(module.__file__)))
-    return digest_of(
-        [
-            (name, _digest_file(Path(folder, name)))
-            for folder in module.__path__
-            for name in sorted(_visible_files(Path(folder), ()))
-            if name.endswith((".py", ".so"))
-        ]
-    )
+def _reads_audio(plugin: Plugin) -> bool:
+    return not {"audio", "recording"}.isdisjoint((*plugin.reads, *plugin.optional_reads))

@@ -36,11 +36,11 @@ def start_hashing(plan: Plan) -> Run | None:
     for survey, scope in plan.scoped_surveys:
         for rows in _parts(survey, plan.cache.known_files(scope), len(plan.recipe.sources)):
             about = survey.source.label, digest_of(scope)
-            files.save(folder / "parts" / str(count), about, b"\n".join(rows))
+            files.save(folder / "parts" / str(count), about, b"\n".join(rows), private=True)
             count += 1
     if not count:
         return None
-    files.save(folder / "setup", replace(setup_of(plan), parts_to_hash=count))
+    files.save(folder / "setup", replace(setup_of(plan), parts_to_hash=count), private=True)
     return open_run(str(folder))
 
 

@@ -41,6 +41,8 @@ class Job(Struct, frozen=True):
     #: Each `Array`, as a dict.
     arrays: dict[str, dict[str, Any]]
     splits: list[str]
+    #: Whether it has held-out splits, and drops their audio from train.
+    drops_leaks: bool
     max_size: int
     count: int | None
     buckets: tuple[float, ...]
@@ -49,8 +51,7 @@ class Job(Struct, frozen=True):
     float16: bool
     max_faulty: float
     provenance: dict[str, Any]
-    #: A digest of speechbuild's own source.
-    core: str
+    dataset_version: int
 
     @property
     def shelves(self) -> list[str]:
@@ -75,6 +76,12 @@ class Setup(Struct, frozen=True):
     plugin_files: list[str]
     use: dict[str, str]
     sources: dict[str, Spec]
+    #: The description of the dataset that the recipe extends, unless that is its own.
+    extends: str | None
+    accept_changes: bool
+    renumber: bool
+    #: A build with `--limit` owes nothing to the one before it.
+    is_trial: bool
     partitions: list[Partition] = []
     totals: dict[str, int] = {}
     faulty: dict[str, int] = {}

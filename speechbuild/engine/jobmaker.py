@@ -5,8 +5,10 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from speechbuild import versions
 from speechbuild.api.plugin import Plugin
 from speechbuild.api.step import wants_gpu
+from speechbuild.dataset.format import is_training_split
 from speechbuild.engine.fingerprints import Fingerprinter, fingerprint_of, settings_of
 from speechbuild.engine.job import Job, Spec, StepSpec
 from speechbuild.recipe.ancestry import Ancestor
@@ -42,19 +44,31 @@ class JobMaker:
     def make(self, recipe: Recipe, chain: Chain, ancestor: Ancestor | None) -> Job:
         steps, history = [], []
         for entry, step in zip(recipe.steps, chain.steps, strict=True):
-            only = entry.only.model_dump(mode="json", exclude_defaults=True)
+            only = {key: names for key, names in settings_of(entry.only).items() if names}
             spec = self._spec(entry.label, entry, step, wants_gpu(step))
             self.ingredients[entry.label] |= {"only": only}
             asked = [self._statistic(f"{entry.label}'s ", each) for each in step.statistics]
             steps.append(StepSpec(spec, only, [each.fingerprint for each in asked]))
             history.append(self._history(step, spec) | ({"only": only} if only else {}))
-        splits = {"by": recipe.splits.by, **recipe.splits.shares}
+        splits = {"by": recipe.splits.by, "leaks": recipe.splits.leaks, **recipe.splits.shares}
         extends = {"extends": ancestor.identity} if ancestor else {}
         own = {"name": recipe.name, "max_faulty": recipe.max_faulty}
         shown = {"extends": recipe.extends.name} if recipe.extends else {}
         self.ingredients["the recipe"] = {"settings": own | extends, "written": own | shown}
         self.ingredients["recipe splits"] = {"settings": splits}
-        self.ingredients["recipe shards"] = {"settings": settings_of(recipe.shards, str)}
+        self.ingredients["recipe shards"] = {"settings": settings_of(recipe.shards)}
+        release = importlib.metadata.version("speechbuild")
+        self.ingredients["speechbuild"] = {
+            "settings": {"version": release, "dataset version": versions.DATASET}
+        }
+        holds_some_out = not all(map(is_training_split, recipe.split_names))
+        conditions = {each.name: each.conditions(history) for each in chain.statistics}
+        conditions = {name: own for name, own in conditions.items() if own}
+        inheritance = {}
+        if ancestor:
+            for statistic in chain.statistics:
+                ancestor.check_conditions(statistic, conditions.get(statistic.name, {}))
+            inheritance = ancestor.provenance(conditions)
         writer = recipe.writer
         return Job(
             name=recipe.name,
@@ -68,6 +82,7 @@ class JobMaker:
             ],
             arrays={name: asdict(array) for name, array in chain.arrays.items()},
             splits=recipe.split_names,
+            drops_leaks=recipe.splits.leaks == "drop" and holds_some_out,
             max_size=int(recipe.shards.max_size),
             count=recipe.shards.count,
             buckets=recipe.shards.buckets,
@@ -75,16 +90,18 @@ class JobMaker:
             float16=recipe.shards.dtype == "float16",
             max_faulty=recipe.max_faulty,
             provenance={
-                "speechbuild": importlib.metadata.version("speechbuild"),
+                "speechbuild": release,
                 "sources": [
-                    {"name": each.label, "kind": each.plugin.name} for each in recipe.sources
+                    {"name": each.label, "kind": each.plugin.name, "split": each.split}
+                    for each in recipe.sources
                 ],
                 "steps": history,
                 "splits": recipe.splits.model_dump(),
                 "writer": writer.label,
-                **extends,
+                "conditions": conditions,
+                **inheritance,
             },
-            core=self._fingerprinter.source_of("speechbuild"),
+            dataset_version=versions.DATASET,
         )
 
     def _statistic(self, owner: str, plugin: Plugin) -> Spec:

@@ -4,7 +4,7 @@ from typing import Any
 
 from speechbuild.api.step import has_sidecars
 from speechbuild.cache.records import Output
-from speechbuild.digests import digest_of
+from speechbuild.digests import digest_of, number_of
 from speechbuild.engine.inputs import identify
 from speechbuild.engine.rows import Row, Span, seconds_of
 from speechbuild.engine.run import Run
@@ -30,7 +30,9 @@ class StepKeys:
 
 
 def updated(row: Row, output: Output) -> Row:
-    audio = output.blobs.get("audio")
+    audio, sounds = output.blobs.get("audio"), row.sounds
+    if audio and number_of(audio.digest) not in sounds[-1:]:
+        sounds += (number_of(audio.digest),)
     return Row(
         id=row.id + output.suffix,
         source=row.source,
@@ -43,4 +45,6 @@ def updated(row: Row, output: Output) -> Row:
         | output.blobs,
         decoded=row.decoded or (seconds_of(audio) if audio else None),
         sidecars=row.sidecars,
+        uncut=row.uncut or (row.span if output.cut else None),
+        sounds=sounds,
     )

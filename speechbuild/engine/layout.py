@@ -15,15 +15,17 @@ import numpy as np
 from msgspec import Struct
 
 from speechbuild.cache import files
-from speechbuild.dataset.format import DROPPED, FLAGGED
+from speechbuild.dataset.format import DIGESTS, DROPPED, FLAGGED
 from speechbuild.digests import canonical_json
 from speechbuild.engine.assignment import Assignment, Shard, shard_position
 from speechbuild.engine.census import Census
 from speechbuild.engine.drops import DroppedLine, FlaggedLine
 from speechbuild.engine.flags import Flagger
+from speechbuild.engine.leaks import finished_ledger
 from speechbuild.engine.output import clear_staged
-from speechbuild.engine.rows import Row, load_ledger
+from speechbuild.engine.rows import Row
 from speechbuild.engine.run import Run
+from speechbuild.engine.sample_digests import Digests, digests_of, save_digests
 from speechbuild.errors import BuildError
 
 _POSITION_DIGITS = 16
@@ -44,6 +46,10 @@ class Layout(Struct, frozen=True):
     microseconds: list[int]
     #: The time that each step took in this run, over all workers.
     seconds: list[float]
+    #: For each step, the ids that it names and that reached it.
+    met: list[list[str]]
+    #: The keys of the rows that a step found faulty.
+    unreadable: list[int]
 
 
 def layout_file(run: Run, attempt: int) -> Path:
@@ -73,15 +79,17 @@ def rows_of(run: Run, attempt: int, shard: Shard) -> Iterator[Row]:
 
 def lay_out(run: Run, attempt: int) -> None:
     census, assignment, flagger = Census(run), Assignment(run), Flagger(run)
+    tables = []
     for partition in run.partitions:
-        ledger = load_ledger(run.ledger(len(run.job.steps), partition))
+        ledger = finished_ledger(run, partition)
         census.add(ledger, partition)
         rows = list(_with_audio(ledger.rows))
-        for row in rows:
-            assignment.add(row)
+        tables.append(digests_of(rows))
+        tables[-1]["sample"] = np.array([assignment.add(row) for row in rows], np.uint64)
         flagger.add(rows, partition)
     census.close()
     _refuse_repeated_ids(run, assignment.repeated_positions())
+    _write_digests(staging_folder(run, attempt) / DIGESTS, tables)
     counts = assignment.counts()
     shards = assignment.shards(counts)
     clear_staged(run.output, keep={shard.identity for shard in shards})
@@ -91,9 +99,15 @@ def lay_out(run: Run, attempt: int) -> None:
     flagged = flagger.finish(partial(_finished_rows, run))
     flags = _write_lines(staging_folder(run, attempt) / FLAGGED, flagged)
     fields, columns, steps = census.fields(), census.columns(), list(census.steps.items())
-    totals = census.microseconds, census.seconds
+    totals = census.microseconds, census.seconds, census.met, census.unreadable
     layout = Layout(shards, counts, fields, columns, steps, drops, flags, *totals)
     files.save(layout_file(run, attempt), layout)
+
+
+def _write_digests(path: Path, tables: list[Digests]) -> None:
+    digests = np.concatenate(tables)
+    tables.clear()
+    save_digests(path, digests[np.argsort(digests["key"])])
 
 
 def _write_lines(path: Path, lines: Sequence[DroppedLine | FlaggedLine]) -> dict[str, int]:
@@ -108,7 +122,7 @@ def _with_audio(rows: list[Row]) -> Iterator[Row]:
 
 
 def _finished_rows(run: Run, partition: int) -> Iterator[Row]:
-    return _with_audio(load_ledger(run.ledger(len(run.job.steps), partition)).rows)
+    return _with_audio(finished_ledger(run, partition).rows)
 
 
 def _refuse_repeated_ids(run: Run, repeated: set[int]) -> None:

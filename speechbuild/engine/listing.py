@@ -18,11 +18,12 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from speechbuild.cache.records import Refusal
-from speechbuild.dataset.format import sample_key
-from speechbuild.digests import canonical_json, digest_of, digest_unordered
+from speechbuild.dataset.format import is_training_split, sample_key
+from speechbuild.digests import canonical_json, digest_of, digest_unordered, number_of
 from speechbuild.engine.drops import DroppedLine, refuse_faulty_sources
 from speechbuild.engine.recordings import Hasher, Place
-from speechbuild.engine.rows import Row, Span
+from speechbuild.engine.rows import HELD_OUT_COPY, Row, Span
+from speechbuild.engine.sample_digests import LISTED, span_number
 from speechbuild.engine.scalars import printable, tidy_columns
 from speechbuild.engine.splits import split_of
 from speechbuild.engine.survey import Found, Survey, Unusable
@@ -58,6 +59,8 @@ class Listing:
     #: By source: all its rows, and those among the rejected that are unreadable.
     totals: Counter[str] = field(default_factory=Counter)
     faulty: Counter[str] = field(default_factory=Counter)
+    #: The keys of the rejected rows that their publisher holds out.
+    withheld: list[int] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -68,6 +71,13 @@ class Listing:
     @property
     def traits(self) -> NDArray[np.void]:
         return self.numbers["traits"]
+
+    def row_digests(self) -> NDArray[np.void]:
+        """Return each row's key and the digest of its audio, those that were withheld included."""
+        digests = np.zeros(len(self) + len(self.withheld), LISTED)
+        digests["row"] = np.append(self.traits["key"], np.array(self.withheld, np.uint64))
+        digests["row_audio"][: len(self)] = self.traits["recording"] ^ self.traits["span"]
+        return digests[np.argsort(digests["row"])]
 
     def digest(self) -> str:
         # Origins and stated durations count only for dropped.jsonl and flagged.jsonl.
@@ -142,6 +152,11 @@ class _Lister:
         split = source.split or split_of(
             self._recipe.splits, key, columns.get("speaker"), recording
         )
+        if found.held_out_in and is_training_split(split) and self._recipe.splits.leaks == "drop":
+            refusal = Refusal(HELD_OUT_COPY, f"its publisher has it in {found.held_out_in}", False)
+            self._reject(source.label, found.id, self._cite(found), refusal)
+            self._listing.withheld.append(number_of(key))
+            return
         span = Span(recording, found.offset, found.duration, found.channel)
         sidecars, paths = {}, {}
         for label, sidecar in (found.sidecars or {}).items():
@@ -161,9 +176,9 @@ class _Lister:
         texts = {name: value for name, value in columns.items() if name.endswith("text")}
         others = {name: value for name, value in columns.items() if name not in texts}
         self._numbers += _pack_numbers(
-            int(key[:16], 16),
-            int(recording[:16], 16),
-            _hash((span.offset, span.duration, span.channel)),
+            number_of(key),
+            number_of(recording),
+            span_number(span),
             _hash(texts),
             _hash([others, sidecars] if sidecars else others),
             _hash(split),
@@ -206,8 +221,8 @@ class _Lister:
 
 def _precedence(row: Row) -> tuple[bytes, bytes]:
     """Sidecars only break ties: a step that is added to the recipe must not change the winner."""
-    *own, sidecars = msgspec.structs.astuple(row)
-    return xxh3_128_digest(canonical_json(own)), canonical_json(sidecars)
+    own = row.id, row.source, row.split, row.root, row.span, row.scalars, row.blobs, row.decoded
+    return xxh3_128_digest(canonical_json(own)), canonical_json(row.sidecars)
 
 
 def _hash(value: Any) -> int:

@@ -14,6 +14,7 @@ from speechbuild.dataset.format import encode_array
 from speechbuild.engine.rows import Row
 from speechbuild.engine.scalars import as_json, printable
 from speechbuild.errors import BuildError
+from speechbuild.redaction import redact_urls
 
 Encode = Callable[[Audio], bytes]
 
@@ -27,7 +28,7 @@ def store_outcome(
         pieces = _as_pieces(outcome)
         return Result([_store_piece(step, row, piece, pack, encode) for piece in pieces])
     except Drop as drop:
-        reason, detail = printable(str(drop.reason)), printable(str(drop.detail))
+        reason, detail = printable(str(drop.reason)), redact_urls(printable(str(drop.detail)))
         return Result(refusal=Refusal(reason, detail, bool(drop.faulty)))
 
 
@@ -93,6 +94,11 @@ def _store_array(field: Array, value: Any, pack: PackWriter) -> Blob:
         raise BuildError(f"{field.name!r} should be an array of numbers, not of {array.dtype}")
     if field.time_axis is not None and not -array.ndim <= field.time_axis < array.ndim:
         raise BuildError(f"{field.name!r} has the shape {array.shape}: no axis {field.time_axis}")
+    if array.dtype.kind in "fc" and not field.allow_nan and not np.isfinite(array).all():
+        raise BuildError(
+            f"{field.name!r} has values that are NaN or infinite. Raise Drop for such an "
+            f"utterance, or declare that they are meant: Array({field.name!r}, allow_nan=True)."
+        )
     return pack.add_blob(encode_array(array), array.dtype.name, array.shape)
 
 

@@ -7,18 +7,20 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from speechbuild.api.source import Source
+from speechbuild.api.source import Source, set_own_files
 from speechbuild.api.step import has_sidecars, wants_gpu
 from speechbuild.cache.history import History
 from speechbuild.cache.store import Cache
 from speechbuild.digests import digest_of
 from speechbuild.engine import devices
-from speechbuild.engine.fingerprints import SETTINGS_FILES, Fingerprinter, code_of
+from speechbuild.engine.fingerprints import SETTINGS_FILES, Fingerprinter, settings_of
 from speechbuild.engine.job import Job
 from speechbuild.engine.jobmaker import JobMaker, check_portable
 from speechbuild.engine.listing import Listing, list_rows
+from speechbuild.engine.own_files import OwnFiles
 from speechbuild.engine.recordings import Hasher, Namer
 from speechbuild.engine.survey import Survey
+from speechbuild.errors import RecipeError
 from speechbuild.recipe.ancestry import Ancestor
 from speechbuild.recipe.chain import Chain
 from speechbuild.recipe.model import Recipe, SourceEntry
@@ -47,13 +49,22 @@ class Plan:
             check_portable(entry)
         where = recipe.places["extends"]
         self.ancestor = Ancestor(recipe.extends, where, recipe.output) if recipe.extends else None
-        self._surveys = [Survey(source, limit) for source in recipe.sources]
-        self._scopes = [_scope(source) for source in recipe.sources]
+        if recipe.renumber and self.ancestor and self.ancestor.is_own:
+            raise RecipeError(
+                f"{where}: extends: it keeps the numbers that --renumber would forget"
+            )
+        known = self.cache.known_files(SETTINGS_FILES)
+        fingerprinter = Fingerprinter(known)
+        self._scopes = [_scope(source, fingerprinter) for source in recipe.sources]
+        self._surveys = _survey_sources(recipe, limit)
         if not any(survey.utterances for survey in self._surveys):
             # The rows are at fault, not the steps that would find nothing to read.
             _ = self.listing
-        columns = {name for survey in self._surveys for name in survey.columns}
+        _refuse_missing_speakers(recipe, self._surveys)
+        columns = {survey.source.label: survey.columns for survey in self._surveys}
         chain = Chain(recipe, columns, {survey.source.label: survey for survey in self._surveys})
+        #: Prepared, in the order of the recipe.
+        self.steps = chain.steps
         #: By their names in dataset.json.
         self.statistics = {each.name: each for each in chain.statistics}
         for entry, step in zip(recipe.steps, chain.steps, strict=True):
@@ -70,8 +81,8 @@ class Plan:
         wanted = any(map(wants_gpu, chain.steps)) or any(each.plugin.gpu for each in recipe.checks)
         self.gpus = devices.choose_gpus(device, wanted, count_gpus)
         self.cache.claim()
-        with self.cache.known_files(SETTINGS_FILES) as known:
-            maker = JobMaker(Fingerprinter(known), "cuda" if self.gpus else "cpu")
+        with known:
+            maker = JobMaker(fingerprinter, "cuda" if self.gpus else "cpu")
             self.job = maker.make(recipe, chain, self.ancestor)
         self.ingredients = maker.ingredients
         self.warnings = [
@@ -82,7 +93,8 @@ class Plan:
         ]
         #: Equal while the recipe and the rows are, and no file has been touched.
         surveyed = [survey.digest for survey in self._surveys]
-        self.outline = digest_of(self.job, bytes(recipe.folder), surveyed, self._scopes)
+        job = _without_settings(self.job)
+        self.outline = digest_of(job, bytes(recipe.folder), surveyed, self._scopes)
 
     @property
     def shortcut(self) -> str | None:
@@ -100,7 +112,7 @@ class Plan:
     @cached_property
     def identity(self) -> str:
         """Equal identities give equal datasets."""
-        return digest_of(_without_paths(self.job), self.listing.digest())
+        return digest_of(_without_settings(self.job), self.listing.digest())
 
     def identity_without_hashing(self) -> str | None:
         """That of the last build, if nothing has been touched since."""
@@ -122,6 +134,7 @@ class Plan:
 
     def _hashers(self, stack: ExitStack) -> Iterator[tuple[Survey, Hasher]]:
         nothing_to_compare = not (self.cache.packs.root.exists() or self.cache.builds.exists())
+        nothing_to_compare &= not (self.recipe.output.exists() or self.ancestor)
         by_name = (
             self.cache.read_only and nothing_to_compare and self.recipe.splits.by != "recording"
         )
@@ -132,15 +145,36 @@ class Plan:
             stack.close()
 
 
-def _scope(source: SourceEntry) -> str:
+def _survey_sources(recipe: Recipe, limit: int | None) -> list[Survey]:
+    own_files, surveys = OwnFiles(recipe), []
+    for source in recipe.sources:
+        set_own_files(source.plugin, own_files.holds)
+        surveys.append(Survey(source, limit))
+        own_files.refuse_overlap(source, surveys[-1].places)
+    return surveys
+
+
+def _refuse_missing_speakers(recipe: Recipe, surveys: list[Survey]) -> None:
+    if recipe.splits.by != "speaker" or not any(recipe.splits.shares.values()):
+        return
+    for survey in surveys:
+        if survey.source.split is None and not survey.has_speakers:
+            raise RecipeError(
+                f"{recipe.places['splits.by']}: splits: `by: speaker` cannot keep the voices of "
+                f"the source {survey.source.label!r} apart, since none of its rows has a speaker. "
+                "Give it a `speaker` column, `set: {speaker: NAME}`, or a `split` of its own."
+            )
+
+
+def _scope(source: SourceEntry, fingerprinter: Fingerprinter) -> str:
     """What a source's known files hold for. Its own `open` decides which bytes are hashed."""
     plugin = source.plugin
-    code = code_of(type(plugin)) if type(plugin).open is not Source.open else None
-    return digest_of(plugin.name, plugin.model_dump_json(), code)
+    code = fingerprinter.code_of(type(plugin)) if type(plugin).open is not Source.open else None
+    return digest_of(plugin.name, settings_of(plugin), code)
 
 
-def _without_paths(job: Job) -> Job:
-    """Fingerprints stand for the settings, and survive a move of the project's folder."""
+def _without_settings(job: Job) -> Job:
+    """Fingerprints stand for the settings, and are the same in any process and any folder."""
     return replace(
         job,
         steps=[replace(step, plugin=replace(step.plugin, settings="")) for step in job.steps],

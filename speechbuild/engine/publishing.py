@@ -4,11 +4,16 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
+from msgspec.structs import asdict
+
 from speechbuild.cache import files
 from speechbuild.dataset import format
 from speechbuild.engine import receipts
 from speechbuild.engine.checking import findings_file, warnings_in
+from speechbuild.engine.comparison import Changes
 from speechbuild.engine.flags import flag_warnings
+from speechbuild.engine.guard import Verdict, verdict_file
+from speechbuild.engine.id_checks import check_ids
 from speechbuild.engine.layout import load_layout, staging_folder
 from speechbuild.engine.output import (
     DOCUMENTS,
@@ -18,7 +23,8 @@ from speechbuild.engine.output import (
     has_later_findings,
 )
 from speechbuild.engine.plan import Plan
-from speechbuild.engine.renumbering import warn_of_renumbering
+from speechbuild.engine.previous import find_replaced, keep_spares
+from speechbuild.engine.renumbering import keep_description
 from speechbuild.engine.run import ONE_MACHINE, Run, Scale, folder_of, start_run
 from speechbuild.engine.statistics import blaming
 from speechbuild.timesheet import spending
@@ -38,6 +44,8 @@ def summary_if_current(plan: Plan) -> Summary | None:
     receipt = receipts.load_receipt(plan, identity)
     if receipt is None or (output / format.JOURNAL).exists():
         return None
+    if plan.recipe.renumber and not receipt.has_fresh_numbers:
+        return None
     with Published(output, plan.cache) as published:
         changed = (name for name, sha in receipt.checksums.items() if published.sha256(name) != sha)
         if any(
@@ -47,7 +55,8 @@ def summary_if_current(plan: Plan) -> Summary | None:
     if not plan.cache.read_only:
         receipts.mark_latest(plan, identity)
     steps = {label: {"computed": 0, "reused": seen} for label, seen in receipt.seen}
-    return _summary(plan, steps, receipt.microseconds, [0.0] * len(steps), written=0, warnings=[])
+    seconds = [0.0] * len(steps)
+    return _summary(plan, steps, receipt.microseconds, seconds, Changes(), written=0, warnings=[])
 
 
 def _keeps_findings(plan: Plan, identity: str) -> bool:
@@ -68,6 +77,8 @@ def publish(plan: Plan, run: Run) -> Summary:
     """Move a finished run's dataset into place. The caller holds the output's lock."""
     attempt = run.attempt
     staging, layout = staging_folder(run, attempt), load_layout(run, attempt)
+    for entry, step, met in zip(plan.recipe.steps, plan.steps, layout.met, strict=True):
+        check_ids(run, entry, step, met, staging)
     findings = {
         check.label: files.load(findings_file(run, attempt, position), dict[str, Any])
         for position, check in enumerate(run.job.checks)
@@ -80,16 +91,31 @@ def publish(plan: Plan, run: Run) -> Summary:
     checksums = shards | {
         name: format.sha256_of(staging / name) for name in dict.fromkeys(documents)
     }
-    warnings = [*run.warnings(), *warn_of_renumbering(run, description["statistics"])]
-    receipts.record_finish(plan, run, layout, checksums)
+    verdict = files.load(verdict_file(run, attempt), Verdict)
+    warnings = [*run.warnings(), *_keep_old_numbers(run, verdict)]
+    receipts.record_finish(plan, run, layout, checksums, verdict.has_fresh_numbers)
+    keep_spares(staging, run.output)
     with Published(run.output, run.cache) as published:
         changed = published.replace(staging, checksums)
     receipts.mark_latest(plan, plan.identity)
     clear_staged(run.output)
     written = len(shards.keys() & changed)
-    return _summary(
-        plan, dict(layout.steps), layout.microseconds, layout.seconds, written, warnings
-    )
+    work = dict(layout.steps), layout.microseconds, layout.seconds
+    return _summary(plan, *work, verdict.changes, written, warnings)
+
+
+def _keep_old_numbers(run: Run, verdict: Verdict) -> list[str]:
+    """Copy a description whose numbers are about to move, and return a warning that says so."""
+    previous = find_replaced(run.output) if verdict.renumbered else None
+    if previous is None:
+        return []
+    copy = keep_description(previous)
+    if run.setup.renumber:
+        return []
+    return [
+        f"this build renumbered {' and '.join(verdict.renumbered)}, which breaks checkpoints of "
+        f"the last one. To get the old numbers back, build with `extends:` and a copy of {copy}"
+    ]
 
 
 def _statistics_warnings(plan: Plan, values: dict[str, Any]) -> Iterator[str]:
@@ -104,6 +130,7 @@ def _summary(
     steps: dict[str, dict[str, int]],
     microseconds: list[int],
     seconds: list[float],
+    changes: Changes,
     written: int,
     warnings: list[str],
 ) -> Summary:
@@ -120,6 +147,7 @@ def _summary(
         "dropped": sum(description["dropped"].values()),
         "hours": sum(split["duration"] for split in splits.values()) / 3600,
         "splits": {name: split["count"] for name, split in splits.items()},
+        "changes": asdict(changes),
         "drops": description["dropped"],
         "flagged": description["flagged"],
         "steps": steps,

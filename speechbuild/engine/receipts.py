@@ -27,7 +27,9 @@ class Receipt(Struct, frozen=True):
     #: The number of utterances that each step saw.
     seen: list[tuple[str, int]]
     #: The audio that was left after each.
-    microseconds: list[int] = []
+    microseconds: list[int]
+    #: Whether its numbers are those of a first build.
+    has_fresh_numbers: bool
 
 
 class Basis(Struct, frozen=True):
@@ -35,7 +37,6 @@ class Basis(Struct, frozen=True):
 
     #: By title, in the order of the recipe.
     ingredients: list[tuple[str, dict[str, Any]]]
-    core: str
     writer: str
     shard_counts: dict[str, int]
     shard_contents: dict[str, str]
@@ -53,7 +54,9 @@ def record_start(plan: Plan) -> None:
     files.save(plan.history.started(plan.identity), whole)
 
 
-def record_finish(plan: Plan, run: Run, layout: Layout, checksums: dict[str, str]) -> None:
+def record_finish(
+    plan: Plan, run: Run, layout: Layout, checksums: dict[str, str], has_fresh_numbers: bool
+) -> None:
     """Precedes the renames, which it does not vouch for: a receipt is checked against the files."""
     # The cache may have been deleted during the build.
     plan.cache.claim()
@@ -63,7 +66,6 @@ def record_finish(plan: Plan, run: Run, layout: Layout, checksums: dict[str, str
     seen = [(label, sum(counts.values())) for label, counts in layout.steps]
     basis = Basis(
         list(plan.ingredients.items()),
-        plan.job.core,
         plan.job.writer.fingerprint,
         layout.counts,
         {shard.name: shard.content for shard in layout.shards},
@@ -71,7 +73,7 @@ def record_finish(plan: Plan, run: Run, layout: Layout, checksums: dict[str, str
     files.save(
         plan.history.finished(plan.identity),
         _needs(plan, shelves),
-        Receipt(checksums, seen, layout.microseconds),
+        Receipt(checksums, seen, layout.microseconds, has_fresh_numbers),
         basis,
         plan.listing.traits.tobytes(),
     )

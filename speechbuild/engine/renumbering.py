@@ -1,58 +1,124 @@
-"""Notices when a build gives other meanings to the numbers that a checkpoint was trained with."""
+"""Keeps the numbers that the replaced dataset gave its tokens, speakers, labels and sources."""
 
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from speechbuild.dataset import format
 from speechbuild.dataset.numbers import is_numbering
+from speechbuild.engine.previous import Previous
 from speechbuild.engine.run import Run
-from speechbuild.errors import DatasetError
+from speechbuild.engine.statistics import blaming, handed_on, statistics_at
 
-Numberings = dict[str, list[str]]
-
-
-def numberings_in(statistics: dict[str, Any]) -> Numberings:
-    return {name: value["symbols"] for name, value in statistics.items() if is_numbering(value)}
+Statistics = dict[str, Any]
 
 
-def published_numberings(run: Run) -> Numberings:
-    """Those to keep to. One that is at odds with `extends` is being given up on purpose."""
-    inherited = numberings_in(run.inherited)
-    with suppress(DatasetError, LookupError, AttributeError):
-        published = numberings_in(format.read_description(run.output)["statistics"])
-        return {
-            name: symbols
-            for name, symbols in published.items()
-            if name not in inherited or symbols[: len(inherited[name])] == inherited[name]
-        }
-    return {}
+@dataclass
+class Numbered:
+    statistics: Statistics
+    #: The numberings that moved: because the recipe or the call asked for it, or unasked.
+    asked: list[str] = field(default_factory=list)
+    unasked: list[str] = field(default_factory=list)
 
 
-def renumberings(before: Numberings, after: Numberings) -> Iterator[str]:
-    """Symbols that are added or removed at the end move no others."""
-    for name in sorted(before.keys() & after.keys()):
-        old, new = before[name], after[name]
+def keep_numbers(
+    run: Run, fresh: Statistics, previous: Previous, renamed: dict[str, str]
+) -> Numbered:
+    """Continue the numberings of the dataset being replaced. `renamed` follows its sources."""
+    old = {
+        name: _with_new_names(value, renamed)
+        for name, value in previous.description["statistics"].items()
+        if is_numbering(value)
+    }
+    if run.setup.renumber:
+        return Numbered(fresh, asked=[move for _, move in _moves(old, fresh)])
+    overruled = {name for name in old if not _begins_with(old[name], run.inherited.get(name))}
+    statistics = dict(fresh)
+    final = {each.name: each for each in statistics_at(run, len(run.job.steps))}
+    for name in sorted(old.keys() - overruled):
+        if fresh.get(name) is None and old[name].get("stored") != "ids":
+            statistics[name] = handed_on(old[name])
+        elif name in final and is_numbering(fresh.get(name)):
+            with blaming(final[name]):
+                statistics[name] = final[name].keep_numbers(old[name], fresh[name])
+    numbered = Numbered(statistics)
+    for name, move in _moves(old, statistics):
+        if name in overruled:
+            if _has_only_grown(previous, name, run.inherited[name]):
+                numbered.unasked.append(move)
+        elif is_trained_as_before(run, previous, name):
+            numbered.unasked.append(move)
+        else:
+            numbered.asked.append(move)
+    return numbered
+
+
+def is_trained_as_before(run: Run, previous: Previous, name: str) -> bool:
+    """Whether a step puts a numbering into the shards, and has the settings that it had."""
+    labels = [step.plugin.label for step in run.job.steps]
+    position = run.job.owners.get(name)
+    if position is None and name.rpartition(".")[0] in labels:
+        position = labels.index(name.rpartition(".")[0])
+    if position is None:
+        return False
+    now = run.job.provenance["steps"][position]
+    # A setting that an upgrade brought is no edit.
+    return any(
+        all(now["settings"].get(key, value) == value for key, value in step["settings"].items())
+        for step in previous.provenance.get("steps", ())
+        if step["name"] == now["name"]
+    )
+
+
+def describe_unasked(moves: list[str], previous: Previous) -> str:
+    return (
+        f"{' and '.join(moves)} would be renumbered, which breaks checkpoints. To keep the numbers "
+        f"and any trained tokenizer, set `extends: {previous.folder}`. To start afresh, build with "
+        "--renumber."
+    )
+
+
+def keep_description(previous: Previous) -> Path:
+    """Copy the description that is about to be replaced, so that its numbers can be had back."""
+    copy = previous.folder / format.RENUMBERED / f"{format.sha256_of(previous.file)[:8]}.json"
+    copy.parent.mkdir(exist_ok=True)
+    shutil.copyfile(previous.file, copy)
+    return copy
+
+
+def _moves(before: Statistics, after: Statistics) -> Iterator[tuple[str, str]]:
+    """Yield each numbering in which a number has a new meaning, with a description of that."""
+    for name in sorted(before):
+        if not is_numbering(after.get(name)):
+            continue
+        old, new = before[name]["symbols"], after[name]["symbols"]
         moved = [at for at, (was, now) in enumerate(zip(old, new, strict=False)) if was != now]
         if moved:
             at = moved[0]
-            yield (
-                f"{name} ({len(moved):,} of {len(old):,}; {at} was {old[at]!r:.60} and is now "
-                f"{new[at]!r:.60})"
-            )
+            example = f"{at} was {old[at]!r:.60} and is now {new[at]!r:.60}"
+            yield name, f"{name} ({len(moved):,} of {len(old):,}; {example})"
 
 
-def warn_of_renumbering(run: Run, statistics: dict[str, Any]) -> list[str]:
-    """Keeps the description that is about to be replaced, so that it is not too late."""
-    changes = list(renumberings(published_numberings(run), numberings_in(statistics)))
-    if not changes:
-        return []
-    old = run.output / format.DESCRIPTION
-    copy = run.output / format.RENUMBERED / f"{format.sha256_of(old)[:8]}.json"
-    copy.parent.mkdir(exist_ok=True)
-    shutil.copyfile(old, copy)
-    return [
-        f"this build renumbered {' and '.join(changes)}, which breaks checkpoints of the last one. "
-        f"To get the old numbers back, build with `extends:` and a copy of {copy}"
-    ]
+def _begins_with(numbering: dict[str, Any], inherited: Any) -> bool:
+    start = inherited["symbols"] if is_numbering(inherited) else []
+    return bool(numbering["symbols"][: len(start)] == start)
+
+
+def _has_only_grown(previous: Previous, name: str, inherited: dict[str, Any]) -> bool:
+    """Whether `extends` names the dataset that it named before, which has gained symbols since."""
+    size = previous.provenance.get("inherited", {}).get(name)
+    symbols = previous.description["statistics"][name]["symbols"]
+    return size is not None and symbols[:size] == inherited["symbols"][:size]
+
+
+def _with_new_names(numbering: dict[str, Any], renamed: dict[str, str]) -> dict[str, Any]:
+    """Let a source's number follow its clips. A source whose name was taken keeps its place."""
+    if numbering.get("field") != "source":
+        return numbering
+    symbols = []
+    for number, name in enumerate(numbering["symbols"]):
+        is_displaced = name not in renamed and name in renamed.values()
+        symbols.append(f"{name} (former {number})" if is_displaced else renamed.get(name, name))
+    return numbering | {"symbols": symbols}

@@ -12,6 +12,8 @@ from speechbuild.cache.packs import Packs
 from speechbuild.cache.records import Blob, Refusal
 from speechbuild.digests import canonical_json
 
+HELD_OUT_COPY = "held_out_copy"
+
 
 class Span(Struct, frozen=True, array_like=True, gc=False):
     """A recording, by content alone."""
@@ -37,6 +39,10 @@ class Row(Struct, frozen=True, array_like=True, gc=False):
     decoded: float | None = None
     #: By the label of the step that wants it: a name, and the digest of the file if there is one.
     sidecars: dict[str, tuple[str, str | None]] | None = None
+    #: The span of the source's row, once a step has cut it.
+    uncut: Span | None = None
+    #: The digest of each audio that it has had, in order.
+    sounds: tuple[int, ...] = ()
 
     @property
     def duration(self) -> float:
@@ -65,6 +71,8 @@ class Tally(Struct, frozen=True, array_like=True):
     microseconds: int
     #: What the task took in that run.
     seconds: float = 0.0
+    #: The ids that reached the step, of those that it names.
+    met: list[str] = []
 
 
 class Ledger(Struct):

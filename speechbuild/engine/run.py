@@ -104,7 +104,7 @@ class Run:
 
     def identity(self, position: int, partition: int) -> str:
         """Stands for a partition's rows as they reach a step, or the end of the chain."""
-        identity = digest_of(self.job.core, self.setup.partitions[partition].identity)
+        identity = self.setup.partitions[partition].identity
         for earlier, step in enumerate(self.job.steps[:position]):
             asked = self.statistics(earlier) if step.statistics else None
             plugin = step.plugin
@@ -210,8 +210,9 @@ def start_run(plan: Plan, workers: int, folder: Path, scale: Scale = ONE_MACHINE
         writers=scale.writers,
     )
     files.save(folder / "rejected", listing.rejected)
+    files.save(folder / "listed", listing.row_digests().tobytes())
     files.save(folder / "inherited", plan.ancestor.statistics if plan.ancestor else {})
-    files.save(folder / "setup", setup)
+    files.save(folder / "setup", setup, private=True)
     return open_run(str(folder))
 
 
@@ -225,6 +226,10 @@ def setup_of(plan: Plan) -> Setup:
         plugin_files=[str(file) for file in recipe.plugin_files],
         use=recipe.use,
         sources={each.label: spec_of(each.plugin, each.label) for each in recipe.sources},
+        extends=str(plan.ancestor.file) if plan.ancestor and not plan.ancestor.is_own else None,
+        accept_changes=recipe.accept_changes,
+        renumber=recipe.renumber,
+        is_trial=recipe.is_trial,
     )
 
 
@@ -251,4 +256,4 @@ def _write_partition(folder: Path, number: int, members: list[Listed]) -> None:
     stated = {each.row.root: each.stated_duration for each in members if each.stated_duration}
     sidecars = {digest: path for each in members for digest, path in each.sidecar_paths.items()}
     whereabouts = Whereabouts(places, origins, stated, sidecars)
-    files.save(folder / "whereabouts" / str(number), whereabouts)
+    files.save(folder / "whereabouts" / str(number), whereabouts, private=True)

@@ -63,7 +63,12 @@ def digest_sample(row: Row, job: Job) -> str:
         field: (blob.digest, shipped_dtype(blob, job))
         for field, blob in shipped_blobs(row, job).items()
     }
-    return digest_of(row.source, metadata_of(row, job.buckets), blobs)
+    return digest_members(row.source, metadata_of(row, job.buckets), blobs)
+
+
+def digest_members(source: str, metadata: dict[str, Any], blobs: dict[str, tuple[str, str]]) -> str:
+    """`blobs` has the digest and the dtype of each audio and array."""
+    return digest_of(source, metadata, blobs)
 
 
 def _as_float16(packs: Packs, blob: Blob, field: str, utterance: str) -> bytes:

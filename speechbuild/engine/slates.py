@@ -37,7 +37,7 @@ def working_on(ids: list[str]) -> Iterator[None]:
 
 
 def read_slate(descriptor: int) -> list[str]:
-    """What a dead worker was working on."""
+    """Return what a worker is working on, or was when it died."""
     written = os.pread(descriptor, os.fstat(descriptor).st_size, 0)
     try:
         return msgspec.json.decode(written.partition(b"\n")[0], type=list[str])

@@ -12,10 +12,12 @@ from speechbuild.dataset.numbers import is_numbering
 from speechbuild.digests import digest_bytes, digest_of
 from speechbuild.engine.callbacks import swallowed_errors
 from speechbuild.engine.inputs import Inputs, identify
+from speechbuild.engine.leaks import copies_in, finished_ledger
 from speechbuild.engine.rows import Row, load_ledger
 from speechbuild.engine.run import Run
 from speechbuild.engine.scalars import as_json, encode_scalars
 from speechbuild.errors import BuildError, describe
+from speechbuild.recipe.schema import Only
 
 #: A statistic's one summary, or nothing if no utterance had its fields.
 Total = list[Any]
@@ -42,11 +44,14 @@ def is_inherited(run: Run, position: int) -> bool:
 
 
 def summaries_file(run: Run, position: int, partition: int) -> Path:
-    return _record(run, position, run.identity(position, partition), _fingerprints(run, position))
+    steps = run.job.steps
+    selection = steps[position].only if position < len(steps) else sorted(copies_in(run, partition))
+    identity = run.identity(position, partition)
+    return _record(run, position, identity, _fingerprints(run, position), selection)
 
 
 def summarize(run: Run, position: int, partition: int) -> None:
-    rows = load_ledger(run.ledger(position, partition)).rows
+    rows = _rows_to_summarize(run, position, partition)
     inputs = Inputs(run, partition)
     summaries: Summaries = {}
     with swallowed_errors():
@@ -59,6 +64,15 @@ def summarize(run: Run, position: int, partition: int) -> None:
                 statistic, complete, lambda row, field: inputs.load(row, field, row.root)
             )
     files.save(summaries_file(run, position, partition), summaries)
+
+
+def _rows_to_summarize(run: Run, position: int, partition: int) -> list[Row]:
+    """Return the rows that a step applies to, or after the last step those that ship."""
+    if position == len(run.job.steps):
+        return finished_ledger(run, partition).rows
+    only = Only.model_validate(run.job.steps[position].only)
+    rows = load_ledger(run.ledger(position, partition)).rows
+    return [row for row in rows if only.selects(row.split, row.source)]
 
 
 def total_of(statistic: Statistic, rows: Iterable[Row], load: Callable[[Row, str], Any]) -> Total:
@@ -96,7 +110,8 @@ def gather(run: Run, position: int, *, remember: bool = True) -> None:
             content = digest_bytes(encode_scalars(total))
         old = _inherited(run, position, statistic.name)
         asked = _asked(run, position, statistic)
-        record = _record(run, position, run.job.core, fingerprint, content, old, asked)
+        accepts = old is not None and run.setup.accept_changes
+        record = _record(run, position, fingerprint, content, old, asked, accepts)
         if (known := files.load_if_sound(record, list[Any])) is None:
             known = [value_of(run, position, statistic, total)]
             if remember:
@@ -116,7 +131,12 @@ def value_of(run: Run, position: int, statistic: Statistic, total: Total) -> Any
         try:
             return new if old is None else as_json(statistic.extend(old, new))
         except ValueError as error:
-            raise BuildError(f"it cannot keep that of the dataset in `extends`: {error}") from None
+            if run.setup.accept_changes:
+                return new and as_json(statistic.keep_numbers(old, new))
+            raise BuildError(
+                f"it cannot keep that of the dataset in `extends`: {str(error).rstrip('.')}. If "
+                "this is meant, build again with --accept-changes."
+            ) from None
 
 
 def records(run: Run, position: int) -> Iterator[Path]:
@@ -128,19 +148,21 @@ def records(run: Run, position: int) -> Iterator[Path]:
 
 
 def all_statistics(run: Run) -> dict[str, Any]:
-    return {name: _handed_on(value) for name, value in run.inherited.items()} | {
+    return {name: handed_on(value) for name, value in run.inherited.items()} | {
         _title(run, position, name): value
         for position in barriers(run)
         for name, value in run.statistics(position).items()
     }
 
 
-def all_documents(run: Run) -> dict[str, bytes]:
+def all_documents(run: Run, values: dict[str, Any]) -> dict[str, bytes]:
+    """Return the files that the statistics write, given their values as dataset.json has them."""
     documents: dict[str, bytes] = {}
     for position in barriers(run):
-        values = run.statistics(position)
+        computed = run.statistics(position)
         for statistic in statistics_at(run, position):
-            if (value := values[statistic.name]) is not None:
+            if computed[statistic.name] is not None:
+                value = values[_title(run, position, statistic.name)]
                 with blaming(statistic):
                     documents |= statistic.documents_of(value)
     return documents
@@ -179,7 +201,7 @@ def _inherited(run: Run, position: int, name: str) -> Any:
     return left[0] if left and all(value == left[0] for value in left) else None
 
 
-def _handed_on(value: Any) -> Any:
+def handed_on(value: Any) -> Any:
     """A numbering that this recipe does not compute may lack symbols, so no reader may apply it."""
     if not is_numbering(value):
         return value

@@ -169,5 +169,6 @@ class StepRunner:
         runs = [hit.run for hit in hits if hit]
         left = sum(round(row.duration * 1e6) for row in rows if "audio" in row.blobs)
         seconds = time.monotonic() - self._started
-        tally = Tally(len(runs), runs.count(self._run.token), self._run.token, left, seconds)
+        met = [row.id for row in ledger.rows if self._step.names_id(row.id)]
+        tally = Tally(len(runs), runs.count(self._run.token), self._run.token, left, seconds, met)
         return Ledger(rows, dropped, [*ledger.tallies, tally])

@@ -23,7 +23,7 @@ from speechbuild.engine.scalars import column_name, encode_scalars, printable
 from speechbuild.engine.stamps import Stamper
 from speechbuild.errors import BuildError, RecipeError, describe
 from speechbuild.recipe.model import SourceEntry, StepEntry
-from speechbuild.redaction import redact_urls
+from speechbuild.redaction import redact_id, redact_urls
 
 _ROWS_PER_BATCH = 1024
 # A batch that takes longer is on a network's file system, where threads help and do not hinder.
@@ -54,6 +54,7 @@ class Found(Struct, array_like=True, gc=False, tag=0):
     stated_duration: float | None
     #: By the label of the step that wants it.
     sidecars: dict[str, FoundSidecar] | None = None
+    held_out_in: str | None = None
 
     @classmethod
     def of_file(
@@ -90,6 +91,9 @@ class Survey:
     def __init__(self, source: SourceEntry, limit: int | None) -> None:
         self.source = source
         self.rows = self.utterances = 0
+        self.has_speakers = False
+        #: Its lists, its archives, and the folders of its audio.
+        self.places: set[str] = set()
         self._stamper = Stamper(may_list=limit is None)
         self._is_slow = self._lacks_stamps = False
         self._columns: dict[str, Any] = {}
@@ -188,6 +192,8 @@ class Survey:
         file, line = item.origin
         if file is not self._file:
             self._file, self._file_name = file, redact_urls(printable(os.fspath(file)))
+            if line is not None:
+                self.places.add(os.fspath(file))
         if isinstance(item, BadRow):
             detail = item.detail
         else:
@@ -195,7 +201,7 @@ class Survey:
                 return self._encode_utterance(item, line)
             except (TypeError, ValueError) as error:
                 detail = str(error)
-        name = None if item.id is None else printable(str(item.id))
+        name = None if item.id is None else redact_id(printable(str(item.id)))
         return encode_scalars(Unusable(name, self._file_name, line, printable(detail)))
 
     def _encode_utterance(self, item: Utterance, line: int | None) -> bytes:
@@ -213,7 +219,7 @@ class Survey:
         elif recording.digest is None:
             stamp = self._stamper.local(path)
         found = Found(
-            str(item.id),
+            redact_id(str(item.id)),
             self._file_name,
             line,
             fields,
@@ -225,10 +231,13 @@ class Survey:
             stamp,
             None if recording.channel is None else _channel(recording.channel),
             None if item.stated_duration is None else float(item.stated_duration),
+            held_out_in=item.held_out_in,
         )
         encoded = encode_scalars(found)
         self.utterances += 1
         self._columns.update(fields)
+        self.has_speakers = self.has_speakers or fields.get("speaker") not in (None, "")
+        self.places.add(path if recording.member else path.rpartition("/")[0] or path)
         return encoded
 
     def _with_stamps(self, batch: bytes) -> bytes:

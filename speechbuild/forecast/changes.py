@@ -25,10 +25,11 @@ def reasons_for(
     if last is None:
         return ["the cache has no earlier build of this output"]
     in_rows = list(_in_rows(last.traits, plan.listing.traits, plan.has_sidecars))
+    asked = ["--renumber was given"] if plan.recipe.renumber else []
     reasons = [
+        *asked,
         *in_rows,
         *_in_recipe(dict(last.basis.ingredients), plan.ingredients),
-        *["speechbuild itself changed"] * (last.basis.core != plan.job.core),
         *(() if in_rows else _in_cache(last, plan, steps)),
         *_in_output(last, plan, published),
     ]
@@ -114,6 +115,9 @@ def _in_plugin(before: Ingredients, now: Ingredients) -> Iterator[str]:
         yield (
             f"{old_code} → {new_code.removeprefix('version ')}" if declared else "its code changed"
         )
+    old, new = before.get("core", {}), now.get("core", {})
+    for part in _differing(old, new):
+        yield _change(f"speechbuild's {part} version", old.get(part), new.get(part))
     old, new = before.get("libraries", {}), now.get("libraries", {})
     yield from (_change(name, old.get(name), new.get(name)) for name in _differing(old, new))
     for name in ("device", "only"):

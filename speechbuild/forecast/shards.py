@@ -1,28 +1,16 @@
 """Counts the shards that a build would write."""
 
-from array import array
-from collections import defaultdict
-from collections.abc import Iterable
-
 from speechbuild.dataset.format import SHARDS
-from speechbuild.engine.assignment import Assignment, Shard, shard_position
+from speechbuild.engine.assignment import Shard
 from speechbuild.engine.output import Published
 from speechbuild.engine.receipts import LastBuild
 from speechbuild.engine.run import Run
-from speechbuild.forecast.prospects import Prospect
+from speechbuild.forecast.samples import Samples
 from speechbuild.forecast.work import Work
 
 
-def count_shards(
-    run: Run, prospects: Iterable[Prospect], last: LastBuild | None, published: Published
-) -> Work:
-    assignment = Assignment(run)
-    pending: dict[str, array[int]] = defaultdict(lambda: array("Q"))
-    for row, _, is_pending, *_ in prospects:
-        if is_pending:
-            pending[row.split].append(shard_position(row))
-        elif "audio" in row.blobs:
-            assignment.add(row)
+def count_shards(run: Run, samples: Samples, last: LastBuild | None, published: Published) -> Work:
+    assignment, pending = samples.assignment, samples.pending
     counts = assignment.counts()
     for split in pending:
         # Sizes that are yet to be computed decide the count. It seldom differs from the last one.
@@ -36,7 +24,7 @@ def count_shards(
     touched = {
         assignment.name(split, position, counts)
         for split, positions in pending.items()
-        for position in positions
+        for position in positions.tolist()
     }
     work = Work(at_most=len(touched))
     for shard in assignment.shards(counts):
@@ -47,7 +35,7 @@ def count_shards(
             work.add(sure=checksum is None)
         elif not _is_as_built(shard, checksum, last):
             work.add(sure=True)
-        elif (last.basis.core, last.basis.writer) == (run.job.core, run.job.writer.fingerprint):
+        elif last.basis.writer == run.job.writer.fingerprint:
             work.cached += 1
         else:
             work.add(sure=False)

@@ -14,7 +14,6 @@ from speechbuild.engine.inputs import Inputs
 from speechbuild.engine.keys import StepKeys, updated
 from speechbuild.engine.rows import Ledger, is_usable, load_ledger
 from speechbuild.engine.run import Run
-from speechbuild.forecast.numberings import NumberingForecast
 from speechbuild.forecast.prospects import Previewer, Prospect
 
 
@@ -35,8 +34,9 @@ class Work:
 
 
 class Walk:
-    def __init__(self, run: Run, numberings: NumberingForecast) -> None:
-        self._run, self._numberings = run, numberings
+    def __init__(self, run: Run, *, previews: bool) -> None:
+        """With `previews`, the steps that are cheap to run are run, to see what they drop."""
+        self._run, self._previews = run, previews
         self.steps = [Work() for _ in run.job.steps]
         #: Whether the number of utterances is itself unknown.
         self.is_open_ended = False
@@ -48,8 +48,8 @@ class Walk:
             if run.step(position).makes_pieces or "recording" in written_names(run.step(position))
         }
 
-    def finished_rows(self) -> Iterator[Prospect]:
-        """Each row that may reach the shards. The counts are complete once these are used up."""
+    def finished_rows(self) -> Iterator[list[Prospect]]:
+        """Yield each partition's rows that may ship. The counts are complete after the last."""
         for partition in self._run.partitions:
             ledger = self._last_ledger(partition)
             for work, tally in zip(self.steps, ledger.tallies, strict=False):
@@ -57,8 +57,7 @@ class Walk:
             prospects, inputs = list(map(Prospect, ledger.rows)), Inputs(self._run, partition)
             for position in range(len(ledger.tallies), len(self.steps)):
                 prospects = list(self._through(position, prospects, inputs))
-            self._numberings.add(partition, prospects, len(ledger.tallies) == len(self.steps))
-            yield from prospects
+            yield prospects
         awaited = [each for each in self._multiplying if self.steps[each].at_most != 0]
         if awaited:
             self.is_open_ended = True
@@ -102,7 +101,7 @@ class Walk:
         keys = [step_keys.of(each.row) for each in prospects]
         shelf = run.job.steps[position].plugin.shelf
         hits = {} if blind else run.cache.packs.find(shelf, set(filter(None, keys)))
-        previews = self._numberings.needs_previews and step.runs_in_plan and not blind
+        previews = self._previews and step.runs_in_plan and not blind
         previewer = Previewer(run, position, asked, inputs) if previews else None
         for before, key in zip(prospects, keys, strict=True):
             row, unknown, pending, *_ = before

@@ -1,38 +1,40 @@
 """What a recipe inherits from the dataset that it `extends`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from speechbuild.api.statistic import Statistic
 from speechbuild.dataset.format import DESCRIPTION, read_description_file
+from speechbuild.dataset.numbers import is_numbering
 from speechbuild.digests import digest_of
 from speechbuild.errors import DatasetError, RecipeError
 
 
 class Ancestor:
-    """Only its dataset.json is read, so a copy of that beside a checkpoint is enough."""
+    """Only its dataset.json is needed, so a copy of that beside a checkpoint is enough."""
 
     def __init__(self, path: Path, where: str, output: Path) -> None:
         self._where = where
-        self._file = path / DESCRIPTION if path.is_dir() else path
-        if not self._file.is_file():
-            raise self._error(f"{self._file} does not exist. A first build needs no `extends`.")
+        self.file = path / DESCRIPTION if path.is_dir() else path
+        if not self.file.is_file():
+            raise self._error(f"{self.file} does not exist. A first build needs no `extends`.")
         try:
-            description = read_description_file(self._file)
+            description = read_description_file(self.file)
         except DatasetError as error:
             raise self._error(str(error)) from None
         if not isinstance(description.get("statistics"), dict):
-            raise self._error(f"{self._file} has no `statistics`")
+            raise self._error(f"{self.file} has no `statistics`")
         self.statistics: dict[str, Any] = {
             name: value for name, value in description["statistics"].items() if value is not None
         }
         # To extend a dataset with its own corpus changes nothing, so a build that has done so
         # is up to date, though the file that it started from is gone.
-        is_own = self._file.resolve() == output / DESCRIPTION
+        self.is_own = self.file.resolve() == output / DESCRIPTION
+        self._provenance: dict[str, Any] = description.get("provenance") or {}
         #: Stands for what is inherited.
-        self.identity = "itself" if is_own else digest_of(self.statistics)
+        self.identity = "itself" if self.is_own else digest_of(self.statistics)
 
     def check(self, name: str, statistic: Statistic) -> None:
         if name not in self.statistics:
@@ -40,9 +42,33 @@ class Ancestor:
         try:
             statistic.extend(self.statistics[name], None)
         except ValueError as error:
-            raise self._error(f"cannot keep the {name} of {self._file}: {error}") from None
+            raise self._error(f"cannot keep the {name} of {self.file}: {error}") from None
         except (LookupError, TypeError, AttributeError) as error:
-            raise self._error(f"the {name} of {self._file} is damaged: {error!r}") from None
+            raise self._error(f"the {name} of {self.file} is damaged: {error!r}") from None
+
+    def check_conditions(self, statistic: Statistic, now: Mapping[str, Any]) -> None:
+        """Refuse to freeze a statistic whose values were measured on other features."""
+        if statistic.name not in self.statistics:
+            return
+        recorded = self._provenance.get("conditions", {}).get(statistic.name)
+        before = recorded or statistic.conditions(self._provenance.get("steps", []))
+        for name in sorted(before.keys() & now.keys()):
+            if before[name] != now[name]:
+                raise self._error(
+                    f"the {statistic.name} statistics of {self.file} no longer fit: its {name} "
+                    f"was {before[name]}, and is now {now[name]}. Set that back, or extend a copy "
+                    f"without {statistic.name!r} among its `statistics`."
+                )
+
+    def provenance(self, conditions: dict[str, Any]) -> dict[str, Any]:
+        """Return what a dataset records of this one. `conditions` are those of its own steps."""
+        recorded = self._provenance.get("conditions", {})
+        inherited = {name: own for name, own in recorded.items() if name in self.statistics}
+        record: dict[str, Any] = {"extends": self.identity, "conditions": inherited | conditions}
+        if not self.is_own:
+            numberings = (item for item in self.statistics.items() if is_numbering(item[1]))
+            record["inherited"] = {name: len(value["symbols"]) for name, value in numberings}
+        return record
 
     def drop_unwanted(self, idle: Iterable[Statistic]) -> None:
         """What this recipe does not compute is handed on to later ones, if it is worth keeping."""

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
+from speechbuild.api.models import NotDownloaded
 from speechbuild.api.plugin import Plugin
 from speechbuild.api.source import Utterance
 from speechbuild.api.step import Array, Step, written_names
@@ -23,20 +24,24 @@ _ADVICE = {
 
 
 class Chain:
-    """`columns` are the fields that the sources give, and `rows` their utterances, by name."""
+    """By the name of each source, `columns` are the fields that it gives, and `rows` its rows."""
 
     def __init__(
-        self, recipe: Recipe, columns: Collection[str], rows: Mapping[str, Iterable[Utterance]]
+        self,
+        recipe: Recipe,
+        columns: Mapping[str, Collection[str]],
+        rows: Mapping[str, Iterable[Utterance]],
     ) -> None:
-        self._rows = rows
+        self._columns, self._rows = columns, rows
+        all_columns = {name for own in columns.values() for name in own}
         self._splits_by = recipe.splits.by if recipe.splits.shares else None
         #: Prepared, and so ready to run.
         self.steps: list[Step] = []
         #: The arrays that reach the shards, with their rates worked out.
         self.arrays: dict[str, Array] = {}
         self.warnings: list[str] = []
-        self._available = {*_ALWAYS_THERE, *columns}
-        self._unread_columns = set(columns)
+        self._available = {*_ALWAYS_THERE, *all_columns}
+        self._unread_columns = set(all_columns)
         #: For each field that a step wrote, all the fields that went into it.
         self._made_from: dict[str, set[str]] = {}
         self._sample_rate: int | None = None
@@ -54,21 +59,31 @@ class Chain:
         final = FinalStatistics(recipe, self.steps, self.arrays, self._available, rows)
         #: Those that summarise the finished dataset.
         self.statistics, self.owners = final.chosen, final.owners
-        self.warnings += final.warnings(set(columns))
+        self.warnings += final.warnings(all_columns)
 
     def _check_inputs(self, entry: Entry[Plugin], later: list[StepEntry]) -> None:
         plugin = entry.plugin
         asked = plugin.statistics if isinstance(plugin, Step) else ()
-        for name in [*plugin.reads, *(name for each in asked for name in each.reads)]:
-            if name in self._available:
+        expected = plugin.expected_reads if isinstance(plugin, Step) else ()
+        available = self._available_to(entry)
+        for name in [*plugin.reads, *expected, *(name for each in asked for name in each.reads)]:
+            if name in available:
                 continue
-            advice = _ADVICE.get(name) or suggest(name, self._available)
+            advice = _ADVICE.get(name) or suggest(name, available)
             for other in reversed(later):
                 if name in written_names(other.plugin):
                     advice = f"Move it below `{other.label}`."
             raise entry.error(
                 f"it reads {name!r}, which no source or earlier step provides. {advice}"
             )
+
+    def _available_to(self, entry: Entry[Plugin]) -> set[str]:
+        """Return the fields so far, less the columns of the sources that a step leaves alone."""
+        if not (isinstance(entry, StepEntry) and entry.only.source):
+            return self._available
+        own = {name for source in entry.only.source for name in self._columns[source]}
+        others = {name for columns in self._columns.values() for name in columns}
+        return self._available - (others - own - self._made_from.keys())
 
     def _missed_arrays(self, entry: StepEntry, step: Step, later: list[StepEntry]) -> Iterator[str]:
         lacking = set(step.optional_reads) - self._available
@@ -84,7 +99,7 @@ class Chain:
         others = [*self.arrays.values(), *(each for step in later for each in step.plugin.writes)]
         arrays = {each.name: each for each in others if isinstance(each, Array)}
         try:
-            step = entry.plugin.prepare(self._sample_rate)
+            step = self._with_its_model(entry)
             if isinstance(step, Step):
                 names = entry.only.source or self._rows
                 step = step.prepare_for({name: self._rows[name] for name in names})
@@ -98,6 +113,13 @@ class Chain:
             raise entry.error("`prepare` should return the step, or a copy with other settings")
         check_declarations(entry, step)
         return step
+
+    def _with_its_model(self, entry: StepEntry) -> Step:
+        try:
+            return entry.plugin.prepare(self._sample_rate)
+        except NotDownloaded as error:
+            self.warnings.append(f"{entry.where}: {entry.label}: {error}")
+            return entry.plugin
 
     def _add(self, entry: StepEntry, step: Step) -> None:
         read, written = {*step.reads, *step.optional_reads}, written_names(step)

@@ -13,7 +13,9 @@ from speechbuild.errors import describe
 from speechbuild.recipe.model import Entry
 
 _SEQUENCES: dict[str, tuple[type, ...]] = {
-    **dict.fromkeys(("reads", "optional_reads", "libraries", "file_patterns"), (str,)),
+    **dict.fromkeys(
+        ("reads", "optional_reads", "expected_reads", "libraries", "file_patterns"), (str,)
+    ),
     "writes": (str, Array),
     "statistics": (Statistic,),
 }

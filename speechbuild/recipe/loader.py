@@ -67,7 +67,7 @@ def load_recipe(
         warnings=[*reader.registry.broken, *reader.registry.takeovers.values()],
         places={
             key: document.where(tuple(key.split(".")))
-            for key in ("extends", "shards.fields", "shards.dtype")
+            for key in ("extends", "splits.by", "shards.fields", "shards.dtype")
         },
     )
     if recipe.output == recipe.cache:
@@ -156,9 +156,9 @@ class _Reader:
 
     def splits(self, data: dict[str, Any]) -> Splits:
         shares = dict(data)
-        by = shares.pop("by", "utterance")
+        options = {key: shares.pop(key) for key in ("by", "leaks") if key in shares}
         shares = self._document.validate(Shares, shares, ("splits",), "splits").root
-        return self._document.validate(Splits, {"shares": shares, "by": by}, ("splits",), "splits")
+        return self._document.validate(Splits, {"shares": shares, **options}, ("splits",), "splits")
 
 
 def _check_names(recipe: Recipe) -> None:

@@ -16,6 +16,9 @@ from speechbuild.recipe.schema import Only, Shards, Splits
 
 P = TypeVar("P", bound=Plugin, covariant=True)
 
+#: Ends the name of the output of a build with `--limit`.
+TRIAL = "-trial"
+
 
 @dataclass(frozen=True)
 class Entry(Generic[P]):
@@ -63,6 +66,10 @@ class Recipe:
     warnings: list[str]
     #: `file:line` of the keys that can be checked only later.
     places: Mapping[str, str]
+    #: What the call asks for: `--accept-changes`, `--renumber` and `--limit`.
+    accept_changes: bool = False
+    renumber: bool = False
+    is_trial: bool = False
 
     @property
     def split_names(self) -> list[str]:

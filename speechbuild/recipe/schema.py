@@ -53,7 +53,7 @@ class TopLevel(Settings):
     sources: list[Any] = Field(min_length=1)
     #: Run in this order. A bare name takes the defaults.
     steps: list[Any] = Field(min_length=1)
-    #: The share of each held-out split, and `by`: utterance, speaker or recording.
+    #: Each held-out split's share; `by`: utterance, speaker or recording; `leaks`: drop or keep.
     splits: dict[str, Any] | None = None
     #: What ships, and in how many files.
     shards: dict[str, Any] | None = None
@@ -103,6 +103,7 @@ class Shares(RootModel[dict[Name, Share]]):
 class Splits(Settings):
     shares: dict[str, float]
     by: Literal["utterance", "speaker", "recording"] = "utterance"
+    leaks: Literal["drop", "keep"] = "drop"
 
 
 class Shards(Settings):

@@ -6,6 +6,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from speechbuild.redaction import redact_urls, redact_values
+
 _LONGEST_TEXT = 600
 # Controls, and the marks that would reverse the text around them.
 _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -29,7 +31,8 @@ def shown(value: Any) -> str:
     if isinstance(value, int | float):
         is_whole = isinstance(value, int) or 1000 <= abs(value) < 1e12
         return f"{round(value):,}" if is_whole else f"{value:.4g}"
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = value if isinstance(value, str) else json.dumps(redact_values(value), ensure_ascii=False)
+    text = redact_urls(text)
     text = text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
     return _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], text)
 

@@ -21,7 +21,7 @@ class Deaths:
     def add(self, task: graph.RunTask, ids: list[str] | None, status: int) -> str | None:
         """Gives why not to try again, if the same work has killed a worker before."""
         cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        death = f"a worker died ({cause}) {_place(task, ids)}"
+        death = f"a worker died ({cause}) {describe_work(task, ids)}"
         earlier = self._earlier[task]
         # Only in a task can the work be to blame.
         again = ids is not None and any(each == ids or {*(each or ())} & {*ids} for each in earlier)
@@ -37,7 +37,8 @@ class Deaths:
         return None
 
 
-def _place(task: graph.RunTask, ids: list[str] | None) -> str:
+def describe_work(task: graph.RunTask, ids: list[str] | None) -> str:
+    """Return where a worker is, as in "in the step trim, on 'a'"."""
     if ids is None:
         return "outside any task"
     if not isinstance(task, graph.StepTask):

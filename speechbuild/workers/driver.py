@@ -44,7 +44,7 @@ class _Meter:
         if isinstance(root, graph.Hash):
             due = {task.part for task in pending if isinstance(task, graph.Hash)}
             self._hashed = set(range(self._run.setup.parts_to_hash)) - due
-        elif isinstance(root, graph.Layout | graph.Statistics):
+        elif isinstance(root, graph.Layout | graph.Leaks | graph.Statistics):
             steps = [task for task in pending if isinstance(task, graph.StepTask)]
             places = {(task.position, task.partition) for task in steps}
             end = root.position if isinstance(root, graph.Statistics) else len(self._labels)

@@ -9,6 +9,7 @@ from speechbuild.errors import BuildError
 from speechbuild.timesheet import add_delegated
 from speechbuild.workers.deaths import Deaths
 from speechbuild.workers.process import SECONDS_TO_STOP, WorkerProcess
+from speechbuild.workers.stalls import Stalls
 
 
 class TaskFailed(BuildError):
@@ -24,7 +25,7 @@ class Pool:
         self.size = size
         self.gpus = gpus
         self._count = size + gpus
-        self._deaths = Deaths(warn)
+        self._deaths, self._stalls = Deaths(warn), Stalls(warn)
         self._workers: list[WorkerProcess] = []
 
     def __enter__(self) -> "Pool":
@@ -52,6 +53,7 @@ class Pool:
     def news(self, seconds: float) -> Iterator[tuple[graph.RunTask, int | None]]:
         """Waits this long for any. Each is a task and its percentage, or None once it is done."""
         wait([each.connection for each in self._workers if each.task], seconds)
+        self._stalls.watch(self._workers)
         for worker in list(self._workers):
             while (task := worker.task) and (message := worker.receive()):
                 match message:

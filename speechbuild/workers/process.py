@@ -56,6 +56,10 @@ class WorkerProcess:
         self.task, self.has_begun, self.assigned_at = task, False, time.perf_counter()
         self._send(graph.pack_task(task))
 
+    def current_ids(self) -> list[str]:
+        """Return the utterances that a step has in hand now."""
+        return read_slate(self._slate.fileno())
+
     def _send(self, message: object) -> None:
         # If it has died, the next receive says so.
         with suppress(ConnectionError):

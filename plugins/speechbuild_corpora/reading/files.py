@@ -1,20 +1,16 @@
-"""Finds the files that a corpus names, and those that it holds."""
+"""The paths that a corpus names."""
 
-import glob
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from braceexpand import braceexpand
 from pydantic import Field
 
-from speechbuild import RecipeError, Url
+from speechbuild import Url
 from speechbuild_corpora.reading import remote
-from speechbuild_corpora.reading.lines import StrPath
 
 AUDIO_EXTENSIONS = (
     *(".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".webm", ".sph"),
@@ -29,7 +25,6 @@ Places = Url | Path | Annotated[tuple[Url | Path, ...], Field(min_length=1)]
 #: An absolute path or a URL, which others are relative to.
 Root = str | Url
 
-_HIDDEN = (".", "__MACOSX", "lost+found")
 _SCHEME = re.compile(r"[\w+.:-]+://")
 
 
@@ -89,56 +84,3 @@ def relative(path: str, root: Root) -> str:
         return path.lstrip("/")
     path = os.path.normpath(path)
     return path[len(root) + 1 :] if path.startswith(f"{root}/") else os.path.relpath(path, root)
-
-
-def walk(top: StrPath, above: tuple[str, ...] = ()) -> Iterator[tuple[str, list[str]]]:
-    """Each folder with its files' names, in order. It follows links, and skips built datasets."""
-    if url := Url.parse(top):
-        yield from remote.walk(url, _HIDDEN)
-        return
-    if (real := os.path.realpath(top)) in above:
-        return
-    with os.scandir(top) as scan:
-        entries = sorted(scan, key=lambda entry: entry.name)
-    if above and any(entry.name == ".speechbuild" for entry in entries):
-        return
-    visible = [each for each in entries if not each.name.startswith(_HIDDEN)]
-    folders = {entry.name: entry.path for entry in visible if _is_folder(entry)}
-    yield os.fspath(top), [entry.name for entry in visible if entry.name not in folders]
-    for folder in folders.values():
-        yield from walk(folder, (*above, real))
-
-
-def expand(paths: Paths, extensions: tuple[str, ...] = ()) -> list[Path]:
-    """The files that a setting means. A folder means all those under it with these extensions."""
-    files: list[Path] = []
-    for path in [paths] if isinstance(paths, Path) else paths:
-        if extensions and path.is_dir():
-            found = [Path(at, name) for at, names in walk(path) for name in names]
-            found = [file for file in found if file.name.lower().endswith(extensions)]
-            cause = f"{path} holds no {extensions[0]} file"
-        elif "*" in str(path) and not path.exists():
-            pattern = re.sub(r"[?\[]", lambda found: f"[{found[0]}]", str(path))
-            found = sorted(map(Path, glob.glob(pattern, recursive=True)))
-            cause = f"no file matches {path}"
-        else:
-            is_range = re.search(r"\{\d+\.\.\d+\}", path.name) and not path.exists()
-            found = list(map(path.with_name, braceexpand(path.name))) if is_range else [path]
-            cause = ""
-        if not found:
-            raise RecipeError(cause)
-        files += found
-    return list(dict.fromkeys(files))
-
-
-def expand_places(places: Places) -> Iterator[Path | Url]:
-    listed = [places] if isinstance(places, Url | Path) else places
-    found = [remote.expand(each) if isinstance(each, Url) else expand(each) for each in listed]
-    for file in dict.fromkeys(file for files in found for file in files):
-        yield remote.Fetched(os.fspath(file)) if isinstance(file, Url) else file
-
-
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    with suppress(OSError):
-        return entry.is_dir()
-    return False

@@ -9,8 +9,7 @@ from typing import Any
 
 from pydantic import PrivateAttr
 
-from speechbuild import Source
-from speechbuild_corpora.reading.files import expand
+from speechbuild_corpora.reading.finding import Finder, SearchingSource
 
 Settings = dict[str, Any]
 
@@ -20,7 +19,7 @@ _HELD_OUT = re.compile(
 _NUMBERING = re.compile(r"\d+(-of-\d+.*)?$")
 
 
-class PartedSource(Source):
+class PartedSource(SearchingSource):
     """Warns if it mixes a publisher's test set with other data."""
 
     #: The names of the parts that have been read.
@@ -30,10 +29,11 @@ class PartedSource(Source):
     def notes(self) -> list[str]:
         kinds = {_held_out_as(name): name for name in sorted(self._parts, reverse=True)}
         if len(kinds) < 2:
-            return []
+            return super().notes
         return [
+            *super().notes,
             f"it reads {' and '.join(sorted(kinds.values()))} as one. To keep them apart, give "
-            "each a source with its own `split`."
+            "each a source with its own `split`.",
         ]
 
 
@@ -65,7 +65,7 @@ def numbered_parts(root: Path, files: Iterable[Path]) -> list[Settings]:
         names = {each: os.path.relpath(each.with_suffix(""), root).strip("*-_/") for each in series}
     return as_sources(
         {
-            names[pattern]: {"path": pattern if set(expand(pattern)) == set(own) else own}
+            names[pattern]: {"path": pattern if set(Finder().expand(pattern)) == set(own) else own}
             for pattern, own in series.items()
         }
     )

@@ -1,16 +1,20 @@
 """Makes an utterance of a row of a manifest or a table."""
 
-import os
 from typing import Any
 
 from speechbuild import BadRow, Origin, Recording, Utterance
 from speechbuild_corpora.reading.columns import AUDIO, tidied
-from speechbuild_corpora.reading.files import Root, composed, locate, relative
+from speechbuild_corpora.reading.files import Root, composed, locate
 from speechbuild_corpora.reading.numbers import seconds, stated_seconds
+from speechbuild_corpora.reading.path_ids import IdMaker
 
 
 def utterance_of(
-    row: dict[str, Any], root: Root, origin: Origin, comma_is_decimal: bool = False
+    row: dict[str, Any],
+    root: Root,
+    origin: Origin,
+    make_id: IdMaker,
+    comma_is_decimal: bool = False,
 ) -> Utterance | BadRow:
     file, name = row.pop(AUDIO, None), row.pop("id", None)
     if name is not None:
@@ -28,7 +32,7 @@ def utterance_of(
         except ValueError as error:
             return BadRow(origin, str(error), name)
     if name is None:
-        name = composed(os.path.splitext(relative(path, root))[0])
+        name = make_id(file, path, root)
         name += f"@{offset!r}" if offset else ""
     # Without an offset the row means the whole file, and its duration is only a rounded note.
     whole = stated_seconds(stated, comma_is_decimal) if stated and offset is None else None

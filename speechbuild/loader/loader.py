@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, get_worker_info
+from torch.utils.data import DataLoader
 
 from speechbuild.dataset.reader import Dataset
 from speechbuild.digests import digest_blocks
 from speechbuild.errors import DatasetError
 from speechbuild.loader.batches import BatchMaker
-from speechbuild.loader.buckets import Ints, buckets_of
-from speechbuild.loader.collation import Batch, without_samples
+from speechbuild.loader.buckets import buckets_of
+from speechbuild.loader.collation import Batch
 from speechbuild.loader.mixing import mix_of
 from speechbuild.loader.options import Options, parsed
+from speechbuild.loader.parts import StepBatchSampler, StepDataset, StepSampler, only_batch
 from speechbuild.loader.plan import Epoch, Planner
 from speechbuild.loader.ranks import find_rank
-from speechbuild.loader.reading import ReadAhead
+from speechbuild.loader.steps import EpochSteps
 
 
 class Loader:
@@ -28,8 +29,6 @@ class Loader:
     #: The batches of this epoch that were handed out, and whether a loaded state says so.
     _step: int
     _is_resuming: bool
-    #: Lightning looks for this on anything that has a `sampler`.
-    batch_sampler = None
 
     def __init__(self, dataset: Dataset, **given: Any) -> None:
         self._dataset = dataset
@@ -55,6 +54,10 @@ class Loader:
         self._steps = self._planner.steps
         self.epoch = 0
         self._rewind()
+        # A DataLoader's settings, by its names for them, since Accelerate copies them from here.
+        self.num_workers, self.pin_memory = options.num_workers, options.pin_memory
+        self.multiprocessing_context = options.multiprocessing_context if self.num_workers else None
+        self.collate_fn, self.prefetch_factor, self.drop_last = only_batch, None, False
 
     def __len__(self) -> int:
         """The steps of a whole epoch: the same for every rank and every epoch."""
@@ -66,9 +69,24 @@ class Loader:
         return self._plan().repeated
 
     @property
-    def sampler(self) -> "Loader":
+    def sampler(self) -> StepSampler:
         """Lightning calls `set_epoch` on this, and never on a loader itself."""
-        return self
+        return StepSampler(self)
+
+    @property
+    def dataset(self) -> StepDataset:
+        """The batches by step, for Accelerate's `skip_first_batches`."""
+        return StepDataset(self)
+
+    @property
+    def batch_sampler(self) -> StepBatchSampler:
+        """The steps that index `dataset`."""
+        return StepBatchSampler(self)
+
+    @property
+    def generator(self) -> torch.Generator:
+        """A DataLoader without one would draw from the generator that the model's dropout uses."""
+        return torch.Generator()
 
     def set_epoch(self, epoch: int) -> None:
         """A loaded state holds if this is its epoch."""
@@ -83,21 +101,16 @@ class Loader:
         if not self._is_resuming:
             self._rewind()
         self._is_resuming = False
-        options, steps = self._options, range(self._step, self._steps)
-        seed = options.seed, self._plan_number(), self.rank
-        is_sequential = options.access == "sequential"
+        steps = range(self._step, self._steps)
         batches = DataLoader(
-            _Steps(self._maker, self._plan(), self.rank, steps, seed, is_sequential),
+            self._plan_steps(),
             batch_size=None,
             sampler=steps,
             collate_fn=_unchanged,
-            num_workers=options.num_workers,
-            pin_memory=options.pin_memory,
-            multiprocessing_context=options.multiprocessing_context
-            if options.num_workers
-            else None,
-            # Or it would draw from the generator that the model's dropout uses.
-            generator=torch.Generator(),
+            num_workers=self.num_workers,
+            pin_memory=self.pin_memory,
+            multiprocessing_context=self.multiprocessing_context,
+            generator=self.generator,
         )
         for self._step, batch in enumerate(batches, steps.start + 1):
             if isinstance(batch, DatasetError):
@@ -156,6 +169,11 @@ class Loader:
     def _plan(self) -> Epoch:
         return self._planner.epoch(self._plan_number(), self._lanes)
 
+    def _plan_steps(self) -> EpochSteps:
+        seed = self._options.seed, self._plan_number(), self.rank
+        is_sequential = self._options.access == "sequential"
+        return EpochSteps(self._maker, self._plan(), self.rank, seed, is_sequential)
+
     @cached_property
     def _settings(self) -> dict[str, Any]:
         """All that decides the plan, in the order in which to blame it."""
@@ -170,52 +188,6 @@ class Loader:
             "weights": digest_blocks(each.tobytes() for each in planner.mix or ()),
             "batching": digest_blocks(each.tobytes() for each in planner.buckets[:2]),
         }
-
-
-class _Steps(torch.utils.data.Dataset[Batch | DatasetError]):
-    """What a worker is given: the batch for each step."""
-
-    def __init__(
-        self,
-        maker: BatchMaker,
-        epoch: Epoch,
-        rank: int,
-        steps: range,
-        seed: tuple[int, ...],
-        is_sequential: bool,
-    ) -> None:
-        self._maker, self._epoch, self._rank = maker, epoch, rank
-        self._steps, self._seed, self._is_sequential = steps, seed, is_sequential
-
-    def __getitem__(self, step: int) -> Batch | DatasetError:
-        """Such an error is returned, or torch would bury it in a worker's traceback."""
-        try:
-            return self._batch(step)
-        except DatasetError as error:
-            return error
-
-    def _batch(self, step: int) -> Batch:
-        draws, reader = self._draws(step), self._maker.reader
-        random = np.random.default_rng([*self._seed, step])
-        if not len(draws):
-            # Evaluation has run out of samples for this rank. Any one shows the shapes.
-            rows = self._epoch.rows[:1]
-            return without_samples(self._maker(rows, reader.read(rows), random))
-        rows = self._epoch.rows[draws]
-        samples = self._ahead.read(draws) if self._is_sequential else reader.read(rows)
-        return self._maker(rows, samples, random)
-
-    def _draws(self, step: int) -> Ints:
-        span = self._epoch.draws(step, self._rank)
-        return np.arange(span.start, span.stop)
-
-    @cached_property
-    def _ahead(self) -> ReadAhead:
-        # A DataLoader deals the steps to its workers in turn.
-        worker = get_worker_info()
-        own = self._steps[worker.id :: worker.num_workers] if worker else self._steps
-        draws = np.concatenate([self._draws(step) for step in own])
-        return ReadAhead(self._maker.reader, draws, self._epoch.rows, self._epoch.laps)
 
 
 def _unchanged(batch: Any) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from torch.utils.data import Sampler
 
 from speechbuild.dataset.reader import Dataset
+from speechbuild.loader.accelerate import sharding_processes
 from speechbuild.loader.buckets import Ints, buckets_of, make_buckets
 from speechbuild.loader.options import Batching, parsed
 from speechbuild.loader.plan import Planner
@@ -19,6 +20,9 @@ class DistributedBucketSampler(Sampler[list[int]]):
 
     `dataset` is a speechbuild dataset, anything with `lengths`, or the lengths themselves.
     `boundaries` are in their unit. With `discard_outside` and `repeat_to_fill`, it does as NeMo's.
+
+    Accelerate gives each process every nth batch of a prepared DataLoader. So when Accelerate asks,
+    the sampler yields the batches of all its processes in turn.
     """
 
     def __init__(
@@ -60,13 +64,11 @@ class DistributedBucketSampler(Sampler[list[int]]):
             raise ValueError("there are no samples to batch")
         if batch_size == "validation" and not is_ours:
             raise ValueError("only a speechbuild dataset has validation's sizes")
-        ranks = self.num_replicas
-        buckets = (
-            buckets_of(dataset, lengths, asked, ranks)
-            if is_ours
-            else make_buckets(lengths, asked, ranks)
-        )
-        self._planner = Planner(buckets, lengths, ranks, seed, training=True, shuffles=shuffle)
+        self._dataset = dataset if is_ours else None
+        self._lengths, self._asked, self._seed = lengths, asked, seed
+        self._planners: dict[int, Planner] = {}
+        # Now, so that wrong sizes are refused at once.
+        self._fit_planner(self.num_replicas)
 
     @property
     def sampler(self) -> "DistributedBucketSampler":
@@ -79,41 +81,61 @@ class DistributedBucketSampler(Sampler[list[int]]):
     @property
     def repeated(self) -> int:
         """How many samples an epoch adds, over all ranks."""
+        planner = self._planners[self.num_replicas]
         if self._fills:
-            return int(self._filled_counts().sum()) - len(self._kept)
-        return max(0, len(self) * self.num_replicas - len(self._kept))
+            return int(_filled_counts(planner).sum()) - len(self._kept)
+        return max(0, planner.steps * planner.ranks - len(self._kept))
 
     def __len__(self) -> int:
-        if self._fills:
-            return (
-                int((self._filled_counts() // self._planner.buckets.sizes).sum())
-                // self.num_replicas
-            )
-        return self._planner.steps
+        planner, ranks = self._choose_ranks()
+        if not self._fills:
+            return planner.steps * len(ranks)
+        batches = int((_filled_counts(planner) // planner.buckets.sizes).sum())
+        return batches // planner.ranks * len(ranks)
 
     def __iter__(self) -> Iterator[list[int]]:
+        planner, ranks = self._choose_ranks()
         number = self.epoch if self._shuffle else 0
         if self._fills:
-            batches = self._filled(number)
+            shares = [self._filled(planner, number, rank) for rank in ranks]
+            batches = [rows for step in zip(*shares, strict=True) for rows in step]
         else:
-            plan = self._planner.epoch(number)
-            batches = [plan.rows[plan.draws(step, self.rank)] for step in range(len(self))]
+            plan, steps = planner.epoch(number), range(planner.steps)
+            batches = [plan.rows[plan.draws(step, rank)] for step in steps for rank in ranks]
         return (self._kept[rows].tolist() for rows in batches)
 
-    def _filled_counts(self) -> Ints:
-        buckets = self._planner.buckets
-        counts = np.bincount(buckets.numbers)
-        return counts + -counts % (buckets.sizes * self.num_replicas)
+    def _choose_ranks(self) -> tuple[Planner, Sequence[int]]:
+        """Return the planner for the caller, and the ranks whose batches the caller is to get."""
+        processes = sharding_processes()
+        if processes is None:
+            return self._planners[self.num_replicas], [self.rank]
+        return self._fit_planner(processes), range(processes)
 
-    def _filled(self, number: int) -> list[Ints]:
-        buckets, random = self._planner.buckets, np.random.default_rng([self._planner.seed, number])
+    def _fit_planner(self, ranks: int) -> Planner:
+        if ranks not in self._planners:
+            if self._dataset is None:
+                buckets = make_buckets(self._lengths, self._asked, ranks)
+            else:
+                buckets = buckets_of(self._dataset, self._lengths, self._asked, ranks)
+            self._planners[ranks] = Planner(
+                buckets, self._lengths, ranks, self._seed, training=True, shuffles=self._shuffle
+            )
+        return self._planners[ranks]
+
+    def _filled(self, planner: Planner, number: int, rank: int) -> list[Ints]:
+        buckets, random = planner.buckets, np.random.default_rng([planner.seed, number])
         batches: list[Ints] = []
         for bucket, (count, size) in enumerate(
-            zip(self._filled_counts(), buckets.sizes, strict=True)
+            zip(_filled_counts(planner), buckets.sizes, strict=True)
         ):
             rows = np.flatnonzero(buckets.numbers == bucket)
             rows = np.resize(random.permutation(rows) if self._shuffle else rows, count)
-            batches += list(rows[self.rank :: self.num_replicas].reshape(-1, size))
+            batches += list(rows[rank :: planner.ranks].reshape(-1, size))
         return (
             [batches[at] for at in random.permutation(len(batches))] if self._shuffle else batches
         )
+
+
+def _filled_counts(planner: Planner) -> Ints:
+    counts = np.bincount(planner.buckets.numbers)
+    return counts + -counts % (planner.buckets.sizes * planner.ranks)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from speechbuild.dataset.reader import Dataset, Sample
+from speechbuild.loader.accelerate import refuse_sharded_pipeline
 from speechbuild.loader.buckets import buckets_of
 from speechbuild.loader.options import Batching, parsed
 
@@ -19,6 +20,7 @@ class BucketingStage:
         _, self._sizes, self._longest, _ = buckets_of(dataset, lengths, parsed(Batching, given), 1)
 
     def __call__(self, samples: Iterable[Sample]) -> Iterator[list[Sample]]:
+        refuse_sharded_pipeline()
         waiting: list[list[Sample]] = [[] for _ in self._sizes]
         for sample in samples:
             bucket = int(np.searchsorted(self._longest, _duration(sample)))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
@@ -16,6 +17,7 @@ from speechbuild.dataset.reader import Dataset, Sample
 from speechbuild.dataset.selection import column_of
 from speechbuild.errors import DatasetError
 from speechbuild.loader.collation import Batch
+from speechbuild.loader.transcripts import TextLabels, labels_for
 
 #: The label that a loss passes over.
 _IGNORED = -100
@@ -45,26 +47,37 @@ class OrpheusRows:
 class ExtractedInputs:
     option = "feature_extractor"
 
-    def __init__(self, dataset: Dataset, extractor: Any, labels: str | None) -> None:
-        extractor = _loaded(extractor, "AutoFeatureExtractor")
+    def __init__(self, dataset: Dataset, given: Any, labels: str | None) -> None:
+        extractor = _loaded(given, "AutoFeatureExtractor")
         self._extractor = getattr(extractor, "feature_extractor", extractor)
-        self._tokenizer = (
-            getattr(extractor, "tokenizer", None) if labels in (None, "text") else None
-        )
-        if labels == "text" and self._tokenizer is None:
-            raise ValueError("labels='text' needs a processor, which has a tokenizer")
-        there = {*dataset.info["fields"], *(name for _, name, _ in dataset._numbers.scalars)}
-        usual = (name for name in ("text_tokens", "label_id") if name in there)
-        self._labels = labels or ("text" if self._tokenizer is not None else next(usual, None))
-        if (
-            labels
-            and self._tokenizer is None
-            and labels not in there - dataset.info["fields"].keys()
-        ):
+        if labels is not None and labels != "text":
             _check_labels(dataset, labels)
-        self.reads = ("audio", "sample_rate", *filter(None, [self._labels]))
+        self._text_labels: TextLabels | None = None
+        self._field: str | None = None
+        tokenizer = _tokenizer_of(given) if _wants_text(dataset, given, labels) else None
+        if tokenizer is not None:
+            self._text_labels = labels_for(tokenizer, dataset)
+            self.reads = ("audio", "sample_rate", *self._text_labels.reads)
+        elif labels == "text":
+            raise ValueError("labels='text' needs a processor, or a model that has a tokenizer")
+        else:
+            self._field = labels or _default_field(dataset, self._extractor)
+            self.reads = ("audio", "sample_rate", *filter(None, [self._field]))
 
     def __call__(self, samples: Sequence[Sample]) -> Batch:
+        inputs = self._extract(samples)
+        if self._text_labels is not None:
+            return inputs | {"labels": _padded(list(map(self._text_labels, samples)), _IGNORED)}
+        if self._field is None:
+            return inputs
+        labels = [each[self._field] for each in samples]
+        if np.ndim(labels[0]):
+            return inputs | {"labels": _padded(labels, _IGNORED)}
+        # The reader's number for no label.
+        classes = [_IGNORED if each == -1 else each for each in labels]
+        return inputs | {"labels": torch.tensor(classes)}
+
+    def _extract(self, samples: Sequence[Sample]) -> Batch:
         rate = self._extractor.sampling_rate
         clips = [
             Audio(each["audio"], each["sample_rate"]).resampled(rate).samples for each in samples
@@ -81,29 +94,60 @@ class ExtractedInputs:
             clips,
             sampling_rate=rate,
             padding="max_length" if fixed else "longest",
+            # Without a mask, the extractor would normalise each clip together with its padding.
             return_attention_mask=True,
             return_tensors="pt",
         )
-        if self._labels is None:
-            return dict(inputs)
-        labels = [each[self._labels] for each in samples]
-        if self._tokenizer is not None:
-            labels = self._tokenizer(labels, split_special_tokens=True)["input_ids"]
-            # Whisper's unknown token is also its end.
-            if not fixed and any(self._tokenizer.unk_token_id in each for each in labels):
-                warnings.warn(
-                    "the processor's tokenizer lacks some symbols of the text", stacklevel=1
-                )
-        if np.ndim(labels[0]):
-            return {**inputs, "labels": _padded(labels, _IGNORED)}
-        # The reader's number for no label.
-        return {
-            **inputs,
-            "labels": torch.tensor([_IGNORED if each == -1 else each for each in labels]),
-        }
+        if not getattr(self._extractor, "return_attention_mask", True):
+            inputs.pop("attention_mask", None)
+        return dict(inputs)
+
+
+def _wants_text(dataset: Dataset, given: Any, labels: str | None) -> bool:
+    """Return whether the labels are to be the text, provided that the model has a tokenizer."""
+    if labels is not None:
+        return labels == "text"
+    if not isinstance(given, str | os.PathLike) or "text_tokens" in dataset.info["fields"]:
+        return True
+    # A recogniser's name also stands for its encoder, under a classifier.
+    has_text = pc.any(pc.not_equal(dataset.index["text"], "")).as_py()
+    return has_text and "label_id" not in _numbered_fields(dataset)
+
+
+def _tokenizer_of(given: Any) -> Any:
+    """Return the tokenizer of a processor, or of the model with this name or folder, or None."""
+    if not isinstance(given, str | os.PathLike):
+        return getattr(given, "tokenizer", None)
+    from transformers.utils import cached_file
+
+    # For a model without these files, AutoTokenizer raises various errors or gives an empty one.
+    for name in ("tokenizer_config.json", "tokenizer.json", "vocab.json"):
+        if cached_file(given, name, _raise_exceptions_for_missing_entries=False):
+            return _loaded(given, "AutoTokenizer")
+    return None
+
+
+def _default_field(dataset: Dataset, extractor: Any) -> str | None:
+    """Return the field that becomes the labels where there is no tokenizer."""
+    if "text_tokens" not in dataset.info["fields"]:
+        return "label_id" if "label_id" in _numbered_fields(dataset) else None
+    if type(extractor).__name__ != "WhisperFeatureExtractor":
+        return "text_tokens"
+    warnings.warn(
+        "there are no `labels`, since Whisper's come from its tokenizer. Give its processor or its "
+        "name, or labels='text_tokens' for a head of your own.",
+        stacklevel=1,
+    )
+    return None
+
+
+def _numbered_fields(dataset: Dataset) -> set[str]:
+    return {name for _, name, _ in dataset._numbers.scalars}
 
 
 def _check_labels(dataset: Dataset, name: str) -> None:
+    if name in _numbered_fields(dataset) - dataset.info["fields"].keys():
+        return
     if field := dataset.info["fields"].get(name):
         is_usable = np.dtype(field["dtype"]).kind in "iu" and name != "audio"
     else:

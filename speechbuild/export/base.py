@@ -1,5 +1,6 @@
 """What the exporters share."""
 
+import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from speechbuild.dataset import format
 from speechbuild.dataset.hub import forms_of
 from speechbuild.dataset.reader import Dataset
 
@@ -33,6 +35,7 @@ class Exporter:
 
     def write(self, folder: Path, report: Callable[[int, int], None]) -> None:
         self._report, self._done = report, 0
+        self._copy_description(folder)
         splits = self.dataset.index["split"].to_numpy()
         for split in self.dataset.info["splits"]:
             # As many parts as it has shards, but within one sample of each other.
@@ -67,8 +70,20 @@ class Exporter:
         """A field's name in a format in which those that are taken have a meaning."""
         if name not in taken:
             return name
-        other = f"source_{name}"
-        while other in taken or other in self.forms or other in self.dataset.index.column_names:
-            other += "_"
+        other = self.unused(f"source_{name}", taken)
         self.notes[f"{name!r} has another meaning in this format, so it is called {other!r}"] = None
         return other
+
+    def unused(self, name: str, taken: Collection[str] = ()) -> str:
+        """Return the name, with underscores added until no field has it."""
+        while name in taken or name in self.forms or name in self.dataset.index.column_names:
+            name += "_"
+        return name
+
+    def _copy_description(self, folder: Path) -> None:
+        """Copy dataset.json and the statistics' files, which an exporter may then rewrite."""
+        shutil.copyfile(self.dataset.path / format.DESCRIPTION, folder / format.DESCRIPTION)
+        for name in self.dataset.info.get("files", ()):
+            if name.startswith(f"{format.STATISTICS}/"):
+                (folder / format.STATISTICS).mkdir(exist_ok=True)
+                shutil.copyfile(self.dataset.path / name, folder / name)

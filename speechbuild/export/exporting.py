@@ -44,11 +44,6 @@ def export(
         raise DatasetError(f"{folder / name}: {problem}. Build the dataset again.")
     with _staging_beside(target) as staging:
         exporter.write(staging, report)
-        shutil.copyfile(folder / format.DESCRIPTION, staging / format.DESCRIPTION)
-        for name in dataset.info.get("files", ()):
-            if name.startswith(f"{format.STATISTICS}/"):
-                (staging / format.STATISTICS).mkdir(exist_ok=True)
-                shutil.copyfile(folder / name, staging / name)
         dataset._refuse_rebuilt()
         (staging / _RECORD).write_bytes(format.encode_document(sorted(_files_in(staging))))
         _replace(target, staging)

@@ -1,20 +1,25 @@
 """Lhotse Shar, a folder for each split, by Lhotse's own writer."""
 
 import json
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from speechbuild.dataset import format
 from speechbuild.dataset.reader import Dataset
 from speechbuild.errors import RecipeError
+from speechbuild.export import lhotse_fbank
 from speechbuild.export.base import Exporter, Record, Rows
 
 # A cut, or its folder, has these in its own terms.
 _BUILT_IN = ("id", "key", "split", "duration", "sample_rate", "text", "speaker")
 # Names of files, and what Lhotse adds as it reads.
 _TAKEN = ("cuts", "recording", "features", "shard_origin", "shar_epoch", "dataloading_info")
+# A supervision's attributes, and the fields that they come from.
+_SUPERVISED = {"text": "text", "speaker": "speaker", "language": "lang", "gender": "gender"}
 
 
 class Lhotse(Exporter):
@@ -25,10 +30,26 @@ class Lhotse(Exporter):
 
         super().__init__(dataset)
         self._taken = {*_TAKEN, *dir(MonoCut), *MonoCut.__dataclass_fields__}
-        own = {"audio": "recording", **({"fbank": "features"} if self._is_on_its_grid() else {})}
+        steps = dataset.info["provenance"]["steps"]
+        fbank_steps = [step["settings"] for step in steps if step["name"] == "fbank"]
+        own = {"audio": "recording"}
+        #: False too for an `fbank` that was attached, whose scale is its maker's.
+        self._rescales = False
+        if self._is_on_its_grid() and self._is_log_power(fbank_steps):
+            own["fbank"], self._rescales = "features", bool(fbank_steps)
+            for extractor in map(lhotse_fbank.describe_extractor, fbank_steps):
+                self.notes[f"Lhotse computes these features with {extractor}"] = None
         self._names = {
             name: own.get(name) or self.renamed(name, self._taken) for name in self.forms
         }
+
+    def write(self, folder: Path, report: Callable[[int, int], None]) -> None:
+        super().write(folder, report)
+        if self._rescales:
+            # Those means are on Kaldi's scale, and would normalise these features wrongly.
+            description = json.loads((folder / format.DESCRIPTION).read_bytes())
+            description["statistics"].pop("fbank", None)
+            (folder / format.DESCRIPTION).write_bytes(format.encode_document(description))
 
     def write_split(self, folder: Path, split: str, parts: list[Rows]) -> None:
         from lhotse.shar import SharWriter
@@ -63,12 +84,25 @@ class Lhotse(Exporter):
         ] = None
         return False
 
+    def _is_log_power(self, fbank_steps: list[dict[str, Any]]) -> bool:
+        if all(map(lhotse_fbank.is_log_power, fbank_steps)):
+            return True
+        self.notes[
+            "fbank is not the plain log mel power that Lhotse expects of features, so it is the "
+            "custom field `fbank`, on Kaldi's scale"
+        ] = None
+        return False
+
     def _cut(self, record: Record) -> Any:
         from lhotse import MonoCut, Recording, SupervisionSegment
 
         # Its id is the key, since it names the files in a tar.
         scalars, key, duration = record.scalars, record.scalars["key"], record.scalars["duration"]
-        texts = {name: scalars[name] or None for name in ("text", "speaker")}
+        texts = {
+            theirs: str(scalars[ours])
+            for theirs, ours in _SUPERVISED.items()
+            if scalars.get(ours) not in (None, "")
+        }
         custom = {
             self.renamed(name, self._taken): self._plain(name, value)
             for name, value in scalars.items()
@@ -94,6 +128,8 @@ class Lhotse(Exporter):
 
         field = self.dataset.info["fields"][name]
         if self._names[name] == "features":
+            if self._rescales:
+                array = lhotse_fbank.rescale(array)
             stored = MemoryRawWriter.name, "", MemoryRawWriter().write(cut.id, array)
             timing = 1 / field["rate"], sample_rate, 0, cut.duration
             cut.features = Features("kaldi-fbank", *array.shape, *timing, *stored, cut.id, 0)

@@ -3,6 +3,7 @@
 import io
 import json
 import tarfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,13 @@ import numpy as np
 import yaml
 from numpy.typing import NDArray
 
+from speechbuild.dataset import format
 from speechbuild.dataset.reader import Dataset
 from speechbuild.errors import RecipeError
 from speechbuild.export.base import Exporter, Rows
 
-# NeMo would cut, skip or look for the audio by these.
-_TAKEN = ("audio_filepath", "audio_filename", "shard_id", "offset", "sampling_rate", "_skipme")
+# NeMo would cut or look for the audio by these.
+_TAKEN = ("audio_filepath", "audio_filename", "shard_id", "offset", "sampling_rate")
 _BUCKETS = 30
 
 
@@ -28,6 +30,14 @@ class Nemo(Exporter):
             )
         if others := [name for name in self.forms if name != "audio"]:
             self.notes[f"NeMo's tars hold audio alone, so not {', '.join(others)}"] = None
+        self._speakers = _number_speakers(dataset)
+        self._speaker_name = self.unused("speaker_name")
+
+    def write(self, folder: Path, report: Callable[[int, int], None]) -> None:
+        super().write(folder, report)
+        path = folder / format.STATISTICS / "pitch_stats.json"
+        if path.exists():
+            path.write_bytes(format.encode_document(self._pitch_stats()))
 
     def write_split(self, folder: Path, split: str, parts: list[Rows]) -> None:
         folder /= split
@@ -48,14 +58,44 @@ class Nemo(Exporter):
                 member = tarfile.TarInfo(f"{scalars['key']}.flac")
                 member.size = len(audio["audio"])
                 tar.addfile(member, io.BytesIO(audio["audio"]))
-                entry = {
-                    "audio_filepath": member.name,
-                    "shard_id": number,
-                    "sampling_rate": scalars["sample_rate"],
-                    **{self.renamed(name, _TAKEN): value for name, value in scalars.items()},
-                }
+                entry = {"audio_filepath": member.name, "shard_id": number} | self._entry(scalars)
                 lines.append(f"{json.dumps(entry, ensure_ascii=False)}\n".encode())
         return b"".join(lines)
+
+    def _entry(self, scalars: dict[str, Any]) -> dict[str, Any]:
+        """Return a sample's fields as a NeMo manifest has them."""
+        entry = {"sampling_rate": scalars["sample_rate"]}
+        entry |= {self.renamed(name, _TAKEN): value for name, value in scalars.items()}
+        entry["speaker"] = self._speakers[scalars["speaker"] or ""]
+        entry[self._speaker_name] = scalars["speaker"]
+        # A table's cell is text, and NeMo takes any text as a reason to skip the row.
+        if str(entry.get("_skipme")).lower() in ("false", "0"):
+            entry["_skipme"] = False
+        if entry.get("_skipme"):
+            self.notes["with `use_lhotse`, NeMo skips the rows that have `_skipme`"] = None
+        return entry
+
+    def _pitch_stats(self) -> dict[str, dict[str, float]]:
+        """Return the pitch statistics under the numbers that the manifests give the speakers."""
+        pitch = self.dataset.info["statistics"]["pitch"]
+        moments = {
+            str(number): pitch["speakers"][name]
+            for name, number in self._speakers.items()
+            if name in pitch["speakers"]
+        }
+        return {
+            key: {"pitch_mean": each["mean"], "pitch_std": each["std"]}
+            for key, each in (moments | {"default": pitch}).items()
+        }
+
+
+def _number_speakers(dataset: Dataset) -> dict[str, int]:
+    """Return the dataset's own numbers for its speakers, or else their alphabetical places."""
+    for field, _, numbers in dataset._numbers.scalars:
+        if field == "speaker":
+            return numbers
+    names = {name or "" for name in dataset.index["speaker"].unique().to_pylist()}
+    return {name: number for number, name in enumerate(sorted(names))}
 
 
 def _metadata(parts: list[Rows], durations: NDArray[np.float64]) -> dict[str, Any]:

@@ -28,7 +28,10 @@ class Parquet(Exporter):
         self._tokenizer = self._tokenizer_for_orpheus(tokenizer)
         self._taken = ("json", *(_FOR_ORPHEUS if self._tokenizer else ()))
         left_out = {"shard", "members", *self.forms, *(f"{name}_len" for name in self.forms)}
-        self._columns = [name for name in dataset.index.column_names if name not in left_out]
+        self._scalars = self._with_voice_as_source(
+            dataset.index.drop_columns(left_out.intersection(dataset.index.column_names))
+        )
+        self._columns = self._scalars.column_names
         #: For each number that the reader gives, whether any sample has several.
         self._numbers = {
             name: self._has_lists(field)
@@ -58,6 +61,17 @@ class Parquet(Exporter):
                 for group in self._groups(rows):
                     writer.write_table(self._table(group))
 
+    def _with_voice_as_source(self, scalars: pa.Table) -> pa.Table:
+        """Return the table with `source` renamed, and any speakers under that name too.
+
+        Notebooks that fine-tune Orpheus put a row's `source` before its text, as the voice.
+        """
+        at = scalars.column_names.index("source")
+        scalars = scalars.set_column(at, self.unused("source_name"), scalars["source"])
+        if not any(scalars["speaker"].unique().to_pylist()):
+            return scalars
+        return scalars.append_column("source", scalars["speaker"])
+
     def _groups(self, rows: Rows) -> Iterator[dict[int, Record]]:
         group, size = {}, 0
         for row, record in zip(rows.tolist(), self.records(rows), strict=True):
@@ -72,7 +86,7 @@ class Parquet(Exporter):
     def _table(self, group: dict[int, Record]) -> pa.Table:
         """The columns are in the order of the schema."""
         records, first = list(group.values()), min(group)
-        scalars = self.dataset.index.slice(first).take([row - first for row in group])
+        scalars = self._scalars.slice(first).take([row - first for row in group])
         columns: list[Any] = [scalars[name] for name in self._columns]
         for name, has_lists in self._numbers.items():
             values = [each.scalars[name] for each in records]
@@ -97,7 +111,7 @@ class Parquet(Exporter):
         return orpheus.row_of(record.scalars | record.arrays, self._tokenizer).astype(np.int32)
 
     def _make_schema(self) -> pa.Schema:
-        types = {name: self.dataset.index.schema.field(name).type for name in self._columns}
+        types = {column.name: column.type for column in self._scalars.schema}
         for name, has_lists in self._numbers.items():
             types[name] = pa.list_(pa.int64()) if has_lists else pa.int64()
         for name, form in self.forms.items():

@@ -5,17 +5,19 @@ import json
 import re
 import shutil
 import tarfile
+from pathlib import Path
 
 import datasets
 import lhotse
 import numpy as np
+import pyarrow.parquet
 import pytest
 import soundfile
 import yaml
 from lhotse.dataset.collation import collate_custom_field, collate_features
 
 from tests.inline import builds_inline
-from tests.support import Project, answer, command, noise, snapshot
+from tests.support import ROOT, Project, answer, command, noise, snapshot, speech
 
 SPLITS = {"test": 1, "test-other": 1, "train": 7}
 PLUGIN = """
@@ -36,7 +38,8 @@ def project(tmp_path_factory, snac_folders):
             "labels": "x",
             "label": [at, 0][: at % 3],
         }
-        project.add(f"c{at}", noise(at, 0.3 + at / 27), text=f"é\n{at}", _skipme=True, **columns)
+        columns |= {"lang": "fr", "_skipme": [True, "noisy", False, "false"][at % 4]}
+        project.add(f"c{at}", noise(at, 0.3 + at / 27), text=f"é\n{at}", **columns)
         project.rows[-1] |= {"video": {"width": at}, "audio_len": "long"}
     for split in ("test", "test-other"):
         project.write_manifest(f"{split}.jsonl", [project.rows.pop()])
@@ -82,9 +85,11 @@ def test_nemos_tars_hold_the_audio_of_their_manifests_and_no_row_is_lost(project
                 sample = samples[entry["id"]]
                 assert (member.name, member.name.count(".")) == (entry["audio_filepath"], 1)
                 assert np.array_equal(decoded(tar.extractfile(member).read()), sample["audio"])
-                assert (entry["shard_id"], entry["source__skipme"]) == (number, True)
-                assert "_skipme" not in entry
-                assert all(entry[name] == sample[name] for name in ("text", "duration", "speaker"))
+                assert entry["shard_id"] == number
+                assert bool(entry["_skipme"]) == (sample["_skipme"] in (True, "noisy"))
+                assert all(entry[name] == sample[name] for name in ("text", "duration"))
+                assert entry["speaker"] == sample["speaker_id"]
+                assert entry["speaker_name"] == sample["speaker"]
         assert len(entries) == 4 - number
         whole += lines
     assert (folder / "tarred_audio_manifest.json").read_text().splitlines() == whole
@@ -98,6 +103,50 @@ def test_nemos_tars_hold_the_audio_of_their_manifests_and_no_row_is_lost(project
     )
     assert (config["num_shards"], sum(map(len, sampler))) == (2, 7)
     assert config["num_buckets"] > 3
+
+
+def test_nemo_finds_each_speakers_pitch_under_the_manifests_number(tmp_path, inline):
+    project, tones = Project(tmp_path, clips=0), {"zoe": 220, "1": 110, "default": 330, "": 165}
+    for name, hertz in tones.items():
+        tone = 0.3 * np.sin(2 * np.pi * hertz * np.arange(4000) / 16000)
+        project.add(str(hertz), tone, speaker=name, hertz=hertz)
+    project.recipe["steps"].append({"features": {"kinds": ["pitch"]}})
+    project.build()
+    folder = Path(answer("export", project.output, "--to=nemo")["output"])
+    stats = json.loads((folder / "statistics/pitch_stats.json").read_text())
+    lines = (folder / "train/tarred_audio_manifest.json").read_text().splitlines()
+    entries = list(map(json.loads, lines))
+    assert sorted(entry["speaker"] for entry in entries) == [0, 1, 2, 3]
+    for entry in entries:
+        # As NeMo's TTSDataset looks it up.
+        found = stats.get(str(entry["speaker"]), stats["default"])
+        hertz = entry["hertz"] if entry["speaker_name"] else np.mean(list(tones.values()))
+        assert found["pitch_mean"] == pytest.approx(hertz, rel=0.02)
+
+
+def test_the_documented_nemo_config_has_what_ends_an_epoch():
+    """NeMo repeats tars without `force_finite`, and reads them in each worker without the other."""
+    block = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.DOTALL)[1]
+    for config in map(yaml.safe_load(block).get, ("train_ds", "validation_ds")):
+        assert config["force_finite"] is config["force_map_dataset"] is True
+
+
+@pytest.mark.parametrize(
+    "settings", [{"high_freq": -400}, {"num_mel_bins": 40, "frame_length": 20}]
+)
+def test_lhotses_features_are_those_of_its_own_fbank(tmp_path, inline, settings):
+    project = Project(tmp_path, clips=0)
+    project.add("quiet", np.pad(speech(rate=16000).samples, 2000))
+    project.recipe["steps"] = [{"resample": {"sample_rate": 16000}}, {"fbank": settings}]
+    project.build()
+    done = answer("export", project.output, "--to=lhotse")
+    (cut,) = lhotse.CutSet.from_shar(in_dir=f"{done['output']}/train")
+    extractor = eval(done["notes"][0].partition(" with ")[2], vars(lhotse))
+    assert (extractor.config == lhotse.FbankConfig()) == ("high_freq" in settings)
+    assert cut.features.type == extractor.name
+    np.testing.assert_allclose(cut.load_features(), cut.compute_features(extractor), atol=2e-3)
+    assert "fbank" in project.open().info["statistics"]
+    assert "fbank" not in json.loads(Path(done["output"], "dataset.json").read_text())["statistics"]
 
 
 def test_lhotse_reads_every_field_of_its_shar(project, tmp_path):
@@ -114,7 +163,8 @@ def test_lhotse_reads_every_field_of_its_shar(project, tmp_path):
             assert (cut.speaker_id, cut.label) == (sample["speaker_id"], sample["label"])
             assert json.loads(cut.custom["source_video"]) == sample["video"]
             assert np.array_equal(cut.load_audio()[0], sample["audio"])
-            assert np.array_equal(cut.load_features(), sample["fbank"])
+            assert said.language == "fr"
+            assert cut.load_features().shape == sample["fbank"].shape
             assert np.array_equal(cut.load_log_mel().T, sample["log_mel"])
             for name in sample.keys() & {"snac", "text_tokens", "voiced_mask", "voice", "echo"}:
                 assert np.array_equal(np.squeeze(cut.load_custom(name)), sample[name])
@@ -144,9 +194,18 @@ def test_datasets_reads_the_parquet_with_the_loaders_rows_for_orpheus(project, t
                 "voice",
             ):
                 assert np.array_equal(row[name], sample.get(name))
+            assert (row["source"], row["source_name"]) == (sample["speaker"], sample["source"])
             assert json.loads(row["json"])["audio_len"] == "long"
             assert row["input_ids"] == row["labels"] == rows[row["id"]]
             assert (sum(row["attention_mask"]), row["source_labels"]) == (len(row["labels"]), "x")
+
+
+def test_parquet_without_speakers_has_no_source_to_take_for_a_voice(tmp_path, inline):
+    project = Project(tmp_path, clips=1)
+    project.build()
+    folder = answer("export", project.output, "--to=parquet")["output"]
+    (row,) = pyarrow.parquet.read_table(f"{folder}/data").to_pylist()
+    assert ("source" in row, row["source_name"]) == (False, project.open()[0]["source"])
 
 
 def test_the_cards_examples_read_the_shards_as_they_are(project, monkeypatch):
@@ -193,9 +252,10 @@ def test_damage_is_not_copied(project, tmp_path):
     assert [each.name for each in tmp_path.iterdir()] == ["copy"]
 
 
-def test_without_audio_nemo_is_refused_and_lhotse_gets_fbank_of_any_length(tmp_path, inline):
+@pytest.mark.parametrize("setting", ["snip_edges", "subtract_mean"])
+def test_without_audio_nemo_is_refused_and_lhotse_gets_any_fbank(tmp_path, inline, setting):
     project = Project(tmp_path, clips=2)
-    project.recipe["steps"].append({"fbank": {"snip_edges": True}})
+    project.recipe["steps"].append({"fbank": {setting: True}})
     project.build(overrides={"shards.fields": ["fbank"], "report": True})
     assert "<img" in (project.output / "report.html").read_text()
     assert "NeMo needs audio" in command("export", project.output, "--to=nemo").stderr

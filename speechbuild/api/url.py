@@ -4,12 +4,11 @@ import posixpath
 import tempfile
 from dataclasses import dataclass
 from typing import IO, Any, Self
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from pydantic_core import core_schema
 
-from speechbuild.redaction import redact_urls
-from speechbuild.remote import files
+from speechbuild.remote import files, urls
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,16 +37,15 @@ class Url:
         return self._text
 
     def __str__(self) -> str:
-        return redact_urls(self._text)
+        return urls.without_credentials(self._text)
 
     def __repr__(self) -> str:
         return f"Url({str(self)!r})"
 
     def __truediv__(self, relative: str) -> "Url":
         """Any query stays, since a token may hold for a whole folder."""
-        host, path, query = self._parts()
-        relative = quote(relative) if files.is_http(host) else relative
-        return Url(host + posixpath.normpath(f"{path.rstrip('/')}/{relative}").rstrip("/") + query)
+        origin, path, query = urls.split(urls.join(self._text, relative))
+        return Url(origin + posixpath.normpath(path or "/").rstrip("/") + query)
 
     @property
     def parent(self) -> "Url":
@@ -56,8 +54,8 @@ class Url:
     @property
     def path(self) -> str:
         """What follows the host or the bucket."""
-        host, path, _ = self._parts()
-        return unquote(path) if files.is_http(host) else path
+        path = urls.split(self._text).path
+        return unquote(path) if urls.is_http(self._text) else path
 
     @property
     def name(self) -> str:
@@ -77,12 +75,6 @@ class Url:
         with tempfile.NamedTemporaryFile(prefix="speechbuild-") as copy:
             files.download(self._text, copy.name)
             return open(copy.name, "rb")
-
-    def _parts(self) -> tuple[str, str, str]:
-        scheme, _, rest = self._text.partition("://")
-        rest, mark, query = rest.partition("?") if files.is_http(self._text) else (rest, "", "")
-        host, slash, path = rest.partition("/")
-        return f"{scheme}://{host}", slash + path, mark + query
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:

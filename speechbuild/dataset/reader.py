@@ -39,7 +39,7 @@ class Dataset:
     ) -> None:
         self._store = store = store_at(path)
         store.refuse_half_published()
-        #: A string, if the dataset is at a URL.
+        #: The folder as a Path, or the URL as a string without its credentials.
         self.path: Any = Path(store.location) if isinstance(store, Folder) else store.location
         self.split = split
         try:
@@ -61,7 +61,7 @@ class Dataset:
     @property
     def shards(self) -> list[Any]:
         """The shards' paths or URLs, as `webdataset` takes them. `where` does not apply to them."""
-        return [type(self.path)(f"{self.path}/{SHARDS}/{name}") for name in self._shard_sizes]
+        return [self._store.locate(f"{SHARDS}/{name}") for name in self._shard_sizes]
 
     def __len__(self) -> int:
         return len(self.index)

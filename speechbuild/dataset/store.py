@@ -1,13 +1,14 @@
 """Where a dataset's bytes are: in a folder, or at a URL."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from speechbuild.dataset import format
-from speechbuild.errors import DatasetError
-from speechbuild.remote.retries import patiently
+from speechbuild.errors import DatasetError, RecipeError
+from speechbuild.remote import files, urls
 
 #: An offset and a size.
 Span = tuple[int, int]
@@ -19,7 +20,12 @@ class Store:
     """Holds no open file, so that it can be pickled and forked. Its methods raise OSError."""
 
     def __init__(self, location: str) -> None:
+        #: The folder or the URL, for messages. It has no credentials.
         self.location = location
+
+    def locate(self, name: str) -> Path | str:
+        """Return the path or the whole URL of a file, for another library to open."""
+        raise NotImplementedError
 
     def read(self, name: str) -> bytes:
         raise NotImplementedError
@@ -56,8 +62,11 @@ class Store:
 
 
 class Folder(Store):
+    def locate(self, name: str) -> Path:
+        return Path(self.location, name)
+
     def read(self, name: str) -> bytes:
-        return Path(self.location, name).read_bytes()
+        return self.locate(name).read_bytes()
 
     def read_spans(self, name: str, spans: Iterable[Span], size: int | None = None) -> list[bytes]:
         descriptor = os.open(f"{self.location}/{name}", os.O_RDONLY)
@@ -72,34 +81,43 @@ class Folder(Store):
         format.refuse_half_published(self.location)
 
 
-class Url(Store):
-    """Any that fsspec can open."""
+class Remote(Store):
+    """A dataset at any URL that fsspec can open."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__(urls.without_credentials(url).rstrip("/"))
+        self._url = url
+
+    def locate(self, name: str) -> str:
+        return urls.encode(urls.join(self._url, name))
 
     def read(self, name: str) -> bytes:
-        return self._get(name)
+        with _as_dataset_error():
+            return files.read(self.locate(name))
 
     def read_spans(self, name: str, spans: Iterable[Span], size: int | None = None) -> list[bytes]:
         parts = []
         for offset, length in spans:
-            parts.append(self._get(name, start=offset, end=offset + length))
-            if size is not None and len(parts[-1]) != length:
-                cause = "the server ignores ranges" if len(parts[-1]) == size else "it ends early"
-                raise OSError(f"{length} bytes were asked for and {len(parts[-1])} came: {cause}")
+            with _as_dataset_error():
+                part = files.read_range(self.locate(name), offset, length)
+            if size is not None and len(part) != length:
+                cause = "the server ignores ranges" if len(part) == size else "it ends early"
+                raise OSError(f"{length} bytes were asked for and {len(part)} came: {cause}")
+            parts.append(part)
         return parts
 
-    def _get(self, name: str, **span: int) -> bytes:
-        import fsspec
 
-        try:
-            # fsspec keeps one file system for each process.
-            system, root = fsspec.url_to_fs(self.location, use_listings_cache=False)
-        except (ImportError, ValueError) as error:
-            raise DatasetError(f"cannot open {self.location}: {error}") from None
-        url = f"{self.location}/{name}"
-        return bytes(patiently(url, lambda: system.cat_file(f"{root}/{name}", **span)))
+@contextmanager
+def _as_dataset_error() -> Iterator[None]:
+    """Report a URL that cannot be used as the reader's error, since no recipe is involved."""
+    try:
+        yield
+    except RecipeError as error:
+        raise DatasetError(str(error)) from None
 
 
 def store_at(place: str | os.PathLike[str]) -> Store:
+    """Return the store for a dataset's folder or URL."""
     if isinstance(place, str) and "://" in place and not os.path.isdir(place):
-        return Url(place.rstrip("/"))
+        return Remote(place)
     return Folder(str(Path(place).expanduser().absolute()))

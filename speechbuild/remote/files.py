@@ -10,16 +10,16 @@ from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from speechbuild.errors import RecipeError
-from speechbuild.redaction import redact_urls
-from speechbuild.remote.retries import patiently
+from speechbuild.remote import urls
+from speechbuild.remote.retries import with_retries
+from speechbuild.remote.urls import is_http as is_http
 
 T = TypeVar("T")
 
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]+)://")
-_EXTRAS = {"s3": "s3", "s3a": "s3", "http": "http", "https": "http"}
 # What a store says of a file that changes with it, the surest first.
 _VERSIONS = (
-    *(("ETag",), ("etag",), ("Content-MD5",), ("blob_id",), ("Last-Modified",)),
+    *(("ETag",), ("etag",), ("Content-MD5",), ("Last-Modified",)),
     *(("mtime", "created"), ("mtime",), ("LastModified",), ("last_modified",), ("created",)),
 )
 
@@ -31,102 +31,102 @@ class Entry(NamedTuple):
 
 
 def is_url(text: object) -> bool:
-    """Of a protocol that fsspec knows. A chain of them, with `::`, is none."""
-    found = isinstance(text, str) and "://" in text and _SCHEME.match(text)
-    return bool(found and _is_known(found[1]))
-
-
-def is_http(url: str) -> bool:
-    return url.startswith(("http://", "https://"))
+    """Tell whether this is a URL of a protocol that fsspec knows. A chain of protocols is not."""
+    if not isinstance(text, str) or "://" not in text or urls.is_chain(text):
+        return False
+    found = _SCHEME.match(text)
+    return found is not None and _is_known(found[1])
 
 
 def entry_of(url: str) -> Entry | None:
-    """None if there is no such file."""
+    """Return a file's size and version, or None if there is no such file."""
     with suppress(FileNotFoundError):
-        info = _call(url, lambda system: system.info(url))
+        info = _call(url, lambda system, path: system.info(path))
         return _entry(info) if info["type"] == "file" else None
     return None
 
 
 def entries_in(url: str) -> dict[str, Entry | None]:
-    """Every page of a folder's listing, by name. A folder in it has None."""
+    """Return every page of a folder's listing, by name. A folder in it has None."""
     if is_http(url):
-        raise RecipeError(f"{url} cannot be listed, as HTTP has no folders. Name each file.")
+        raise RecipeError(
+            f"{urls.without_credentials(url)} cannot be listed, as HTTP has no folders. "
+            "Name each file."
+        )
     entries: dict[str, Entry | None] = {}
-    own = _system(url)._strip_protocol(url).strip("/")
-    for info in _call(url, lambda system: system.ls(url, detail=True)):
+    own, listing = _call(url, lambda system, path: (path, system.ls(path, detail=True)))
+    for info in listing:
         folder, name = posixpath.split(info["name"].strip("/"))
         # A store may list a marker for the folder itself, or a file of its name.
-        if folder == own:
+        if folder == own.strip("/"):
             entries[name] = _entry(info) if info["type"] != "directory" else entries.get(name)
     return entries
 
 
 def read(url: str) -> bytes:
-    return bytes(_call(url, lambda system: system.cat_file(url)))
+    """Return a file's content."""
+    return bytes(_call(url, lambda system, path: system.cat_file(path)))
 
 
-def download(url: str, path: str) -> None:
-    _call(url, lambda system: system.get_file(url, path))
+def read_range(url: str, offset: int, length: int) -> bytes:
+    """Return `length` bytes of a file, or fewer where the file ends."""
+    # HTTP cannot express an empty range. S3 answers the attempt with an error or the whole file.
+    if length == 0:
+        return b""
+    end = offset + length
+    return bytes(_call(url, lambda system, path: system.cat_file(path, start=offset, end=end)))
+
+
+def download(url: str, file: str) -> None:
+    """Copy a remote file to a local one."""
+    _call(url, lambda system, path: system.get_file(path, file))
 
 
 def write(url: str, content: bytes) -> None:
+    """Create or replace a remote file."""
     try:
-        _create(url, lambda system: system.pipe_file(url, content))
+        _create(url, lambda system, path: system.pipe_file(path, content))
     except FileNotFoundError:
         if _has_folders(url):
             raise
         # Nothing else can be missing there.
-        bucket = redact_urls("/".join(url.split("/")[:3]))
+        bucket = urls.split(urls.without_credentials(url)).origin
         raise FileNotFoundError(errno.ENOENT, "No such bucket", bucket) from None
 
 
-def upload(path: os.PathLike[str], url: str) -> None:
-    _create(url, lambda system: system.put_file(os.fspath(path), url))
+def upload(file: os.PathLike[str], url: str) -> None:
+    """Copy a local file to a remote one."""
+    _create(url, lambda system, path: system.put_file(os.fspath(file), path))
 
 
 def copy(source: str, url: str) -> None:
-    """Within the store."""
-    _create(url, lambda system: system.cp_file(source, url))
+    """Copy a file within its store."""
+    _create(url, lambda system, path: system.cp_file(system._strip_protocol(source), path))
 
 
 def remove(url: str) -> None:
+    """Remove a file, if it is there."""
     with suppress(FileNotFoundError):
-        _call(url, lambda system: system.rm_file(url))
+        _call(url, lambda system, path: system.rm_file(path))
 
 
-def _create(url: str, call: Callable[[Any], None]) -> None:
+def _create(url: str, call: Callable[[Any, str], None]) -> None:
     # Asking a store of objects for a folder would create a bucket.
     if _has_folders(url):
-        _call(url, lambda system: system.makedirs(url.rpartition("/")[0], exist_ok=True))
+        _call(url, lambda system, path: system.makedirs(posixpath.dirname(path), exist_ok=True))
     _call(url, call)
 
 
 def _has_folders(url: str) -> bool:
-    return not _system(url).async_impl
+    return _call(url, lambda system, _: not system.async_impl)
 
 
-def _call(url: str, call: Callable[[Any], T]) -> T:
-    return patiently(url, lambda: call(_system(url)))
+def _call(url: str, call: Callable[[Any, str], T]) -> T:
+    """Call a function with the URL's file system, and the URL's path in that file system."""
+    # A build of local files does not wait for fsspec to be imported.
+    from speechbuild.remote.filesystems import filesystem_for
 
-
-def _system(url: str) -> Any:
-    import fsspec
-
-    scheme, _, rest = url.partition("://")
-    if _EXTRAS.get(scheme) == "s3" and re.match(r"[^/]*[:@]", rest):
-        raise RecipeError(
-            f"{url}: S3 takes no credentials or port in a URL. Set AWS_ACCESS_KEY_ID, "
-            "AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL, or use a profile."
-        )
-    # Without the path, in which `::` would chain another protocol.
-    host = "" if is_http(url) else rest.partition("/")[0].replace("::", ":")
-    try:
-        return fsspec.url_to_fs(f"{scheme}://{host}", use_listings_cache=False)[0]
-    except ImportError as error:
-        extra = _EXTRAS.get(scheme)
-        fix = f"Run: pip install 'speechbuild[{extra}]'" if extra else str(error)
-        raise RecipeError(f"{url} needs a library that is not installed. {fix}") from None
+    return with_retries(url, lambda: call(*filesystem_for(url)))
 
 
 def _entry(info: dict[str, Any]) -> Entry:

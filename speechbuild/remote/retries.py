@@ -9,7 +9,8 @@ from typing import TypeVar
 from urllib.parse import unquote
 
 from speechbuild.errors import SpeechbuildError, is_disk_full
-from speechbuild.redaction import redact, redact_urls
+from speechbuild.redaction import redact
+from speechbuild.remote.urls import without_credentials
 
 T = TypeVar("T")
 
@@ -19,10 +20,14 @@ _FIRST_PAUSE = 0.2
 _PASSING_NUMBERS = {errno.EIO, errno.EBUSY, errno.EAGAIN, errno.ENETUNREACH, errno.EHOSTUNREACH}
 # Each protocol's library has errors of its own.
 _PASSING_NAMES = re.compile(r"Connect|Disconnect|Timeout|Payload|Incomplete|ResponseParser")
+_QUERY = re.compile(r"(https?://[^?]*)\?.*")
 
 
-def patiently(url: str, call: Callable[[], T]) -> T:
-    """What it raises is an OSError that names the URL, and holds none of its credentials."""
+def with_retries(url: str, call: Callable[[], T]) -> T:
+    """Return what `call` returns, and try it again after an error that may pass.
+
+    A lasting error is raised as an OSError that names the URL and holds none of its credentials.
+    """
     pause, deadline = _FIRST_PAUSE, None
     while True:
         try:
@@ -58,7 +63,9 @@ def _status(error: BaseException) -> int | None:
 
 
 def _passes(error: BaseException) -> bool:
-    if status := _status(error):
+    # huggingface_hub's errors have theirs in the response.
+    status = _status(error) or getattr(getattr(error, "response", None), "status_code", None)
+    if isinstance(status, int):
         return status in (408, 429) or (status >= 500 and status != 501)
     names = " ".join(cls.__name__ for cls in type(error).__mro__)
     is_passing = _PASSING_NAMES.search(names) or getattr(error, "errno", None) in _PASSING_NUMBERS
@@ -66,10 +73,11 @@ def _passes(error: BaseException) -> bool:
 
 
 def _plain(url: str, error: BaseException) -> OSError:
-    shown, status = redact_urls(url), _status(error)
+    shown, status = without_credentials(url), _status(error)
     if isinstance(error, FileNotFoundError | NotADirectoryError) or status in (404, 410):
         return FileNotFoundError(errno.ENOENT, "No such file", shown)
-    text = str(error)
+    # aiohttp's messages quote the URL, which after a redirect has a signature of its own.
+    text = _QUERY.sub(r"\1", str(error))
     # A message may quote a part of the URL.
     for part in set(re.split(r"[:/@?&=]", url)) - set(re.split(r"[:/@?&=]", shown)):
         if len(part) > 3:

@@ -15,6 +15,10 @@ from speechbuild.pushing import push
 def push_command(
     folder: options.DatasetFolder,
     url: Annotated[str, typer.Argument(metavar="URL", help="Such as s3://bucket/name.")],
+    accept_changes: Annotated[
+        bool,
+        typer.Option("--accept-changes", help="Replace a different or much larger dataset."),
+    ] = False,
     as_json: options.AsJson = False,
 ) -> None:
     with (
@@ -22,11 +26,13 @@ def push_command(
         explaining_faults(),
         show_progress(True) as display,
     ):
-        done = push(folder, url, partial(display.update, "uploading"))
+        report = partial(display.update, "uploading")
+        done = push(folder, url, report, accept_changes=accept_changes)
     shards = done["shards"]
     line = (
         f"{inert(done['url'])}: {counted(shards['uploaded'], 'shard')} uploaded, "
         f"{shards['unchanged']:,} unchanged, {size(done['bytes'])} sent"
     )
-    removed = f", {counted(done['removed'], 'old file')} removed" * bool(done["removed"])
-    show(done if as_json else [[line + removed]])
+    if done["removed"]:
+        line += f", {counted(done['removed'], 'old file')} removed"
+    show(done if as_json else [[line]])

@@ -5,13 +5,14 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from speechbuild.dataset import format
 from speechbuild.errors import RecipeError
 from speechbuild.remote import files as remote
+from speechbuild.remote.urls import without_credentials
 
 T = TypeVar("T")
 #: For each name that a push wrote to: the SHA-256, and what the store then said of the file. It is
@@ -19,6 +20,8 @@ T = TypeVar("T")
 Record = dict[str, tuple[str, remote.Entry] | None]
 
 _RECORD = f"{format.WORK}/pushed.json"
+# Has the dataset.json and the index of the last whole dataset, while a push replaces its files.
+_WITHDRAWN = f"{format.WORK}/withdrawn"
 _THREADS = 8
 _SECONDS_BETWEEN_RECORDS = 30
 
@@ -26,13 +29,20 @@ _SECONDS_BETWEEN_RECORDS = 30
 class Mirror:
     def __init__(self, url: str) -> None:
         self._url = url
+        #: The URL for messages, without credentials.
+        self.location = without_credentials(url)
         self._present = dict(self._list())
         self._content = self._read(format.DESCRIPTION)
         #: The checksums of the dataset that is there.
         self.live: dict[str, str] = {}
+        #: The content of the last whole dataset's dataset.json, even if a push has withdrawn it.
+        self.previous: dict[str, Any] | None = None
+        self._previous_index = format.INDEX
         sizes = {}
-        if self._content is not None:
-            description = format.decode_description(self._content, f"{url}/{format.DESCRIPTION}")
+        if self._content is None:
+            self._find_withdrawn()
+        else:
+            description = self.previous = self._decode(self._content, format.DESCRIPTION)
             self.live = format.checksums_in(description)
             sizes = {f"{format.SHARDS}/{at['name']}": at["bytes"] for at in description["shards"]}
         self._saved = self._read(_RECORD)
@@ -50,14 +60,21 @@ class Mirror:
     def holds(self, name: str, sha256: str) -> bool:
         return self._record.get(name) == (sha256, self._present.get(name))
 
+    def download_previous_index(self, file: Path) -> bool:
+        """Download the index of the last whole dataset, and tell whether it is sound."""
+        if self.previous is None or self._previous_index not in self._present:
+            return False
+        remote.download(f"{self._url}/{self._previous_index}", str(file))
+        return format.sha256_of(file) == format.checksums_in(self.previous).get(format.INDEX)
+
     def claim(self, names: Collection[str], beside_a_dataset: Collection[str]) -> None:
         """A push must not overwrite what is not a dataset's."""
         ours = {*self._record, *self.live, *(beside_a_dataset if self.live else ())}
         for name in names:
             if name in self._present and name not in ours:
                 raise RecipeError(
-                    f"{self._url} holds {name}, which is not of a dataset that was pushed there. "
-                    "Move it, or choose another URL."
+                    f"{self.location} holds {name}, which is not of a dataset that was pushed "
+                    "there. Move it, or choose another URL."
                 )
         for name in (*names, *self.live):
             self._record.setdefault(name, None)
@@ -105,12 +122,20 @@ class Mirror:
 
     def remember(self, name: str, sha256: str) -> None:
         if (entry := remote.entry_of(f"{self._url}/{name}")) is None:
-            raise OSError(f"{self._url}/{name} is not there after it was written")
+            raise OSError(f"{self.location}/{name} is not there after it was written")
         self._present[name] = entry
         self._record[name] = sha256, entry
 
     def withdraw(self) -> None:
+        """Remove dataset.json, and keep what the next push needs if this one is interrupted."""
         self._save()
+        if self._content is None:
+            return
+        for name in (format.INDEX, format.DESCRIPTION):
+            if name in self._present:
+                kept = f"{_WITHDRAWN}/{name}"
+                remote.copy(f"{self._url}/{name}", f"{self._url}/{kept}")
+                self._present[kept] = self._present[name]
         remote.remove(f"{self._url}/{format.DESCRIPTION}")
         self._content = None
 
@@ -120,13 +145,24 @@ class Mirror:
 
     def remove_all_but(self, names: Collection[str]) -> int:
         """Of what pushes wrote. Gives how many were files of an earlier dataset."""
-        staged = {name for name in self._present if name.startswith(f"{format.STAGED}/")}
-        stale = (self._record.keys() & self._present.keys()) - {*names} - staged
-        self.each(lambda name: remote.remove(f"{self._url}/{name}"), [*stale, *staged])
+        folders = (f"{format.STAGED}/", f"{_WITHDRAWN}/")
+        temporary = {name for name in self._present if name.startswith(folders)}
+        stale = (self._record.keys() & self._present.keys()) - {*names} - temporary
+        self.each(lambda name: remote.remove(f"{self._url}/{name}"), [*stale, *temporary])
         return len(stale)
 
+    def _find_withdrawn(self) -> None:
+        name = f"{_WITHDRAWN}/{format.DESCRIPTION}"
+        content = self._read(name)
+        if content is not None:
+            self.previous = self._decode(content, name)
+            self._previous_index = f"{_WITHDRAWN}/{format.INDEX}"
+
+    def _decode(self, content: bytes, name: str) -> dict[str, Any]:
+        return format.decode_description(content, f"{self.location}/{name}")
+
     def _list(self) -> Iterator[tuple[str, remote.Entry]]:
-        for folder in ("", *format.FOLDERS, format.WORK, format.STAGED):
+        for folder in ("", *format.FOLDERS, format.WORK, format.STAGED, _WITHDRAWN):
             with suppress(FileNotFoundError):
                 for name, entry in remote.entries_in(f"{self._url}/{folder}".rstrip("/")).items():
                     if entry:

@@ -151,7 +151,7 @@ def test_no_error_shows_a_password_or_a_signature(built, tmp_path, monkeypatch):
         for status in (403, 404, 500):
             server.failing = lambda _, status=status: status
             for call in calls:
-                with pytest.raises((DatasetError, RecipeError, OSError), match="127.0.0.1") as info:
+                with pytest.raises((DatasetError, RecipeError, OSError), match="http:") as info:
                     call()
                 error = info.value
                 while error:

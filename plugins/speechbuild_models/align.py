@@ -1,5 +1,5 @@
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -8,15 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import PrivateAttr
 
-from speechbuild import Array, Audio, BuildError, Model, Statistic
+from speechbuild import Array, Audio, BuildError, Model
 from speechbuild_models.base import FrameStep
-from speechbuild_models.spelling import Alphabet, Spelling
+from speechbuild_models.spelling import WILDCARD, Alphabet, Target
 
 Ints = NDArray[np.int32]
-_POOR_SCORE = 0.01
 # A letter is written as its sound begins, and the delimiter as the word ends. One that comes later
 # than this many of the model's frames (0.12 s) has been put off into a pause.
 _LONGEST_LAST_LETTER = 6
+# A wildcard fits any frame, at this cost in log probability. So it takes only the frames that the
+# letters and blanks beside it do not fit.
+_WILDCARD_COST = 0.5
 
 
 class Align(FrameStep):
@@ -25,7 +27,7 @@ class Align(FrameStep):
     name = "align"
     reads = ("audio", "text", "text_tokens")
     optional_reads = ("text_offsets", "word_spans")
-    writes = (Array("durations"), "align_score")
+    writes = (Array("durations"), "align_score", "align_mismatch", "unspelled_symbols")
     gives_way = True
 
     model: Model = "facebook/wav2vec2-base-960h"
@@ -39,7 +41,7 @@ class Align(FrameStep):
     @property
     def notes(self) -> list[str]:
         note = "`align` hears letters, so the durations of the phonemes within a word are estimates"
-        return [note] * self._has_phonemes
+        return [note] if self._has_phonemes else []
 
     def prepare(self, sample_rate: int | None) -> Self:
         step = super().prepare(sample_rate)
@@ -60,46 +62,84 @@ class Align(FrameStep):
     ) -> dict[str, Any]:
         places = _places(len(text), len(text_tokens), text_offsets, word_spans)
         samples, spelling = self._samples(audio), self._alphabet.spell(text)
-        log_probs = self._network.run([samples]).logits[0].log_softmax(1).cpu()
-        frames, targets = len(log_probs), spelling.targets
-        # CTC needs a frame for each letter, and a blank between two that are alike.
-        if not 0 < len(targets) + sum(a == b for a, b in pairwise(targets)) <= frames:
-            edges, score = np.linspace(0, frames, len(text) + 1), 0.0
+        score: float | None
+        if len(spelling.unspelled) > spelling.spelled:
+            # The few letters that the model has say nothing of whether the text is right.
+            starts, score = None, None
         else:
-            path, likelihood = _force(log_probs, targets, self._alphabet.blank)
-            edges = _edges_of_characters(path, self._alphabet.blank, spelling, len(text))
-            best = float(log_probs.max(1).values.double().sum())
-            score = math.exp(min(0.0, likelihood - best) / len(targets))
+            starts, score = self._align(samples, spelling.targets, len(text), places)
+        if starts is None:
+            starts = places * audio.duration / max(len(text), 1)
+        return {
+            "durations": self._durations(starts, audio),
+            "align_score": score,
+            "align_mismatch": 0.0 if score is None else round(1 - score, 6),
+            "unspelled_symbols": "".join(sorted(set(spelling.unspelled))),
+        }
+
+    def _align(
+        self,
+        samples: NDArray[np.float32],
+        targets: Sequence[Target],
+        characters: int,
+        places: NDArray[Any],
+    ) -> tuple[NDArray[Any] | None, float]:
+        """Return the second at which each place in the text starts, and the text's score.
+
+        A text that cannot fit in the audio gets None and 0.
+        """
+        log_probs = self._network.run([samples]).logits[0].log_softmax(1).cpu()
+        frames, labels = len(log_probs), [target.label for target in targets]
+        if not labels or _fewest_frames(labels) > frames:
+            return None, 0.0
+        path, score = _force(log_probs, labels, self._alphabet.blank)
+        edges = _edges_of_characters(path, self._alphabet.blank, targets, characters)
         seconds = self._network.starts(frames, len(samples))
-        seconds[0], seconds[-1] = -1, audio.duration + 1
+        seconds[0], seconds[-1] = -1, len(samples) / self._network.sample_rate + 1
         in_frames = np.interp(places, np.arange(len(edges)), edges)
-        starts = np.interp(in_frames, np.arange(frames + 1), seconds)
-        return {"durations": self._durations(starts, audio), "align_score": float(f"{score:.4g}")}
+        return np.interp(in_frames, np.arange(frames + 1), seconds), score
 
 
-def _force(log_probs: Any, targets: list[int], blank: int) -> tuple[NDArray[np.int64], float]:
+def _fewest_frames(labels: list[int]) -> int:
+    """CTC needs a frame for each letter, and a blank between two that are alike."""
+    return len(labels) + sum(a == b for a, b in pairwise(labels))
+
+
+def _force(log_probs: Any, labels: list[int], blank: int) -> tuple[NDArray[np.int64], float]:
+    """Return the class of each frame on the best path through the labels, and that path's score."""
     import torch
     from torchaudio.functional import forced_align
 
-    path, scores = forced_align(log_probs[None], torch.tensor([targets]), blank=blank)
-    return path[0].numpy(), float(scores.double().sum())
+    best = log_probs.max(1, keepdim=True).values
+    # The wildcard is one more class, as in torchaudio's alignment with a star token.
+    wildcard = log_probs.shape[1]
+    emissions = torch.cat([log_probs, best - _WILDCARD_COST], dim=1)
+    targets = torch.tensor([[wildcard if label == WILDCARD else label for label in labels]])
+    paths, scores = forced_align(emissions[None], targets, blank=blank)
+    shortfall = (scores[0].double() - best[:, 0].double())[paths[0] != wildcard].sum()
+    score = math.exp(min(0.0, float(shortfall)) / (len(labels) - labels.count(WILDCARD)))
+    return paths[0].numpy(), float(f"{score:.4g}")
 
 
 def _edges_of_characters(
-    path: NDArray[np.int64], blank: int, spelling: Spelling, characters: int
+    path: NDArray[np.int64], blank: int, targets: Sequence[Target], characters: int
 ) -> NDArray[Any]:
     """The model's frame at which each character starts, and one more for the end.
 
-    Blank frames go to the letter before them, and those between two words to the space.
+    Blank frames go to the letter before them, and those between two words to the space. The
+    characters that a wildcard stands for share its frames evenly.
     """
     is_written = path != blank
     firsts = np.flatnonzero(is_written & (np.diff(path, prepend=blank) != 0))
     stops = np.flatnonzero(is_written & (np.diff(path, append=blank) != 0)) + 1
+    are_gaps = [target.is_gap for target in targets]
     starts = np.where(
-        spelling.are_gaps, np.minimum(firsts, np.roll(stops, 1) + _LONGEST_LAST_LETTER), firsts
+        are_gaps, np.minimum(firsts, np.roll(stops, 1) + _LONGEST_LAST_LETTER), firsts
     )
     starts[0] = 0
-    frames = np.bincount(spelling.places, np.diff(starts, append=len(path)), characters)
+    frames = np.zeros(characters)
+    for target, length in zip(targets, np.diff(starts, append=len(path)), strict=True):
+        frames[target.start : target.stop] += length / (target.stop - target.start)
     return np.concatenate([[0], np.cumsum(frames)])
 
 
@@ -117,29 +157,3 @@ def _places(characters: int, tokens: int, offsets: Any, word_spans: Any) -> NDAr
             "should also write `text_offsets`, and no later step should change the text."
         )
     return np.arange(tokens)
-
-
-class Alignments(Statistic):
-    """Counts the utterances whose durations are not to be trusted."""
-
-    name = "alignments"
-    reads = ("align_score",)
-    gives_way = True
-
-    def summarize(self, align_score: Any) -> dict[str, int]:
-        is_poor = isinstance(align_score, float) and align_score < _POOR_SCORE
-        return {"utterances": 1, "poor": int(is_poor)}
-
-    def merge(self, left: dict[str, int], right: dict[str, int]) -> dict[str, int]:
-        return {name: count + right[name] for name, count in left.items()}
-
-    def extend(self, old: Any, new: Any) -> Any:
-        return new
-
-    def warnings_about(self, value: dict[str, int]) -> Iterator[str]:
-        if value["poor"]:
-            yield (
-                f"the align_score of {value['poor']:,} of {value['utterances']:,} utterances is "
-                f"under {_POOR_SCORE}: their text may not be what is said. To drop them, add "
-                f"`filter: {{where: {{align_score: {{min: {_POOR_SCORE}}}}}}}` below `align`."
-            )

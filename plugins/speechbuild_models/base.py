@@ -1,6 +1,5 @@
-"""What the steps share: finding the model's files, and the grid of frames."""
+"""What the steps share: preparing the model, and the grid of frames."""
 
-import json
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,26 +9,35 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from speechbuild import Array, Audio, Drop, Model, Step, fetch_model
+from speechbuild import Array, Audio, Drop, Model, Step
+from speechbuild_models.files import fetch_with_weights, read_json, weight_patterns
 
 if TYPE_CHECKING:
     from speechbuild_models.network import Network
-
-_SETTINGS = ("*config.json", "vocab.json", "added_tokens.json", "special_tokens_map.json")
-_SAFE_WEIGHTS = ("model*.safetensors", "model.safetensors.index.json")
-_PICKLED_WEIGHTS = ("pytorch_model*.bin", "pytorch_model.bin.index.json")
-_WEIGHTS = (*_SAFE_WEIGHTS, *_PICKLED_WEIGHTS)
 
 
 class ModelStep(Step):
     """Each clip runs alone: padding changes what most of these models give."""
 
     libraries = ("numpy", "torch", "torchaudio", "transformers")
-    file_patterns: ClassVar[Sequence[str]] = (*_SETTINGS, *_WEIGHTS)
     gpu = True
+    #: The files that are loaded beside the weights.
+    settings_files: ClassVar[Sequence[str]] = (
+        "*config.json",
+        "vocab.json",
+        "added_tokens.json",
+        "special_tokens_map.json",
+    )
 
     #: A hub name, or a folder.
     model: Model
+
+    @property
+    def file_patterns(self) -> Sequence[str]:  # type: ignore[override]
+        """The files that count in cache keys, which are those that are loaded."""
+        if isinstance(self.model, Path) and self.model.is_dir():
+            return (*self.settings_files, *weight_patterns(self.model))
+        return self.settings_files
 
     @property
     def _head(self) -> str:
@@ -39,14 +47,7 @@ class ModelStep(Step):
     def prepare(self, sample_rate: int | None) -> Self:
         if find_spec("transformers") is None:
             raise ValueError("it needs an extra. Run: pip install 'speechbuild[models]'")
-        settings = [each for each in self.file_patterns if each not in _WEIGHTS]
-        folder = fetch_model(self.model, (*settings, *_SAFE_WEIGHTS))
-        if not any(folder.glob(_SAFE_WEIGHTS[0])):
-            folder = fetch_model(self.model, (*settings, *_PICKLED_WEIGHTS))
-            if not any(folder.glob(_PICKLED_WEIGHTS[0])):
-                raise ValueError(
-                    f"{self.model} has neither model.safetensors nor pytorch_model.bin"
-                )
+        folder = fetch_with_weights(self.model, self.settings_files)
         classes = read_json(folder / "config.json").get("architectures") or ["model of no class"]
         if not any(str(each).endswith(self._head) for each in classes):
             raise ValueError(f"it needs a model {self._head}, and {self.model} is a {classes[0]}")
@@ -86,12 +87,3 @@ class FrameStep(ModelStep):
         frames = 1 + len(audio.samples) // hop_length
         edges = np.rint(starts[1:] * audio.sample_rate / hop_length).clip(0, frames)
         return np.asarray(np.diff(edges, prepend=0, append=frames), dtype=np.int32)
-
-
-def read_json(file: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(file.read_bytes()))
-    except FileNotFoundError:
-        raise ValueError(f"{file.parent} has no {file.name}") from None
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"{file} is not a JSON object: {error}") from None

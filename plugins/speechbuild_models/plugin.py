@@ -1,5 +1,6 @@
 from speechbuild import Statistic, Step, hookimpl
-from speechbuild_models.align import Align, Alignments
+from speechbuild_models.align import Align
+from speechbuild_models.alignments import Alignments
 from speechbuild_models.speaker_embedding import SpeakerEmbedding
 from speechbuild_models.ssl import Ssl
 from speechbuild_models.transcribe import Transcribe

@@ -5,7 +5,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speechbuild import Array, Audio, Model
-from speechbuild_models.base import FrameStep, read_json
+from speechbuild_models.base import FrameStep
+from speechbuild_models.files import read_json
 
 
 class Ssl(FrameStep):

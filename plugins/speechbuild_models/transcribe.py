@@ -2,7 +2,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from speechbuild import Audio, Drop, Model
-from speechbuild_models.base import ModelStep, read_json
+from speechbuild_models.base import ModelStep
+from speechbuild_models.files import read_json
 
 if TYPE_CHECKING:
     from speechbuild_models.whisper import Whisper
@@ -15,7 +16,7 @@ class Transcribe(ModelStep):
     reads = ("audio",)
     optional_reads = ("text",)
     writes = ("text", "transcript_confidence")
-    file_patterns = (*ModelStep.file_patterns, "tokenizer.json", "merges.txt", "normalizer.json")
+    settings_files = (*ModelStep.settings_files, "tokenizer.json", "merges.txt", "normalizer.json")
     gives_way = True
 
     #: A hub name, or a folder.

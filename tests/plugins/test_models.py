@@ -1,14 +1,19 @@
 """The steps and tokenizers that need `transformers`."""
 
 import json
+import os
+import re
 import shutil
 
 import numpy as np
 import pytest
+import safetensors.torch
 import soundfile
 import tokenizers
 import torch
 import transformers
+import yaml
+from huggingface_hub.utils import filter_repo_objects
 
 from benchmarks import references
 from speechbuild import Audio, BuildError, Drop, RecipeError, fetch_model
@@ -18,7 +23,7 @@ from speechbuild_models.spelling import Alphabet
 from speechbuild_models.ssl import Ssl
 from speechbuild_models.transcribe import Transcribe
 from speechbuild_text.step import Text
-from tests.support import Project, noise, save_seeded_wav2vec2, speech
+from tests.support import Project, computed, noise, save_seeded_wav2vec2, speech
 
 pytestmark = pytest.mark.usefixtures("inline")
 
@@ -56,13 +61,24 @@ def test_durations_sum_to_the_frames_and_swapped_transcripts_score_worst(corpora
     for clip, text in spoken_as.items():
         path = corpora / f"ljspeech/wavs/LJ001-00{clip}.wav"
         project.rows.append({"id": clip, "audio_filepath": str(path), "text": texts[text]})
+    russian = "Пароль неверен. Введите пароль и нажмите решетку."
+    path = corpora / "languages/ru/auth-incorrect.flac"
+    project.rows.append({"id": "ru", "audio_filepath": str(path), "text": russian})
     features = {"features": {"kinds": ["energy"], "hop_length": 300}}
     project.recipe["steps"] = ["resample", "trim", "text", "align", features]
-    assert "align_score of 2 of 4 utterances" in project.build()["warnings"][0]
+    project.recipe["report"] = True
+    poor, unscored = project.build()["warnings"]
+    assert "align_score of 2 of 5 utterances" in poor
+    assert re.search("cannot spell most of the text of 1 of 5 .*ж.* Set `model`", unscored)
+    assert project.samples()["ru"]["align_score"] is None
     for sample in project.open():
         assert sample["durations"].shape == sample["text_tokens"].shape
         assert sample["durations"].min() >= 0
         assert sample["durations"].sum() == len(sample["energy"])
+    project.recipe["report"] = False
+    project.recipe["steps"].append(yaml.safe_load(re.search("`(filter: .*?)`", poor)[1]))
+    project.build()
+    assert set(project.samples()) == {"02", "08", "ru"}
     project.recipe["steps"].append({"filter": {"where": {"align_score": {"min": 0.5}}}})
     project.build()
     assert set(project.samples()) == {"02", "08"}
@@ -90,19 +106,44 @@ def test_a_pause_goes_to_the_space_with_any_tokenizer(aligner, corpora):
         assert own[spans[:, 2:]].tolist() == edges[spans[:, :2]].tolist()
 
 
-@pytest.mark.parametrize("text", ["far too many letters for so short a clip", "1455"])
+@pytest.mark.parametrize("text", ["far too many letters for so short a clip", "..."])
 def test_a_text_that_cannot_be_aligned_scores_zero(aligner, text):
     fields = align(aligner, Audio(noise(0, 0.2), 16000), text)
     assert (fields["align_score"], fields["durations"].sum()) == (0, 13)
+
+
+@pytest.mark.parametrize("text", ["1455", "Нажмите OK", "你好"])
+def test_a_text_that_the_model_mostly_cannot_spell_has_no_score(aligner, text):
+    fields = align(aligner, Audio(noise(0, 0.5), 16000), text)
+    assert (fields["align_score"], fields["align_mismatch"]) == (None, 0)
+    assert fields["durations"].sum() == 32
+    assert fields["durations"] == pytest.approx(32 / len(text), abs=1)
+
+
+def test_what_the_model_cannot_spell_takes_the_time_in_which_it_is_said(aligner, corpora):
+    audio = Audio(*soundfile.read(corpora / "ljspeech/wavs/LJ001-0002.wav"))
+
+    def edges_and_score(middle, end="modern."):
+        fields = align(aligner, audio, f"in being {middle} {end}")
+        edges = np.cumsum([0, *fields["durations"]])
+        return [*edges[:10], *edges[9 + len(middle) :]], fields["align_score"]
+
+    spelled, _ = edges_and_score("comparatively")
+    for middle in ("$1,455", "очень даже", "comp%%%tively"):
+        edges, score = edges_and_score(middle)
+        assert edges == spelled
+        assert score > 0.9
+    # The rest of the text is still checked.
+    assert edges_and_score("1455", "surpassed by all.")[1] < 0.01
 
 
 def test_blanks_go_to_the_letter_before_them_and_unheard_characters_get_no_frames(aligner):
     text = "\u201cÉ\u2019s, a-b\u201d"
     spelling = Alphabet(aligner.model).spell(text)
     classes = json.loads((aligner.model / "vocab.json").read_text()) | {"_": 0}
-    assert spelling.targets == [classes[each] for each in "E'S|A|B|"]
+    assert [each.label for each in spelling.targets] == [classes[each] for each in "E'S|A|B|"]
     path = np.array([classes[each] for each in "__E_'SS_|__A_________|B|__"])
-    frames = np.diff(_edges_of_characters(path, 0, spelling, len(text)))
+    frames = np.diff(_edges_of_characters(path, 0, spelling.targets, len(text)))
     assert frames.tolist() == [0, 4, 1, 3, 0, 3, 7, 4, 1, 3]
 
 
@@ -172,6 +213,73 @@ def test_a_model_without_the_head_that_a_step_needs_is_refused(project, tmp_path
     config.write_text(config.read_text().replace("Wav2Vec2Model", "Wav2Vec2ForXVector"))
     with pytest.raises(BuildError, match="lack classifier"):
         ready(SpeakerEmbedding(model=tmp_path / "model"))
+
+
+SHARDS = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"]
+PICKLED_SHARDS = ["pytorch_model-00001-of-00002.bin", "pytorch_model-00002-of-00002.bin"]
+# Copies in other precisions, which `transformers` loads only when it is asked for a variant.
+VARIANTS = [
+    "model.fp32-00001-of-00002.safetensors",
+    "model.safetensors.index.fp32.json",
+    "pytorch_model.fp32-00001-of-00002.bin",
+    "pytorch_model.bin.index.fp32.json",
+    "model.fp16.safetensors",
+    "pytorch_model.fp16.bin",
+]
+
+
+@pytest.mark.parametrize(
+    ("loaded", "others"),
+    [
+        (["model.safetensors"], ["model.safetensors.index.json", *SHARDS, "pytorch_model.bin"]),
+        (["model.safetensors.index.json", *SHARDS], ["pytorch_model.bin"]),
+        (["pytorch_model.bin"], []),
+        (["pytorch_model.bin.index.json", *PICKLED_SHARDS], []),
+    ],
+)
+def test_only_the_weights_that_are_loaded_are_fetched(tmp_path, monkeypatch, loaded, others):
+    hub, here = tmp_path / "hub", tmp_path / "cache/snapshot"
+    weights = save_seeded_wav2vec2(hub, "Model").state_dict()
+    (hub / "model.safetensors").unlink()
+    for name in (*VARIANTS, *others):
+        (hub / name).write_text("not to be loaded")
+    files = loaded[1:] or loaded
+    places = {key: files[number % len(files)] for number, key in enumerate(weights)}
+    (hub / loaded[0]).write_text(json.dumps({"metadata": {}, "weight_map": places}))
+    for name in files:
+        save = torch.save if name.endswith(".bin") else safetensors.torch.save_file
+        save({key: weights[key] for key in weights if places[key] == name}, hub / name)
+
+    def download(repository, allow_patterns, **_):
+        here.mkdir(parents=True, exist_ok=True)
+        for name in filter_repo_objects(os.listdir(hub), allow_patterns=allow_patterns):
+            shutil.copy(hub / name, here)
+        return here
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(here.parent))
+    fetched = ready(Ssl(model="some/model"))
+    assert set(os.listdir(here)) == {"config.json", "preprocessor_config.json", *loaded}
+    # `transformers` chooses the same files where it has them all.
+    expected = ready(Ssl(model=hub)).process(speech(3))["content_embedding"]
+    assert np.array_equal(fetched.process(speech(3))["content_embedding"], expected)
+
+
+def test_only_the_weights_that_are_loaded_count_as_a_change(tmp_path):
+    folder = tmp_path / "model"
+    model = save_seeded_wav2vec2(folder, "Model")
+    (folder / "model.safetensors").unlink()
+    model.save_pretrained(folder, max_shard_size="10KB")
+    project = Project(tmp_path, clips=1)
+    project.recipe["steps"][1:] = [{"ssl": {"model": "model"}}]
+    project.build()
+    for name in (*VARIANTS, "pytorch_model.bin"):
+        (folder / name).write_text("not to be loaded")
+    assert computed(project.build())["ssl"] == 0
+    shard = max(folder.glob("model-*.safetensors"))
+    tensors = safetensors.torch.load(shard.read_bytes())
+    safetensors.torch.save_file({key: value + 1 for key, value in tensors.items()}, shard)
+    assert computed(project.build())["ssl"] == 1
 
 
 def test_a_model_that_was_fetched_is_found_without_the_hub(monkeypatch):

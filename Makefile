@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/.installed
 BENCHMARKS ?= kernels builds overheads rebuilds scheduling segments splitting report rnnt_loss \
 	wrong_transcripts alignment loading digit_classifier
 
-.PHONY: demo test lint bench docs
+.PHONY: demo test lint bench docs versions
 
 demo: $(INSTALLED)
 	$(BIN)/speechbuild build recipes/demo.yaml
@@ -21,13 +21,16 @@ lint: $(INSTALLED)
 
 # One at a time, and past a missed target.
 bench: $(INSTALLED)
-	SPEECHBUILD_EXAMPLES=100 $(BIN)/pytest tests/engine/test_state_machine.py
+	SPEECHBUILD_EXAMPLES=100 $(BIN)/pytest tests/engine/test_state_machine.py --hypothesis-seed=$$(date +%s)
 	@for name in $(BENCHMARKS); do \
 		echo "== $$name"; $(BIN)/python -m benchmarks.$$name || failed="$$failed $$name"; \
 	done; [ -z "$$failed" ] || { echo "Failed, or missed a target:$$failed"; exit 1; }
 
 docs: $(INSTALLED)
 	$(BIN)/python -m speechbuild.catalogue.reference > docs/reference.md
+
+versions: $(INSTALLED)
+	$(BIN)/python -m tests.versions.outputs
 
 $(INSTALLED): pyproject.toml plugins/loudness/pyproject.toml
 	$(PYTHON) -m venv $(VENV)

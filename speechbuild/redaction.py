@@ -6,10 +6,14 @@ from typing import Any
 
 from speechbuild.digests import digest_of
 
-# A password may hold a slash, as half of AWS's do. A port is no password.
-_USER = re.compile(r"(?<=://)(?:[^/\s:@]*:(?!\d+/)[^\s/@]*/[^\s@]*|[^/\s]*)@")
-# Signed URLs have theirs in the query.
-_QUERY = re.compile(r"""(?i)(\bhttps?://[^\s?]*)\?([^\s'"]*[^\s'":;,.)])?""")
+# A password may hold a space, or a slash, as half of AWS's do. A port is no password.
+_USER = re.compile(
+    r"(?<=://)(?:[^/\s:@]*:(?!\d+/)[^\s/@]*/[^\s@]*|[^/\s]*|[^/\s:@]*:(?!\d+\b|\s)[^/@\n]*)@"
+)
+# Signed URLs have theirs in the query. People type spaces in the path before it.
+_QUERY = re.compile(
+    r"""(?i)(\bhttps?://(?:[^\s?]*|[^?\n]*(?=\?[\w.%-]+=)))\?([^\s"]*[^\s'":;,.)])?"""
+)
 # The parameters that change each time that a URL is signed: S3, Google, CloudFront, Azure, others.
 _SIGNING = re.compile(
     r"(?i)x-(amz|goog)-.*|.*(sig|signature|token|key|keyid|accessid|secret|password|auth|hmac)"

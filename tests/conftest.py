@@ -20,7 +20,7 @@ pytest.register_assert_rewrite("tests.support")
 _GROUPS = {
     # Two processes that compile its gufuncs into one cache can leave it segfaulting for good.
     "librosa": "parity features audio audio_steps augmentation kaldi snac_encoders check_step "
-    "models recipes in_browser other_tools",
+    "models versions recipes in_browser other_tools",
     "rnnt": "gpu_kernels loss properties arguments halves",
     "state_machine": "state_machine",
     "kills": "kills",

@@ -1,6 +1,7 @@
 """A small project in a temporary folder, to build as a user would."""
 
 import hashlib
+import itertools
 import json
 import os
 import signal
@@ -17,6 +18,7 @@ from typer.testing import CliRunner
 
 import speechbuild
 from speechbuild.cli import app_for
+from tests.second_process import build_elsewhere
 
 ROOT = Path(__file__).parent.parent
 DEMO_CLIPS = sorted((ROOT / "recipes/demo/audio").glob("*.flac"))
@@ -52,11 +54,18 @@ def save_seeded_wav2vec2(folder, kind):
     return model.requires_grad_(False)
 
 
+_HASH_SEEDS = itertools.count(1)
+
+
+def environment(changes=None):
+    """For a new process. No two have the same string hashes."""
+    return os.environ | {"PYTHONHASHSEED": str(next(_HASH_SEEDS))} | (changes or {})
+
+
 def run(program, *arguments, env=None, **options):
     command = [Path(sys.executable).parent / program, *map(str, arguments)]
-    environment = os.environ | (env or {})
     return subprocess.run(
-        command, capture_output=True, text=True, env=environment, timeout=300, **options
+        command, capture_output=True, text=True, env=environment(env), timeout=300, **options
     )
 
 
@@ -92,6 +101,19 @@ def checksums(folder, pattern="shards/*"):
     files = [file for file in sorted(Path(folder).glob(pattern)) if file.is_file()]
     assert files, f"nothing matches {pattern} in {folder}"
     return {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in files}
+
+
+def content_of(folder):
+    """All of a dataset but the order of its numberings, which depends on the builds before it."""
+    info = json.loads((folder / "dataset.json").read_text())
+    for name, value in list(info["statistics"].items()):
+        if isinstance(value, dict) and "symbols" in value:
+            counts = dict(zip(value.pop("symbols"), value.pop("counts", ()), strict=False))
+            value["counts"] = {symbol: count for symbol, count in counts.items() if count}
+            if not counts:
+                del info["statistics"][name]
+    del info["fingerprint"], info["checksum"]
+    return checksums(folder) | checksums(folder, "*.*") | {"dataset.json": info}
 
 
 def computed(summary):
@@ -148,7 +170,7 @@ class Project:
         """A build in the background, in a process group of its own."""
         return subprocess.Popen(
             [sys.executable, "-m", "speechbuild", "build", self.path, *map(str, arguments)],
-            env=os.environ | (env or {}),
+            env=environment(env),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -175,6 +197,5 @@ class Project:
 
     def assert_equals_a_clean_build(self):
         clean = self.folder / f"clean{len(list(self.folder.iterdir()))}"
-        self.build(output=clean / "out", cache=clean / "cache")
-        for pattern in ("shards/*", "*.*"):
-            assert checksums(self.output, pattern) == checksums(clean / "out", pattern)
+        build_elsewhere(self.save(), output=clean / "out", cache=clean / "cache")
+        assert content_of(self.output) == content_of(clean / "out")

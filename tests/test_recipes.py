@@ -130,20 +130,20 @@ def test_a_feature_extractor_gives_a_models_inputs_and_labels(load):
     stored = {sample["id"]: sample for sample in data}
     for given in (processor.feature_extractor, processor):
         (batch,) = data.loader(3, fields=[], feature_extractor=given)
-        assert batch.keys() == {"id", "input_values", "attention_mask", "labels"}
+        assert batch.keys() == {"id", "input_values", "labels"}
         for at, sample in enumerate(map(stored.get, batch["id"])):
             audio = speechbuild.Audio(sample["audio"], 22050).resampled(16000).samples
             alone = processor.feature_extractor(audio, sampling_rate=16000).input_values[0]
-            np.testing.assert_allclose(
-                batch["input_values"][at][batch["attention_mask"][at] == 1], alone, atol=1e-5
-            )
+            np.testing.assert_allclose(batch["input_values"][at][: len(alone)], alone, atol=1e-5)
+            spelt = re.sub(r"[^A-Z' ]", "", sample["text"].upper())
             own = (
-                processor.tokenizer.encode(sample["text"])
+                processor.tokenizer.encode(spelt)
                 if given is processor
                 else sample["text_tokens"].tolist()
             )
             assert batch["labels"][at].tolist() == own + [-100] * (
                 batch["labels"].shape[1] - len(own)
             )
-    (batch,) = data.loader(3, fields=[], feature_extractor=transformers.WhisperFeatureExtractor())
+    with pytest.warns(UserWarning, match="there are no `labels`"):
+        (batch,) = data.loader(3, feature_extractor=transformers.WhisperFeatureExtractor())
     assert batch["input_features"].shape == (3, 80, 3000)

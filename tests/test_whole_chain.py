@@ -3,10 +3,13 @@
 import json
 import re
 import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
 
+from tests.servers import Luigid
 from tests.support import ROOT, checksums, computed, run, size_of
 
 STEPS = ["resample", "trim", "filter", "text", "features", "snac", "fbank"]
@@ -61,12 +64,24 @@ def test_a_second_build_computes_nothing_touches_nothing_and_imports_nothing_hea
     assert not imported & {"torch", "librosa", "numba", "luigi", "pyarrow", "jinja2"}
 
 
-def test_one_worker_gives_the_same_bytes_as_two(recipe, first, tmp_path):
-    summary, _ = build(
-        recipe, "--workers=1", "--output", tmp_path / "out", "--cache", tmp_path / "c"
-    )
-    assert computed(summary) == computed(first)
-    for pattern in ("shards/*", "*.json*", "*.parquet", "*.md"):
+def test_two_hosts_with_other_string_hashes_give_the_same_bytes(recipe, first, tmp_path):
+    luigid = Luigid(tmp_path)
+    luigid.start()
+    options = ["--scheduler", luigid.url, "--output", tmp_path / "out", "--cache", tmp_path / "c"]
+    try:
+        with ThreadPoolExecutor() as hosts:
+            # With these seeds, the set of `features.kinds` has two orders.
+            started = [
+                hosts.submit(build, recipe, "--workers=1", *options, env={"PYTHONHASHSEED": seed})
+                for seed in "12"
+            ]
+            summaries = [host.result()[0] for host in started]
+    finally:
+        luigid.stop(signal.SIGKILL)
+    for summary in summaries:
+        assert computed(summary) == computed(first)
+        assert summary["cluster"]["tasks"] > 0
+    for pattern in ("shards/*", "*.json*", "*.parquet", "*.npy", "*.md"):
         assert checksums(tmp_path / "out", pattern) == checksums(recipe.parent / "out", pattern)
 
 

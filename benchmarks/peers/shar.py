@@ -1,20 +1,23 @@
 """Lhotse's way to 16 kHz FLAC and fbank in shards, with two jobs.
 
 python -m benchmarks.peers.shar MANIFEST OUTPUT
+
+These are its fastest settings: one thread in each process, and features that are not compressed.
 """
 
 import json
+import os
 import sys
 from pathlib import Path
-
-import torch
-from lhotse import CutSet, Fbank, FbankConfig, Recording, SupervisionSegment
 
 JOBS, CUTS_PER_SHARD = 2, 500
 
 
 def main(manifest: Path, output: Path) -> None:
-    torch.set_num_threads(1)
+    # The jobs inherit this. Otherwise each starts a thread for every core.
+    os.environ["OMP_NUM_THREADS"] = "1"
+    from lhotse import CutSet, Fbank, FbankConfig, NumpyFilesWriter, Recording, SupervisionSegment
+
     cuts = []
     for row in map(json.loads, manifest.read_text().splitlines()):
         cut = Recording.from_file(manifest.parent / row["audio_filepath"], row["id"]).to_cut()
@@ -26,7 +29,9 @@ def main(manifest: Path, output: Path) -> None:
     with_features = (
         CutSet.from_cuts(cuts)
         .resample(16000)
-        .compute_and_store_features(extractor, output / "features", num_jobs=JOBS)
+        .compute_and_store_features(
+            extractor, output / "features", num_jobs=JOBS, storage_type=NumpyFilesWriter
+        )
     )
     fields = {"recording": "flac", "features": "numpy"}
     with_features.to_shar(output / "shar", fields, shard_size=CUTS_PER_SHARD, num_jobs=JOBS)

@@ -18,6 +18,7 @@ class Attach(Step):
     """Take each utterance's array from a file, and check it against the frames of its audio."""
 
     name = "attach"
+    version = 1
     reads = ("audio",)
     libraries = ("numpy", "torch")
     gives_way = True

@@ -26,6 +26,7 @@ class Filter(Step):
     """Drop clips by length, text, level, any scalar field, or a list. Bounds are inclusive."""
 
     name = "filter"
+    version = 1
 
     min_duration: float | None = Field(None, ge=0)
     max_duration: float | None = Field(None, gt=0)

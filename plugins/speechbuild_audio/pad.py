@@ -8,6 +8,7 @@ class Pad(Step):
     """Add zeros on the right, up to a multiple of some number of samples."""
 
     name = "pad"
+    version = 1
     reads = ("audio",)
     writes = ("audio",)
     gives_way = True

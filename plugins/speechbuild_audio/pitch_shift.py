@@ -16,6 +16,7 @@ class PitchShift(Step):
     """Add a copy of the audio, of the same length, at a random pitch above or below it."""
 
     name = "pitch_shift"
+    version = 1
     reads = ("audio", "seed")
     writes = (Array("audio_shifted"), "pitch_shift")
     libraries = ("librosa", "numpy", "scipy")

@@ -14,6 +14,7 @@ class Resample(Step):
     """Decode each recording to mono audio at one sample rate."""
 
     name = "resample"
+    version = 1
     reads = ("recording",)
     writes = ("audio", "gain")
     libraries = ("av",)

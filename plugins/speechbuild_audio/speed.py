@@ -11,6 +11,7 @@ class Speed(Step):
     """A copy for each factor, resampled so that its tempo and its pitch both change."""
 
     name = "speed"
+    version = 1
     reads = ("audio",)
     optional_reads = ("gain",)
     writes = ("audio", "gain", "speed_factor")

@@ -15,6 +15,7 @@ class Trim(Step):
     """Cut leading and trailing silence, where `librosa.effects.trim` would."""
 
     name = "trim"
+    version = 1
     reads = ("audio",)
     writes = ("audio",)
 

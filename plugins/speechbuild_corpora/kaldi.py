@@ -51,6 +51,7 @@ class Kaldi(Source):
     """A Kaldi data directory: wav.scp, and any of text, segments and utt2spk."""
 
     name = "kaldi"
+    version = 1
 
     path: Path
     #: What audio paths are relative to; by default the directory, or a folder above it.

@@ -26,6 +26,7 @@ class Lhotse(PartedSource):
     """Lhotse's cuts, or recordings with supervisions. Each supervision is an utterance."""
 
     name = "lhotse"
+    version = 1
 
     #: Manifests of cuts or of recordings, or a folder of them.
     path: Paths

@@ -28,6 +28,7 @@ class Override(Step):
     """Correct the text or other columns of some utterances, from a table with an `id` column."""
 
     name = "override"
+    version = 1
     reads = ("id",)
     gives_way = True
     runs_in_plan = True

@@ -22,6 +22,7 @@ class Parquet(PartedSource):
     """Hugging Face audio datasets: Parquet files with each clip's bytes in a column."""
 
     name = "parquet"
+    version = 1
 
     #: Files, or a folder of them.
     path: Paths

@@ -144,7 +144,11 @@ def _span(start: str, end: str, comma_is_decimal: bool) -> dict[str, float]:
 
 
 def _with_extension(root: Root, written: str, is_file: Callable[[str], bool]) -> str:
-    if not written or is_audio(written) or is_file(locate(root, written)):
+    # An extension goes before the query of a signed URL.
+    stem, mark, query = written, "", ""
+    if written.startswith(("http://", "https://")):
+        stem, mark, query = written.partition("?")
+    if not written or is_audio(stem) or is_file(locate(root, written)):
         return written
-    names = (written + extension for extension in AUDIO_EXTENSIONS)
+    names = (stem + extension + mark + query for extension in AUDIO_EXTENSIONS)
     return next((name for name in names if is_file(locate(root, name))), written)

@@ -37,6 +37,7 @@ class WebDataset(PartedSource):
     """WebDataset shards, speechbuild's own among them: each sample's audio, text and JSON."""
 
     name = "webdataset"
+    version = 1
 
     #: Tars, or a folder of them.
     path: Paths

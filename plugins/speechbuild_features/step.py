@@ -14,6 +14,7 @@ class Features(Step):
     """The features of NeMo's TTSDataset, each with 1 + samples // hop_length frames."""
 
     name = "features"
+    version = 1
     reads = ("audio",)
     libraries = ("numba", "numpy", "torch")
 

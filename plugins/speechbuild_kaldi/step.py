@@ -10,6 +10,7 @@ class Fbank(Step, FbankOptions):
     """Kaldi's log mel filter banks, of shape (frames, bins)."""
 
     name = "fbank"
+    version = 1
     libraries = ("numpy", "torch")
     reads = ("audio", "seed")
 

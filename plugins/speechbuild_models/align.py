@@ -25,6 +25,7 @@ class Align(FrameStep):
     """Frames for each text token by CTC forced alignment, and how well the text fits the audio."""
 
     name = "align"
+    version = 1
     reads = ("audio", "text", "text_tokens")
     optional_reads = ("text_offsets", "word_spans")
     writes = (Array("durations"), "align_score", "align_mismatch", "unspelled_symbols")

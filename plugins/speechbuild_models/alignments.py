@@ -13,6 +13,7 @@ class Alignments(Statistic):
     """Counts the utterances whose durations are not to be trusted."""
 
     name = "alignments"
+    version = 1
     reads = ("align_mismatch",)
     optional_reads = ("align_score", "unspelled_symbols")
     gives_way = True

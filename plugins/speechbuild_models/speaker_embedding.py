@@ -13,6 +13,7 @@ class SpeakerEmbedding(ModelStep):
     """The mean x-vector of a clip's windows, of length 1."""
 
     name = "speaker_embedding"
+    version = 1
     reads = ("audio",)
     writes = (Array("speaker_embedding", time_axis=None),)
     gives_way = True

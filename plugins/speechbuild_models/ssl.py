@@ -13,6 +13,7 @@ class Ssl(FrameStep):
     """The content features of NeMo's FastPitchSSLDataset, of shape (values, frames)."""
 
     name = "ssl"
+    version = 1
     reads = ("audio",)
     writes = (Array("content_embedding", time_axis=1), Array("content_durations"))
     gives_way = True

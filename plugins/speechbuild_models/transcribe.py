@@ -13,6 +13,7 @@ class Transcribe(ModelStep):
     """Give each clip that has no transcript Whisper's."""
 
     name = "transcribe"
+    version = 1
     reads = ("audio",)
     optional_reads = ("text",)
     writes = ("text", "transcript_confidence")

@@ -14,6 +14,7 @@ class RnntCheck(Check):
     """Finds what would go wrong in training a transducer on the shards as they are."""
 
     name = "rnnt"
+    version = 1
     libraries = ("numba", "torch", "torchaudio", "webdataset")
     gpu = find_spec("numba_cuda") is not None
 

@@ -13,6 +13,7 @@ class TarWriter(Writer):
     """WebDataset shards: plain tar files, with no time or owner that would make two differ."""
 
     name = "webdataset"
+    version = 1
     extension = "tar"
     overhead = 2 * _BLOCK
 

@@ -19,6 +19,7 @@ class Snac(Step):
     """
 
     name = "snac"
+    version = 1
     reads = ("audio",)
     libraries = ("numba", "numpy", "snac", "torch")
     file_patterns = (models.CONFIG, models.WEIGHTS)

@@ -9,6 +9,7 @@ class SpeakerEmbeddings(Summing):
     """Each speaker's mean embedding, of length 1: over the train split, if the speaker is in it."""
 
     name = "speaker_embeddings"
+    version = 1
     reads = ("speaker_embedding", "split")
     optional_reads = ("speaker",)
     gives_way = True

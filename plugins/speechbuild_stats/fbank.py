@@ -16,6 +16,7 @@ class FbankMoments(Summing):
     """The mean and variance of each bin, over the frames of the train split."""
 
     name = "fbank"
+    version = 1
     reads = ("fbank", "split")
     gives_way = True
 

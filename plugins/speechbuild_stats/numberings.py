@@ -10,6 +10,7 @@ class Speakers(Numbering):
     """Rows without a speaker count as one, so that a lone voice has a number too."""
 
     name = "speakers"
+    version = 1
     optional_reads = ("speaker",)
     gives = "speaker_id"
     gives_way = True
@@ -20,6 +21,7 @@ class Speakers(Numbering):
 
 class Labels(Numbering):
     name = "labels"
+    version = 1
     reads = ("label",)
     gives = "label_id"
     gives_way = True
@@ -33,6 +35,7 @@ class Sources(Numbering):
     """
 
     name = "sources"
+    version = 1
     reads = ("source", "id")
     gives = "dataset_id"
     gives_way = True

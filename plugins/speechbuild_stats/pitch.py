@@ -13,6 +13,7 @@ class Pitch(Summing):
     """The mean and deviation of the train split's voiced frames: of all, and of each speaker."""
 
     name = "pitch"
+    version = 1
     reads = ("pitch", "split")
     optional_reads = ("speaker",)
     gives_way = True

@@ -37,6 +37,7 @@ class Text(Step, Cleaning):
     """
 
     name = "text"
+    version = 1
     reads = ("text",)
     optional_reads = ("normalized_text", "raw_text")
     file_patterns = huggingface.FILES

@@ -17,6 +17,7 @@ class UnknownSymbols(Statistic):
     """The characters that the tokenizer has no token for, in the utterances that were kept."""
 
     name = "unknown_symbols"
+    version = 1
     reads = ("unknown_symbols",)
     gives_way = True
 

@@ -27,6 +27,7 @@ class Vocabulary(Numbering):
     """The symbols of `text_tokens`. By default: padding, then every split's characters in order."""
 
     name = "vocabulary"
+    version = 1
     reads = ("text_tokens",)
     file_patterns = huggingface.FILES
     # Another plugin's `text_tokens` need not be code points.

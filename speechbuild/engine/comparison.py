@@ -36,6 +36,7 @@ class Comparison:
             (both(old["key"], old_audio), both(new["key"], new_audio)),
             (both(old["key"], old["row_audio"]), both(new["key"], new["row_audio"])),
             (old_audio, new_audio),
+            (_stretches(old), _stretches(new)),
             (old["key"], new["key"]),
         )
         self.old_sources: list[str] = [
@@ -79,6 +80,11 @@ class Comparison:
 def both(first: Column, second: Column) -> Column:
     """Combine two digests into one, which is 0 where the second is not known."""
     return np.where(second == 0, second, first * _ODD + second)
+
+
+def _stretches(digests: Digests) -> Column:
+    """Return what stands for each sample's audio before any step changed it."""
+    return both(np.ascontiguousarray(digests["start"]).view(np.uint64), digests["row_audio"])
 
 
 def pair_up(*rounds: tuple[Column, Column]) -> Numbers:

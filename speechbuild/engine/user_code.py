@@ -11,6 +11,7 @@ import os
 import site
 import sys
 import sysconfig
+import warnings
 from collections.abc import Iterator
 from functools import cache, cached_property
 from importlib.machinery import PathFinder
@@ -171,7 +172,8 @@ def _site_folders() -> set[Path]:
 def _read_imports(source: Path) -> str:
     """Return the top-level modules that a file imports, with spaces between them."""
     try:
-        tree = ast.parse(source.read_bytes())
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source.read_bytes())
     except (SyntaxError, ValueError):  # Then it is never run either.
         return ""
     modules = (name.partition(".")[0] for node in ast.walk(tree) for name in _imported_by(node))

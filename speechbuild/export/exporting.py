@@ -18,9 +18,6 @@ from speechbuild.export.lhotse import Lhotse
 from speechbuild.export.nemo import Nemo
 from speechbuild.export.parquet import Parquet
 
-#: Lists an export's files, which alone the next one may remove.
-_RECORD = ".speechbuild-export.json"
-
 
 def export(
     folder: Path,
@@ -45,7 +42,7 @@ def export(
     with _staging_beside(target) as staging:
         exporter.write(staging, report)
         dataset._refuse_rebuilt()
-        (staging / _RECORD).write_bytes(format.encode_document(sorted(_files_in(staging))))
+        (staging / format.EXPORTED).write_bytes(format.encode_document(sorted(_files_in(staging))))
         _replace(target, staging)
     splits = {name: split["count"] for name, split in dataset.info["splits"].items()}
     return {"output": str(target), "splits": splits, "notes": list(exporter.notes)}
@@ -82,9 +79,9 @@ def _refuse_foreign(target: Path) -> None:
         raise RecipeError(f"{target} is a file. Give --output a folder.")
     if target == Path.cwd():
         raise RecipeError("an export replaces its folder, so that cannot be the current one")
-    ours = {_RECORD}
+    ours = {format.EXPORTED}
     with suppress(OSError, ValueError, TypeError):
-        ours.update(json.loads((target / _RECORD).read_bytes()))
+        ours.update(json.loads((target / format.EXPORTED).read_bytes()))
     if (name := next((each for each in _files_in(target) if each not in ours), None)) is not None:
         raise RecipeError(
             f"{target} holds {name}, which no export wrote. Move it, or give another --output."

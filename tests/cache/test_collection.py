@@ -202,3 +202,22 @@ def test_small_packs_of_slow_work_are_not_merged(project, inline, monkeypatch):
     monkeypatch.setattr(shelf, "SECONDS_PER_PACK", 1e-6)
     gc(project)
     assert sorted(project.cache.glob("packs/*/*.pack")) == before
+
+
+@pytest.mark.parametrize("leaves_a_mount_point", [False, True])
+def test_an_output_whose_disk_is_away_keeps_its_results(
+    project, inline, tmp_path, leaves_a_mount_point
+):
+    disk = tmp_path / "disk"
+    project.output = disk / "corpus"
+    project.recipe["output"] = str(project.output)
+    project.build()
+    age(project, 30)
+    disk.rename(tmp_path / "away")
+    if leaves_a_mount_point:
+        disk.mkdir()
+    assert gc(project, "--keep-days=0")["away"] == [str(project.output)]
+    forgetting = gc(project, "--forget-away", "--dry-run")
+    assert forgetting["freed"] == forgetting["bytes"]
+    (tmp_path / "away").replace(disk)
+    assert redone(project) == NOTHING

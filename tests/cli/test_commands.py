@@ -16,7 +16,7 @@ def test_the_summary_gives_counts_drops_hours_and_the_output(project):
     assert (result.returncode, result.stdout) == (0, "")
     lines = [" ".join(line.split()) for line in result.stderr.splitlines()]
     assert "trim: 7/7" in lines
-    assert lines[-9:] == [
+    assert lines[-10:] == [
         "resample 7 0 0.0017",
         "trim 7 0",
         "text 7 0",
@@ -25,6 +25,7 @@ def test_the_summary_gives_counts_drops_hours_and_the_output(project):
         "kept 7 utterances, 0.002 hours (6 s): 7 train",
         "dropped 1, each listed in dropped.jsonl",
         "1 missing_audio manifest.jsonl:3: no such file: audio/clip2.wav",
+        "changes 7 added, 0 removed, 0 changed, 0 moved",
         f"output {project.output}",
     ]
     assert "\x1b" not in result.stderr

@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from importlib.metadata import version
 
 from tests.support import command
 
@@ -15,3 +16,8 @@ def test_help_imports_no_command_and_lists_commands_that_all_load():
     assert {"build", "new-plugin", "cache"} < set(names)
     for name in set(names) - {"schema"}:
         assert re.search("^(Arguments|Commands):", command(name, "--help").output, re.MULTILINE)
+
+
+def test_version_and_short_help():
+    assert command("--version").stdout == f"speechbuild {version('speechbuild')}\n"
+    assert "--accept-changes" in command("build", "-h").stdout

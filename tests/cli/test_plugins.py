@@ -1,6 +1,7 @@
 """What a plugin's author and its users see: listings, choices, the schema and the debugger."""
 
 import json
+from importlib.metadata import version
 
 import jsonschema
 import pytest
@@ -26,7 +27,7 @@ def test_the_listing_has_origins_fields_settings_and_clashes(project):
     project.plugin(TRIM, steps="Mine")
     found = answer("plugins", "trim", "--file", project.folder / "mine.py")
     built_in, mine = found["plugins"]
-    assert (built_in["origin"], built_in["version"]) == ("speechbuild", "0.1.0")
+    assert (built_in["origin"], built_in["version"]) == ("speechbuild", version("speechbuild"))
     assert (mine["origin"], mine["reads"], mine["writes"]) == ("mine.py", ["duration"], ["mine"])
     setting = {"name": "amount", "type": "integer", "default": 3, "description": "How much."}
     assert mine["settings"] == [setting | {"required": False}]

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.inline import builds_inline
+from tests.second_process import build_elsewhere
 from tests.servers import Luigid
 from tests.support import checksums, wait_for
 
@@ -74,8 +74,7 @@ class Cluster:
 
     def assert_equals_a_build_on_one_machine(self):
         alone = self.project.folder / "alone"
-        with builds_inline():
-            self.project.build(output=alone / "out", cache=alone / "cache")
+        build_elsewhere(self.project.save(), output=alone / "out", cache=alone / "cache")
         for pattern in ("shards/*", "*.*"):
             assert checksums(self.project.output, pattern) == checksums(alone / "out", pattern)
 

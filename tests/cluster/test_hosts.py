@@ -110,6 +110,20 @@ def test_a_frozen_leader_that_wakes_publishes_nothing_and_exits_with_the_others(
     cluster.assert_equals_a_build_on_one_machine()
 
 
+def test_a_frozen_leader_that_wakes_to_another_dataset_fails(cluster):
+    cluster.timeout = 2
+    cluster.hold("a", "b")
+    cluster.hosts["a"].send_signal(signal.SIGSTOP)
+    cluster.release()
+    cluster.result("b")
+    del cluster.project.rows[0]
+    cluster.project.save()
+    cluster.start("next")
+    assert cluster.result("next")["kept"] == 7
+    cluster.hosts["a"].send_signal(signal.SIGCONT)
+    assert "another build has replaced this one's dataset" in cluster.result("a", 1)["error"]
+
+
 def test_a_leader_that_is_told_to_leave_is_not_waited_for(cluster):
     cluster.timeout = 3600
     cluster.hold("a", "b")

@@ -1,7 +1,7 @@
 """Datasets that were written in each format version. Every later speechbuild must open them.
 
 Never rebuild a fixture: add one. format-1 is the whole chain on 0.3 s cuts of the demo's clips,
-with made-up texts and seeded SNAC weights.
+with made-up texts and seeded SNAC weights. release-0.1 is from released_corpus.py.
 """
 
 import io
@@ -11,14 +11,17 @@ import tarfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 import soundfile
 
-from speechbuild import open_dataset
+from speechbuild import BuildError, open_dataset
 from speechbuild.dataset.format import FORMAT_VERSION
-from tests.support import answer, command
+from tests.dataset.released_corpus import released_project
+from tests.support import answer, command, noise
 
 FIXTURES = Path(__file__).parent / "fixtures"
 FIRST = FIXTURES / "format-1"
+RELEASED = FIXTURES / "release-0.1"
 ARRAYS = ("log_mel", "energy", "pitch", "voiced_mask", "p_voiced", "snac", "fbank")
 
 
@@ -57,3 +60,47 @@ def test_format_1_can_be_built_over(project, inline):
     shutil.copytree(FIRST, project.output)
     project.build()
     project.assert_equals_a_clean_build()
+
+
+@pytest.fixture
+def released(tmp_path, inline):
+    project = released_project(tmp_path / "project")
+    shutil.copytree(RELEASED, project.output)
+    return project
+
+
+def places_and_numbers(folder):
+    return {
+        sample["id"]: (sample["split"], sample["speaker_id"], sample["text_tokens"].tolist())
+        for sample in open_dataset(folder)
+    }
+
+
+def test_a_dataset_of_release_0_1_opens_whole_and_keeps_its_splits_and_numbers(released):
+    before = places_and_numbers(RELEASED)
+    assert answer("verify", RELEASED)["samples"] == len(before)
+    with pytest.raises(BuildError, match=r"(?s)has lost 18 of its 21 .*CHANGELOG.md.*`audio_root`"):
+        released.build()
+    released.recipe["sources"][0]["manifest"]["audio_root"] = "."
+    released.rows[1]["text"] = "the tune!"
+    (released.folder / "audio").mkdir()
+    released.add("new", noise(40, 0.02), text="a", speaker="al")
+    summary = released.build()
+    after, leaked = places_and_numbers(released.output), {line["id"] for line in released.dropped()}
+    assert summary["drops"] == {"held_out_copy": len(leaked)}
+    edited = {name for name in before if name.partition("-")[0] == "data/audio/clip1"}
+    for name in before.keys() - leaked - edited:
+        assert after[name] == before[name]
+    added = len(after.keys() - before.keys())
+    assert summary["changes"] == {
+        "added": added,
+        "removed": len(leaked),
+        "changed": len(edited),
+        "moved": 0,
+    }
+
+
+def test_held_out_clips_of_release_0_1_are_known_by_their_audio(released):
+    released.recipe["sources"][0]["manifest"] |= {"audio_root": ".", "name": "renamed"}
+    with pytest.raises(BuildError, match=r"held-out clips .* would be in train"):
+        released.build()

@@ -1,13 +1,12 @@
-"""Numbers that a checkpoint depends on: kept by `extends`, and watched without it."""
+"""`extends` keeps the numbers and the statistics of another dataset."""
 
 import json
-import re
 import shutil
 
 import pytest
 
 from speechbuild import BuildError, RecipeError, open_dataset
-from tests.support import ROOT, Project, checksums, computed, noise, snapshot, speech
+from tests.support import ROOT, Project, checksums, computed, noise, speech
 
 pytestmark = pytest.mark.usefixtures("inline")
 
@@ -64,39 +63,14 @@ def test_a_second_voice_that_sorts_first_changes_no_old_number_or_statistic(voic
     del voice.recipe["sources"][1]
     voice.build()
     assert numbers(voice) == {"audio/a": after["audio/a"]}
-    with pytest.raises(BuildError, match="that has 80 bins, and this has 40"):
-        voice.build(overrides={"fbank.num_mel_bins": 40})
-
-
-def test_without_it_plan_and_build_warn_and_the_old_numbers_can_be_had_back(voice):
-    voice.build()
-    before = numbers(voice)
-    add_second_voice(voice)
-    voice.save()
-    untouched = snapshot(voice.folder / "build")
-    (foreseen,) = voice.plan()["warnings"]
-    assert snapshot(voice.folder / "build") == untouched
-    (warning,) = voice.build()["warnings"]
-    for message in (foreseen, warning):
-        assert "speakers (1 of 1; 0 was 'mia' and is now 'al')" in message
-        assert "vocabulary (6 of 8; 2 was 'e' and is now 'a')" in message
-        assert "labels (" in message
-    assert not before.items() <= numbers(voice).items()
-    voice.recipe["extends"] = re.search(r"a copy of (.*)", warning)[1]
-    assert voice.plan()["warnings"] == []
-    summary = voice.build()
-    assert (summary["shards"]["written"], summary["warnings"]) == (0, [])
-    assert all(numbers(voice)[name] == own for name, own in before.items())
-
-
-def test_no_warning_comes_of_what_is_appended_cleaned_away_or_filtered_out(voice):
-    voice.recipe["steps"][2:] = [{"filter": {"max_chars": 20}}, {"text": {"case": "lower"}}]
-    voice.build()
-    voice.add("z", noise(1), text="THE ZOO", speaker="zoe", label="tense")
-    voice.add("long", noise(2), text="a" * 21, speaker="al", label="glad")
-    assert voice.plan()["warnings"] == voice.build()["warnings"] == []
-    del voice.rows[:2]
-    assert voice.plan()["warnings"][0].startswith("a build would renumber labels")
+    for change, cause in (
+        ({"fbank.num_mel_bins": 40}, "num_mel_bins was 80, and is now 40"),
+        ({"fbank.sample_rate": 8000}, "sample_rate was 16000, and is now 8000"),
+        ({"resample.sample_rate": 8000}, "sample_rate was 16000, and is now 8000"),
+    ):
+        with pytest.raises(RecipeError, match=f"fbank statistics .* no longer fit: .*{cause}"):
+            voice.build(overrides=change)
+    voice.build(overrides={"fbank.snip_edges": True, "resample.sample_rate": 24000})
 
 
 def test_a_dataset_that_extends_itself_grows_and_is_then_up_to_date(voice):
@@ -112,7 +86,7 @@ def test_a_dataset_that_extends_itself_grows_and_is_then_up_to_date(voice):
     assert all(numbers(voice)[name] == own for name, own in before.items())
 
 
-def test_statistics_outlast_a_build_without_their_step_and_unlike_features_warn(voice):
+def test_statistics_outlast_a_build_without_their_step_and_unlike_features_are_refused(voice):
     voice.recipe["steps"][2:] = [{"text": {"vocabulary": ["t"]}}, "fbank"]
     voice.build()
     old = keep_description(voice)
@@ -121,7 +95,16 @@ def test_statistics_outlast_a_build_without_their_step_and_unlike_features_warn(
     assert handed_on["fbank"] == old["fbank"]
     assert "unknown_symbols" in old.keys() - handed_on.keys()
     assert "fbank" not in str(voice.build()["warnings"])
-    assert "far from" in str(voice.build(overrides={"fbank.use_log_fbank": False})["warnings"])
+    with pytest.raises(RecipeError, match="use_log_fbank was True, and is now False"):
+        voice.build(overrides={"fbank.use_log_fbank": False})
+    for at in range(2):
+        voice.add(f"m{at}", noise(at) / 3000, text="t")
+    del voice.rows[:2]
+    voice.recipe["steps"].remove("trim")
+    with pytest.raises(BuildError, match="deviations from the old ones"):
+        voice.build()
+    voice.build(accept_changes=True)
+    assert voice.open().info["statistics"]["fbank"]["mean"] != old["fbank"]["mean"]
 
 
 def test_a_trained_tokenizer_is_frozen_and_without_extends_is_not(voice):
@@ -138,9 +121,9 @@ def test_a_trained_tokenizer_is_frozen_and_without_extends_is_not(voice):
     assert all(numbers(voice)[name] == own for name, own in before.items())
     assert "have no effect" in str(voice.build(overrides={"text.vocab_size": 14})["warnings"])
     assert checksums(voice.output, "statistics/*") == model
-    retrained = {"extends": None, "text.vocab_size": 14}
+    retrained = {"extends": None, "text.vocab_size": 13}
     foreseen = voice.plan("--set=extends=null", "--set=text.vocab_size=13")["warnings"]
-    assert "vocabulary (only the build can tell)" in foreseen[0]
+    assert foreseen[0].startswith("a build may renumber vocabulary")
     assert "vocabulary (" in str(voice.build(overrides=retrained)["warnings"])
     shutil.copy(voice.output / "statistics/tokenizer.model", voice.folder / "other.model")
     voice.recipe["steps"][2] = {"text": {"tokenizer": "sentencepiece", "model": "other.model"}}
@@ -217,7 +200,7 @@ def test_a_retrained_tokenizer_that_gives_the_same_ids_gives_its_own_symbols(voi
     for letter in "ab":
         for row in voice.rows:
             row["text"] = letter
-        voice.build()
+        voice.build(renumber=True)
         assert letter in voice.open().info["statistics"]["vocabulary"]["symbols"]
 
 

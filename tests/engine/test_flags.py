@@ -22,6 +22,7 @@ def test_repeats_are_reported_and_the_list_can_be_ignored(project, inline):
     ]
     (project.folder / "held.jsonl").write_text("\n".join(map(json.dumps, held)))
     project.recipe["sources"].append({"manifest": {"path": "held.jsonl", "split": "valid"}})
+    project.recipe["splits"] = {"leaks": "keep"}
     summary = project.build()
     assert flagged(project) == [
         ("manifest.jsonl:2", "audio/clip1", "same_audio_across_splits"),

@@ -58,6 +58,7 @@ def test_adding_a_split_leaves_nearly_all_of_another_in_place():
 def test_a_source_can_fix_its_split_and_set_columns(project):
     options = {"path": "manifest.jsonl", "split": "test-other", "set": {"speaker": "ann"}}
     project.recipe["sources"].append({"manifest": options})
+    project.recipe["splits"] = {"leaks": "keep"}
     assert project.build()["splits"] == {"test-other": 8, "train": 8}
     assert {(each["source"], each["speaker"]) for each in project.open("test-other")} == {
         ("manifest-2", "ann")

@@ -45,7 +45,7 @@ def test_a_value_that_would_overflow_fails_the_build_and_keeps_the_dataset(proje
         class Large(Step):
             name = "large"
             reads = ("duration",)
-            writes = (Array("large"),)
+            writes = (Array("large", allow_nan=True),)
             def process(self, duration):
                 return {"large": np.array([-np.inf, 65519.0 + (duration == 1)])}
         """,
@@ -77,3 +77,22 @@ def test_what_cannot_ship_is_refused(project, shards, message):
     project.recipe |= {"shards": shards, "validate": ["rnnt"]}
     with pytest.raises(RecipeError, match=rf"recipe.yaml:\d+: .*{message}"):
         project.build()
+
+
+@pytest.mark.parametrize("value", ["np.nan", "-np.inf", "complex(1, np.nan)"])
+def test_an_array_that_is_not_finite_fails_the_build_and_is_not_cached(project, inline, value):
+    project.plugin(
+        f"""
+        class Broken(Step):
+            name = "broken"
+            reads = ("duration",)
+            writes = (Array("broken"),)
+            def process(self, duration):
+                return {{"broken": np.array([1, {value}]) ** (duration == 1)}}
+        """,
+        steps="Broken",
+    )
+    project.recipe["steps"].append("broken")
+    for _ in range(2):
+        with pytest.raises(BuildError, match="failed on 'audio/clip5': 'broken' has values that"):
+            project.build()

@@ -1,7 +1,8 @@
-"""Random edits, interruptions and damage. Each build must equal a clean one, and do exact work.
+"""Random edits, interruptions and damage. Each build must equal a clean one, do exact work, and do
+no harm unasked.
 
-The expected work comes from a model that knows each step's inputs by how the corpus was made, and
-nothing of the cache's keys. For a longer search: SPEECHBUILD_EXAMPLES=500, and --hypothesis-seed.
+What is expected comes from a model that knows each step's inputs and each clip's sound by how the
+corpus was made, and nothing of keys or digests. `make bench` runs a longer search with a new seed.
 """
 
 import os
@@ -11,6 +12,7 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -19,10 +21,11 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
-from speechbuild import DatasetError, open_dataset
+from speechbuild import BuildError, DatasetError, open_dataset
 from speechbuild.cache import known_files
 from speechbuild.engine import shards, stepping
-from tests.support import Project, answer, computed, noise
+from tests.second_process import build_elsewhere
+from tests.support import Project, answer, computed, content_of, noise
 
 LEVEL = """
 from pathlib import Path
@@ -49,11 +52,36 @@ SETTINGS = st.one_of(
     ),
     st.tuples(st.just("workers"), st.sampled_from([1, 2])),
     st.tuples(st.just("name"), st.sampled_from(["corpus", "other"])),
+    st.tuples(st.just("source"), st.sampled_from(["first", "second"])),
 )
+REFUSALS = []
 
 
 class Killed(BaseException):
     pass
+
+
+class State(NamedTuple):
+    """A dataset, as the model sees it."""
+
+    source: str
+    #: The sound and the split of each clip.
+    clips: dict[str, tuple[int, str]]
+    symbols: dict[str, list[str]]
+
+    def sounds(self, split):
+        return {sound for sound, own in self.clips.values() if own == split}
+
+    def leaks_into(self, later):
+        """Whether a sound that was held out, and only that, is in train."""
+        return bool(self.sounds("valid") & later.sounds("train"))
+
+    def moves_into(self, later):
+        """Whether a held-out clip's name is in train, as when its source was renamed."""
+        names = self.clips.keys() & later.clips.keys()
+        return any(
+            (self.clips[each][1], later.clips[each][1]) == ("valid", "train") for each in names
+        )
 
 
 def fades(sound):
@@ -65,9 +93,11 @@ class Machine(RuleBasedStateMachine):
     def __init__(self, root):
         super().__init__()
         self.project = Project(Path(mkdtemp(dir=root)) / "project", clips=0)
-        self.project.recipe |= {"max_faulty": 1, "splits": {"valid": 0.2}}
+        self.project.recipe |= {"max_faulty": 1, "splits": {"valid": 0.4}}
         self.options = {"top_db": 60, "version": 1, "scale": 1, "shards": {"count": 3}}
-        self.options |= {"workers": 1, "name": "corpus"}
+        self.options |= {"workers": 1, "name": "corpus", "source": "first"}
+        # By output: its dataset, and after an interruption the one that may have replaced it.
+        self.states = defaultdict(list)
         self.texts, self.sounds = {}, {}
         # The work whose result is sure to be cached, and the work whose result may be.
         self.sure, self.possible = set(), set()
@@ -78,7 +108,7 @@ class Machine(RuleBasedStateMachine):
     def teardown(self):
         shutil.rmtree(self.project.folder.parent)
 
-    @initialize(rows=st.dictionaries(NAMES, st.tuples(SOUNDS, TEXTS), min_size=3))
+    @initialize(rows=st.dictionaries(NAMES, st.tuples(SOUNDS, TEXTS), min_size=5))
     def first_build(self, rows):
         for name, (sound, text) in {**rows, "always": (10, "always")}.items():
             self.texts[name] = text
@@ -100,6 +130,12 @@ class Machine(RuleBasedStateMachine):
         (self.texts if what == "row" else self.sounds).pop(name, None)
         if name not in self.sounds:
             self.audio(name).unlink(missing_ok=True)
+
+    @rule(kept=st.integers(0, 2), then=THEN)
+    def cut_manifest(self, kept, then):
+        others = [name for name in self.texts if name != "always"]
+        self.texts = {name: self.texts[name] for name in ("always", *others[:kept])}
+        self.go_on(then)
 
     @rule(change=SETTINGS, then=THEN)
     def change_setting(self, change, then):
@@ -179,29 +215,38 @@ class Machine(RuleBasedStateMachine):
     def interrupt(self, renames, into=None):
         """Every durable write ends in a rename, and the dead neither write nor clean up."""
         self.save()
-        before = self.published()
+        before, clean = self.published(), self.clean()
+        self.states[self.output.name].append(self.state_of(clean))
         try:
-            self.watched_build(renames, into)
+            self.watched_build(renames, into, accept_changes=True)
         except Killed:
             self.interrupted = True
             journal = self.output / ".speechbuild/publishing.json"
-            assert journal.exists() or self.published() in (before, self.clean())
+            assert (
+                journal.exists()
+                or self.published() == before
+                or content_of(self.output) == content_of(clean)
+            )
             with suppress(DatasetError):
                 open_dataset(self.output)
                 assert not journal.exists()
         else:
+            self.states[self.output.name] = [self.state_of(self.output)]
             self.last_needs[self.output.name] = set(self.needs())
 
     @rule()
     def build(self):
         self.save()
+        clean = self.clean()
+        accept_changes = self.is_refused(self.state_of(clean))
         needs, sure, possible = self.needs(), set(self.sure), set(self.possible)
         before, inodes = self.published(), self.inodes()
         plan = self.project.plan(f"--workers={self.options['workers']}")
         with patch.object(shards, "_write", wraps=shards._write) as write:
-            summary, done = self.watched_build()
+            summary, done = self.watched_build(accept_changes=accept_changes)
         after = self.published()
-        assert after == self.clean()
+        assert content_of(self.output) == content_of(clean)
+        self.check_numbers_and_changes(summary)
         assert set(needs) - possible <= done <= set(needs) - sure
         for step, count in computed(summary).items():
             own = [work for work in needs if work[0] == step]
@@ -227,13 +272,62 @@ class Machine(RuleBasedStateMachine):
                 assert plan["shards"]["at_least"] <= len(changed) <= plan["shards"]["at_most"]
         self.last_needs[self.output.name] = set(needs)
 
+    def is_refused(self, state):
+        """Try the build unasked, if it could do harm. It must be refused if it does."""
+        assert not state.sounds("train") & state.sounds("valid")
+        readable = {name for name in self.texts if self.sounds.get(name, JUNK) != JUNK}
+        earlier = self.states[self.output.name]
+        must = [old.leaks_into(state) or len(old.clips) - len(readable) >= 5 for old in earlier]
+        may = [
+            old.moves_into(state)
+            or len(old.clips.keys() - readable if old.source == state.source else old.clips) >= 5
+            for old in earlier
+        ]
+        if not any(must + may):
+            return False
+        before = self.published()
+        try:
+            self.watched_build()
+        except BuildError as error:
+            assert "--accept-changes" in str(error)  # noqa: PT017
+            assert self.published() == before
+            self.interrupted = True
+            REFUSALS.append(str(error))
+            return True
+        # The first build into an output may have been killed before it left a dataset.
+        assert not all(must) or not before
+        self.check_numbers_and_changes(None)
+        return False
+
+    def check_numbers_and_changes(self, summary):
+        earlier, now = self.states[self.output.name], self.state_of(self.output)
+        for name, symbols in earlier[0].symbols.items() if earlier else ():
+            assert now.symbols[name][: len(symbols)] == symbols
+        if summary and len(earlier) == 1 and earlier[0].symbols:
+            changes = summary["changes"]
+            assert changes["added"] - changes["removed"] == len(now.clips) - len(earlier[0].clips)
+            assert any(changes.values()) or now.clips == earlier[0].clips
+        self.states[self.output.name] = [now]
+
+    def state_of(self, folder):
+        """Only a dataset in the output has numbers to keep."""
+        data = open_dataset(folder)
+        names = (name.removeprefix("audio/") for name in data.index["id"].to_pylist())
+        splits = zip(names, data.index["split"].to_pylist(), strict=True)
+        kept = ("vocabulary", "speakers") if folder == self.output else ()
+        return State(
+            self.options["source"],
+            {name: (self.sounds[name], split) for name, split in splits},
+            {name: data.info["statistics"][name]["symbols"] for name in kept},
+        )
+
     def go_on(self, then):
         if then == "lose the shards":
             shutil.rmtree(self.output / "shards", ignore_errors=True)
         if then != "wait":
             self.build()
 
-    def watched_build(self, renames=None, into=None):
+    def watched_build(self, renames=None, into=None, accept_changes=False):
         """Build, and note which work reached the disk. It dies after that many renames."""
         done, dead = set(), []
         store, replace, unlink = stepping.store_outcome, os.replace, os.unlink
@@ -260,7 +354,9 @@ class Machine(RuleBasedStateMachine):
             patch("os.replace", replacing),
             patch("os.unlink", lambda *path, **options: dead or unlink(*path, **options)),
         ):
-            return self.project.build(workers=self.options["workers"]), done
+            return self.project.build(
+                workers=self.options["workers"], accept_changes=accept_changes
+            ), done
 
     def work_for(self, name):
         sound, options = self.sounds[name], self.options
@@ -295,12 +391,13 @@ class Machine(RuleBasedStateMachine):
     def save(self):
         project, options = self.project, self.options
         project.rows = [
-            {"audio_filepath": f"audio/{name}.wav", "text": text}
+            {"audio_filepath": f"audio/{name}.wav", "text": text, "speaker": text[::-1]}
             for name, text in self.texts.items()
         ]
         project.plugin(LEVEL.format(version=options["version"]), steps="Level")
         (project.folder / "scale.txt").write_text(str(options["scale"]))
         project.recipe |= {"name": options["name"], "shards": options["shards"]}
+        project.recipe["sources"][0]["manifest"]["name"] = options["source"]
         project.recipe["steps"] = [
             {"resample": {"sample_rate": 16000}},
             {"trim": {"top_db": options["top_db"]}},
@@ -310,9 +407,8 @@ class Machine(RuleBasedStateMachine):
         project.save()
         time.sleep(known_files._SETTLING_NS / 1e9)
 
-    def published(self, folder=None):
-        folder = folder or self.output
-        files = [each for pattern in ("*.*", "shards/*") for each in folder.glob(pattern)]
+    def published(self):
+        files = [each for pattern in ("*.*", "shards/*") for each in self.output.glob(pattern)]
         return {each.name: hash(each.read_bytes()) for each in files if each.is_file()}
 
     def inodes(self):
@@ -320,8 +416,8 @@ class Machine(RuleBasedStateMachine):
 
     def clean(self):
         folder = Path(mkdtemp(dir=self.project.folder.parent))
-        self.project.build(output=folder / "out", cache=folder / "cache")
-        return self.published(folder / "out")
+        build_elsewhere(self.project.path, output=folder / "out", cache=folder / "cache")
+        return folder / "out"
 
 
 def test_any_sequence_of_changes_and_faults_ends_in_a_clean_build(inline, tmp_path, monkeypatch):
@@ -339,3 +435,5 @@ def test_any_sequence_of_changes_and_faults_ends_in_a_clean_build(inline, tmp_pa
             suppress_health_check=list(HealthCheck),
         ),
     )
+    for harm in ("has lost", "would be in train"):
+        assert harm in "".join(REFUSALS), "the search should meet each kind of refusal"

@@ -165,7 +165,7 @@ def test_the_spans_of_a_long_recording_are_never_all_in_memory(project, inline):
     ]
     tracemalloc.start()
     try:
-        assert project.build()["kept"] == 99
+        assert project.build(accept_changes=True)["kept"] == 99
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

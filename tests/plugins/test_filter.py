@@ -1,11 +1,18 @@
 import numpy as np
 import pytest
 
-from speechbuild import Audio, Drop, RecipeError
+from speechbuild import Audio, BuildError, Drop, RecipeError, open_dataset
 from speechbuild_audio.filter import Filter
 from tests.support import command
 
-CLIP = {"duration": 2.0, "text": "Año 1455", "snr": 10, "speaker": "12", "lang": None}
+CLIP = {
+    "duration": 2.0,
+    "text": "Año 1455",
+    "snr": 10,
+    "speaker": "12",
+    "lang": None,
+    "tags": ["a", "b"],
+}
 CLIP["audio"] = Audio(np.array([0, -0.1]), 1)
 
 
@@ -26,6 +33,8 @@ CLIP["audio"] = Audio(np.array([0, -0.1]), 1)
         ({"where": {"speaker": 12}}, {"where": {"speaker": [1, "2"]}}, "excluded"),
         ({"where": {"lang": {"not": "None"}}}, {"where": {"speaker": {"not": [12]}}}, "excluded"),
         ({"where": {"speaker": {"min": 12}}}, {"where": {"text": {"min": 0}}}, "excluded"),
+        ({"where": {"speaker": 12.0}}, {"where": {"speaker": "012"}}, "excluded"),
+        ({"where": {"tags": {"not": "c"}}}, {"where": {"tags": {"not": "b"}}}, "excluded"),
     ],
 )
 def test_each_test_keeps_its_bound_and_drops_beyond_it(keeps, drops, reason):
@@ -61,3 +70,31 @@ def test_a_wrong_test_is_refused(project, settings, message):
     project.recipe["steps"].append({"filter": settings})
     with pytest.raises(RecipeError, match=message):
         project.build()
+
+
+def test_a_tables_words_for_false_are_false(project, inline):
+    cells = ["false", "FALSE", " False ", "no", "0", "true", "Yes", ""]
+    lines = [f"audio/clip{at}.wav,{at},{cell}" for at, cell in enumerate(cells)]
+    (project.folder / "list.csv").write_text("\n".join(["path,text,consent", *lines]))
+    project.recipe["sources"] = [{"table": {"path": "list.csv"}}]
+    project.build()
+    for condition, kept in (({"not": False}, "567"), (True, "56")):
+        selected = open_dataset(project.output, where={"consent": condition})
+        assert sorted(selected.index["text"].to_pylist()) == list(kept)
+        steps = ["resample", {"filter": {"where": {"consent": condition}}}]
+        output = project.build(overrides={"steps": steps, "name": "kept"})["output"]
+        assert sorted(open_dataset(output).index["text"].to_pylist()) == list(kept)
+
+
+def test_a_field_that_nothing_provides_is_refused_also_under_not(project, inline):
+    project.write_manifest("other.jsonl", [project.rows.pop() | {"consent": True}])
+    project.recipe["sources"].append({"manifest": {"path": "other.jsonl"}})
+    project.recipe["steps"].append({"filter": {"where": {"consnet": {"not": False}}}})
+    with pytest.raises(RecipeError, match=r"'consnet', which no source .* Did you mean 'consent'"):
+        project.build()
+    project.recipe["steps"][-1] = {"filter": {"where": {"consent": {"not": False}}}}
+    assert project.build()["kept"] == 8
+    with pytest.raises(RecipeError, match="'consent', which no source"):
+        project.build(overrides={"filter.only.source": "manifest"})
+    with pytest.raises(BuildError, match="no row of the source 'manifest' has what filter needs"):
+        project.build(overrides={"filter.where.consent": True})

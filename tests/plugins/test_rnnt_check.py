@@ -31,7 +31,8 @@ def built(tmp_path_factory):
             reads = ("audio", "id")
             writes = (
                 Array("good", time_axis=1, rate=100),
-                *(Array(name, rate=100) for name in ("nan", "huge", "short", "wide")),
+                Array("nan", rate=100, allow_nan=True),
+                *(Array(name, rate=100, allow_nan=True) for name in ("huge", "short", "wide")),
             )
             def process(self, audio, id):
                 good = audio.samples.reshape(-1, 160)[:, :8]

@@ -21,6 +21,8 @@ class Hub(BaseHTTPRequestHandler):
         self.send_response(200 if served else 403)
         self.send_header("Content-Length", str(len(content)))
         self.send_header("ETag", hashlib.sha256(content).hexdigest())
+        if "/gated/" in self.path:
+            self.send_header("X-Error-Code", "GatedRepo")
         self.send_header("X-Repo-Commit", "1" * 40)
         self.end_headers()
         return content
@@ -83,8 +85,22 @@ def test_any_other_recipe_fails_and_says_how_to_give_a_folder(hub, project, offl
     result = project.cli(env=hub.environment | {"HF_HUB_OFFLINE": offline})
     assert result.returncode == 1
     assert "recipe.yaml:10: snac: cannot get the model hubertsiuzdak/snac_24khz" in result.stderr
-    assert "`snac: {model: ./path/to/folder}`" in result.stderr
+    assert "`model: ./path/to/folder`" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize("step", ["snac", "transcribe"])
+def test_plan_downloads_nothing_unasked_and_a_gated_model_says_to_log_in(hub, project, step):
+    project.recipe["steps"].append({step: {"model": "gated/model"}})
+    result = run("speechbuild", "plan", project.save(), "--json", env=hub.environment)
+    plan = json.loads(result.stdout)
+    assert (plan["steps"][step]["at_most"], hub.requests) == (8, [])
+    assert str(plan["warnings"]).count("a build would download the model gated/model") == 1
+    result = run("speechbuild", "plan", project.path, "--download", env=hub.environment)
+    assert result.returncode == 1
+    assert (
+        "It is gated: accept its terms at huggingface.co/gated/model, and log in" in result.stderr
+    )
 
 
 def test_a_hub_that_cannot_be_reached_is_asked_once_before_going_on_untrained(hub, project):

@@ -93,7 +93,8 @@ def test_the_sample_and_the_totals_hold_over_many_groups_of_rows(project, monkey
         for copy in range(10)
         for at, row in enumerate(project.rows)
     ]
-    project.build(overrides={"splits.valid": 0.3, "shards.count": 8, "report": False})
+    project.recipe["splits"] = {"valid": 0.3, "leaks": "keep"}
+    project.build(overrides={"shards.count": 8, "report": False})
     data = project.open()
     found = survey.Survey(project.output, data.info, ["3 7", "0 0", "none"])
     assert sorted(row["id"] for row in found.found) == ["0 0", "3 7"]

@@ -4,6 +4,8 @@ import pytest
 
 from speechbuild.engine import devices
 from speechbuild.errors import is_out_of_memory
+from speechbuild.progress import Progress
+from speechbuild.workers import stalls
 from tests.support import computed, noise
 
 MODEL = """
@@ -112,3 +114,29 @@ def test_the_ways_in_which_torch_runs_out_of_memory_are_known():
     cublas = RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling cublasCreate")
     assert all(map(is_out_of_memory, [on_cpu.value, torch.OutOfMemoryError(), cublas]))
     assert not is_out_of_memory(RuntimeError("CUDA error: an illegal memory access"))
+
+
+def test_a_step_that_hangs_is_named_with_its_utterance(project, monkeypatch):
+    project.plugin(
+        """
+        class Hang(Step):
+            name = "hang"
+            reads = ("id",)
+            def process(self, id):
+                while id == "audio/clip3" and not os.path.exists(__file__ + ".go"):
+                    time.sleep(0.01)
+        """,
+        steps="Hang",
+    )
+    project.recipe["steps"].append("hang")
+    seen = []
+
+    def warn(_, message):
+        seen.append(message)
+        if "clip3" in message:
+            (project.folder / "mine.py.go").touch()
+
+    monkeypatch.setattr(stalls, "FIRST_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr(Progress, "warn", warn)
+    assert project.build()["warnings"] == []
+    assert any(each.endswith("has been in the step hang, on 'audio/clip3'") for each in seen)

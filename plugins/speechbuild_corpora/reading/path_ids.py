@@ -44,7 +44,7 @@ class PathIds:
                 absolute[_folder_name(file)].add(file)
             else:
                 taken[self(written, path, root)] = file
-            return file
+            return relative(path, root)
 
         for _ in self._read(note):
             pass

@@ -49,6 +49,7 @@ class Training(Statistic, Cleaning):
     """The model is in the value, so that dataset.json alone is enough for `extends`."""
 
     name = "sentencepiece"
+    version = 1
     reads = ("text", "split")
     optional_reads = ("normalized_text",)
 

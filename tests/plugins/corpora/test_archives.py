@@ -57,6 +57,7 @@ def test_our_own_shards_give_the_same_samples(corpus, project):
     project.rows[0] |= {"speaker": "s", "extra": [1]}
     project.recipe["sources"].append({"manifest": {"path": "manifest.jsonl", "split": "test"}})
     project.recipe["steps"].append({"filter": {"max_duration": 0.55, "only": {"split": "test"}}})
+    project.recipe["splits"] = corpus.recipe["splits"] = {"leaks": "keep"}
     project.build()
     corpus.root = project.output
     corpus.output = corpus.folder / "build/again"

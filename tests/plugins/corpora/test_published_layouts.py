@@ -49,7 +49,8 @@ def test_librispeech(corpus):
     assert corpus.table("text", "speaker", "split") == expected
     assert corpus.drops() == {"19-198-0002": "missing_audio", "367-198-0002": "missing_audio"}
     corpus.recipe["sources"] = [{"librispeech": {"path": "corpus"}}]
-    assert "reads test-other and train-clean-100 as one" in corpus.build()["warnings"][0]
+    (warning,) = corpus.build(accept_changes=True)["warnings"]
+    assert "reads test-other and train-clean-100 as one" in warning
 
 
 def test_libritts(corpus):
@@ -114,7 +115,16 @@ def test_common_voice(corpus):
     }
     corpus.assert_audio("cv_2", corpus.clips["cv-corpus-17.0/en/clips/cv_2.mp3"])
     corpus.recipe["sources"] = [{"common_voice": {"path": "corpus/cv-corpus-17.0/en"}}]
-    assert corpus.build()["splits"] == {"train": 4}
+    assert corpus.build()["splits"] == {"train": 3}
+    assert corpus.drops() == {"cv_3": "held_out_copy"}
+    for path, split, splits in (
+        ("validated.tsv", "train", 3),
+        ("test.tsv", "train", 1),
+        ("", "dev", 4),
+    ):
+        source = {"path": f"corpus/cv-corpus-17.0/en/{path}", "split": split}
+        corpus.recipe["sources"] = [{"common_voice": source}]
+        assert corpus.build()["splits"] == {split: splits}
 
 
 def test_a_folder_of_speakers_with_transcripts(corpus):

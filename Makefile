@@ -27,7 +27,7 @@ bench: $(INSTALLED)
 	done; [ -z "$$failed" ] || { echo "Failed, or missed a target:$$failed"; exit 1; }
 
 docs: $(INSTALLED)
-	$(BIN)/python -m speechbuild.catalogue.reference > docs/reference.md
+	$(BIN)/python -m speechbuild.catalogue.reference > docs/reference/settings.md
 
 versions: $(INSTALLED)
 	$(BIN)/python -m tests.versions.outputs

@@ -10,7 +10,7 @@ import speechbuild
 from speechbuild.catalogue.reference import reference_page
 from tests.support import ROOT, run
 
-TUTORIAL = "docs/tutorial.md"
+TUTORIAL = "docs/guides/plugin.md"
 
 
 def example(page, language):
@@ -25,21 +25,21 @@ def test_the_readmes_recipe_builds_and_its_program_reads_it(snac_folders, tmp_pa
     speechbuild.build(folder / "recipe.yaml", overrides={"snac.model": snac_folders["24khz"]})
     result = run("python", "-c", example("README.md", "python"), cwd=folder)
     assert re.fullmatch(r"1 Who moved the blue jug\? \(80, \d+\)\n", result.stdout), result.stderr
-    assert run("python", "-c", example("docs/export.md", "python"), cwd=folder).stdout.startswith(
-        "Who moved the blue jug? "
-    )
-    program = example("docs/training.md", "python")
+    assert run(
+        "python", "-c", example("docs/reference/exports.md", "python"), cwd=folder
+    ).stdout.startswith("Who moved the blue jug? ")
+    program = example("docs/reference/loader.md", "python")
     assert run("python", "-c", program, cwd=folder).stdout.count("['audio/ljspeech-2'] torch") == 2
 
 
 def test_the_example_of_the_loss_gives_a_gradient():
     names = {}
-    exec(example("docs/rnnt-loss.md", "python"), names)
+    exec(example("docs/reference/rnnt-loss.md", "python"), names)
     assert names["logits"].grad[1, :41, :2].all()
 
 
 def test_the_example_plugin_builds_and_passes_mypy(project, inline):
-    (project.folder / "my_steps.py").write_text(example("docs/plugins.md", "python"))
+    (project.folder / "my_steps.py").write_text(example("docs/reference/plugins.md", "python"))
     project.recipe["plugins"] = ["./my_steps.py"]
     project.recipe["steps"] += ["peak", {"loudest": {"per_second": 10}}]
     project.build()
@@ -54,7 +54,7 @@ def test_the_example_plugin_builds_and_passes_mypy(project, inline):
 
 
 def test_the_reference_is_what_the_settings_classes_say():
-    assert (ROOT / "docs/reference.md").read_text() == reference_page(), "run `make docs`"
+    assert (ROOT / "docs/reference/settings.md").read_text() == reference_page(), "run `make docs`"
 
 
 def test_the_tutorials_plugin_passes_its_test_and_its_recipe_builds(project, inline):

@@ -1,4 +1,4 @@
-"""Writes docs/reference.md. Run `make docs` after you change a setting."""
+"""Writes docs/reference/settings.md. Run `make docs` after you change a setting."""
 
 import json
 from collections.abc import Iterator

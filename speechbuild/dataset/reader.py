@@ -82,7 +82,7 @@ class Dataset:
         return sample
 
     def loader(self, batch_size: int | str | None = None, **options: Any) -> "Loader":
-        """Padded batches for training or evaluation. docs/training.md has the options."""
+        """Padded batches for training or evaluation. docs/reference/loader.md has the options."""
         from speechbuild.loader.loader import Loader
 
         return Loader(self, batch_size=batch_size, **options)

@@ -126,7 +126,8 @@ def test_nemo_finds_each_speakers_pitch_under_the_manifests_number(tmp_path, inl
 
 def test_the_documented_nemo_config_has_what_ends_an_epoch():
     """NeMo repeats tars without `force_finite`, and reads them in each worker without the other."""
-    block = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.DOTALL)[1]
+    page = (ROOT / "docs/reference/exports.md").read_text()
+    block = re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]
     for config in map(yaml.safe_load(block).get, ("train_ds", "validation_ds")):
         assert config["force_finite"] is config["force_map_dataset"] is True
 

@@ -8,7 +8,7 @@ import soundfile
 import webdataset
 
 import speechbuild
-from benchmarks.parity import MIN_AGREEMENT, TOLERANCES, Parity
+from tests.common.parity import MIN_AGREEMENT, TOLERANCES, Parity
 
 # Lhotse's samples end at 1, and Kaldi's at 32768.
 _KALDI_SCALE = 2 * np.log(32768)

@@ -20,8 +20,8 @@ from typing import Any
 
 from benchmarks import agreement, corpora
 from benchmarks.corpora import Corpus
-from benchmarks.parity import save_seeded_model
 from benchmarks.processes import Measured, Report, python, speechbuild
+from tests.common.seeded_snac import save_seeded_model
 
 HOUR = 3600
 TTS = ["resample", "trim", "text", "features"]

@@ -21,13 +21,14 @@ import torch
 import torchaudio.compliance.kaldi
 from numpy.typing import NDArray
 
-from benchmarks import references
 from benchmarks.kernels import MIN_AGREEMENT, speech_files
-from benchmarks.parity import TOLERANCES, save_seeded_model
 from speechbuild import Audio
 from speechbuild_kaldi.step import Fbank
 from speechbuild_snac.loading import load_model
 from speechbuild_snac.step import Snac
+from tests.common import references
+from tests.common.parity import TOLERANCES
+from tests.common.seeded_snac import save_seeded_model
 
 Encode = Callable[[list[Audio]], list[NDArray[Any]]]
 

@@ -23,13 +23,13 @@ import torch
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from benchmarks import references
 from speechbuild import Audio
 from speechbuild_features.pitch_grid import PitchGrid
 from speechbuild_features.pyin import pyin
 from speechbuild_snac.cpu_encoder import CpuEncoder
 from speechbuild_snac.loading import seeded_model
 from speechbuild_snac.models import ARCHITECTURES
+from tests.common import references
 
 Samples = NDArray[np.float32]
 Kernel = Callable[[Samples], NDArray[Any]]

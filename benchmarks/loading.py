@@ -27,7 +27,7 @@ from lhotse.features.io import MemoryRawWriter
 
 import speechbuild
 from benchmarks.processes import Report, digits_folder
-from benchmarks.slow_files import SlowFiles
+from tests.common.slow_files import SlowFiles
 
 ROUNDS, LATENCY, SPANS = 3, 0.005, 8000
 Padded = tuple[torch.Tensor, torch.Tensor]

@@ -16,10 +16,11 @@ import numpy as np
 from snac import SNAC
 
 import speechbuild
-from benchmarks import corpora, references
+from benchmarks import corpora
 from benchmarks.builds import HOUR, cold_build, whole_chain
-from benchmarks.parity import MIN_AGREEMENT
 from benchmarks.processes import Report, python
+from tests.common import references
+from tests.common.parity import MIN_AGREEMENT
 
 LONG_CLIP = 600
 

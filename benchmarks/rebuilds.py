@@ -12,8 +12,8 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from benchmarks.parity import save_seeded_model
 from benchmarks.processes import Report, digits_folder, expect_work, files_in, python, speechbuild
+from tests.common.seeded_snac import save_seeded_model
 
 
 def write_project(work: Path, digits: Path) -> Path:

@@ -19,8 +19,8 @@ import torch
 import torchaudio.functional
 from torch import Tensor
 
-from benchmarks.rnnt_references import by_recursion, costs_and_gradients
 from speechbuild_rnnt import rnnt_loss, workspace_size
+from tests.common.rnnt_references import by_recursion, costs_and_gradients
 
 Loss = Callable[..., Tensor]
 

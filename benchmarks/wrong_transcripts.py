@@ -7,24 +7,15 @@ It exits 1 if a figure misses its target.
 
 import argparse
 import json
-import random
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 from benchmarks.processes import Measured, Report, digits_folder, speechbuild
+from tests.common.wrong_transcripts import spoil
 
 WRONG, WORST = 60, 90
-
-
-def spoil(rows: list[dict[str, Any]], count: int, seed: int) -> set[str]:
-    """Give some rows another digit's transcript, and return their ids."""
-    chance, words = random.Random(seed), sorted({row["text"] for row in rows})
-    spoilt = chance.sample(rows, count)
-    for row in spoilt:
-        row["text"] = chance.choice([word for word in words if word != row["text"]])
-    return {row["audio_filepath"].removesuffix(".wav") for row in spoilt}
 
 
 def probe(work: Path, name: str, source: dict[str, Any], device: str) -> Measured:

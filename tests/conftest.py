@@ -64,7 +64,7 @@ def corpora():
 @pytest.fixture(scope="session")
 def snac_folders(tmp_path_factory):
     """Both published architectures, with seeded weights that give diverse codes."""
-    from benchmarks.parity import save_seeded_model
+    from tests.common.seeded_snac import save_seeded_model
     from tests.support import DEMO_CLIPS
 
     folder = tmp_path_factory.mktemp("snac")

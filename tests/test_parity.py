@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks import parity
+from tests.common import parity
 
 pytestmark = pytest.mark.usefixtures("inline")
 

@@ -20,7 +20,7 @@ import soundfile
 import torch
 import webdataset
 
-from benchmarks import references
+from tests.common import references
 
 RATE, PROCESSES = 22050, 2
 

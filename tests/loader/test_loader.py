@@ -14,8 +14,8 @@ import pytest
 import torch
 import webdataset
 
-from benchmarks.slow_files import SlowFiles
 from speechbuild import DatasetError, DistributedBucketSampler, open_dataset
+from tests.common.slow_files import SlowFiles
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 

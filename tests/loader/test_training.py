@@ -11,9 +11,9 @@ import lightning
 import pytest
 import torch
 
-from benchmarks.digit_classifier import accuracy_after_training
 from speechbuild import DatasetError, open_dataset
 from speechbuild.lightning import DataModule
+from tests.common.classifier import accuracy_after_training
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
 

@@ -9,10 +9,10 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.encoding import encode
 from speechbuild import Drop, Recording
 from speechbuild_audio.decoding.ffmpeg import FFmpeg
 from speechbuild_audio.resample import Resample
+from tests.common.encoding import encode
 from tests.support import noise, speech
 
 RATE = 48000

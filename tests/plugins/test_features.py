@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks import references
 from speechbuild import Audio, Drop
 from speechbuild_features.autocorrelation import autocorrelate
 from speechbuild_features.spectra import mel_filters
 from speechbuild_features.step import Features
 from speechbuild_features.viterbi import Decoder
+from tests.common import references
 from tests.support import noise, speech
 
 

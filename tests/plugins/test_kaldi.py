@@ -5,11 +5,11 @@ import pytest
 import torch
 import torchaudio.compliance.kaldi
 
-from benchmarks import references
 from speechbuild import Audio, Drop
 from speechbuild_kaldi import fbank
 from speechbuild_kaldi.options import FbankOptions
 from speechbuild_kaldi.step import Fbank
+from tests.common import references
 from tests.support import speech
 
 CLIP = speech(1, 16000).samples

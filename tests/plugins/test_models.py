@@ -15,7 +15,6 @@ import transformers
 import yaml
 from huggingface_hub.utils import filter_repo_objects
 
-from benchmarks import references
 from speechbuild import Audio, BuildError, Drop, RecipeError, fetch_model
 from speechbuild_models.align import Align, _edges_of_characters
 from speechbuild_models.speaker_embedding import SpeakerEmbedding
@@ -23,6 +22,7 @@ from speechbuild_models.spelling import Alphabet
 from speechbuild_models.ssl import Ssl
 from speechbuild_models.transcribe import Transcribe
 from speechbuild_text.step import Text
+from tests.common import references
 from tests.support import Project, computed, noise, save_seeded_wav2vec2, speech
 
 pytestmark = pytest.mark.usefixtures("inline")

@@ -7,10 +7,10 @@ import pytest
 import torch
 from scipy.stats import binomtest
 
-from benchmarks.wrong_transcripts import spoil
 from speechbuild_rnnt.check import RnntCheck
 from speechbuild_rnnt.validation import control
 from speechbuild_rnnt.validation.corpus import Utterance
+from tests.common.wrong_transcripts import spoil
 from tests.support import Project, noise
 
 STEPS = [{"resample": {"sample_rate": 8000}}, "text", {"fbank": {"sample_rate": 8000}}]

@@ -6,13 +6,13 @@ import pytest
 import torch
 from snac import SNAC
 
-from benchmarks import references
 from speechbuild import Audio, BuildError
 from speechbuild_snac import Decoder, kernels, streams
 from speechbuild_snac.cpu_encoder import CpuEncoder
 from speechbuild_snac.loading import load_model, seeded_model
 from speechbuild_snac.models import ARCHITECTURES, DEFAULT_MODEL
 from speechbuild_snac.step import Snac
+from tests.common import references
 from tests.support import speech
 
 LENGTHS = {3: 33000, 7: 20000, 5: 9000}

@@ -188,7 +188,7 @@ class Parts:
         return self.folder / kind
 
     def seeded_snac(self):
-        from benchmarks.parity import save_seeded_model
+        from tests.common.seeded_snac import save_seeded_model
 
         return save_seeded_model(self.folder / "snac", "24khz", DEMO_CLIPS[1])
 

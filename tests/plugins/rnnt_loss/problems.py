@@ -2,8 +2,8 @@
 
 import torch
 
-from benchmarks.rnnt_references import by_enumeration, costs_and_gradients
 from speechbuild_rnnt import rnnt_loss
+from tests.common.rnnt_references import by_enumeration, costs_and_gradients
 
 
 def problem(lengths, classes=6, blank=-1, big_blanks=0, seed=0):

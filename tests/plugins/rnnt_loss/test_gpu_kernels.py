@@ -12,9 +12,9 @@ import pytest
 import torch
 from numba import typeof
 
-from benchmarks.rnnt_references import by_recursion, costs_and_gradients
 from speechbuild_rnnt import rnnt_loss, workspace_size
 from speechbuild_rnnt.kernels.lattice import Lattice
+from tests.common.rnnt_references import by_recursion, costs_and_gradients
 from tests.plugins.rnnt_loss.problems import problem
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")

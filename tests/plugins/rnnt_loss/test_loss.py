@@ -6,8 +6,8 @@ import os
 import pytest
 import torch
 
-from benchmarks.rnnt_references import by_recursion
 from speechbuild_rnnt import rnnt_loss
+from tests.common.rnnt_references import by_recursion
 from tests.plugins.rnnt_loss.problems import assert_matches, loss_and_gradient, problem
 
 RAGGED = [(5, 3), (1, 4), (3, 0), (4, 2)]

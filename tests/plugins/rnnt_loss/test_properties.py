@@ -5,8 +5,8 @@ from functools import partial
 import pytest
 import torch
 
-from benchmarks.rnnt_references import by_enumeration, by_recursion, costs_and_gradients
 from speechbuild_rnnt import rnnt_loss
+from tests.common.rnnt_references import by_enumeration, by_recursion, costs_and_gradients
 from tests.plugins.rnnt_loss.problems import assert_matches, loss_and_gradient, problem
 
 hypothesis = pytest.importorskip("hypothesis")

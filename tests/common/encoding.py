@@ -1,4 +1,4 @@
-"""Writes the formats that soundfile cannot, for tests and benchmarks."""
+"""Writes the formats that soundfile cannot."""
 
 from collections.abc import Iterable
 from pathlib import Path

@@ -98,6 +98,6 @@ def _children(pid: int) -> list[int]:
     found = []
     with suppress(OSError):
         for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-            if b"speechbuild.workers" in Path(f"/proc/{child}/cmdline").read_bytes():
+            if b"speechbuild.execution.worker" in Path(f"/proc/{child}/cmdline").read_bytes():
                 found.append(int(child))
     return found

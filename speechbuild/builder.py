@@ -1,28 +1,33 @@
-"""`speechbuild.build`: plan, run what is missing, publish."""
+"""The build sequence: scan, hash, up to date?, partition, execute, publish.
 
-import json
-import os
-import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import replace
-from functools import partial
+One machine, a cluster and the `luigi` command all go through it, each with its own `Executor`.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from speechbuild.cache.files import CacheDamage
-from speechbuild.cache.locks import using_shelves
-from speechbuild.engine import output as outputs
-from speechbuild.engine.plan import Plan
-from speechbuild.engine.publishing import Summary, begin, publish, summary_if_current
-from speechbuild.errors import BuildError, RecipeError, describe
-from speechbuild.progress import Progress, show_progress
-from speechbuild.recipe.loader import load_recipe
-from speechbuild.recipe.model import TRIAL, Recipe
+from speechbuild.errors import RecipeError, explaining_faults
+from speechbuild.execution.executor import Executor
+from speechbuild.execution.local import InlineExecutor, LocalExecutor
+from speechbuild.job.devices import choose_workers
+from speechbuild.job.request import Request, StrPath, load_request
+from speechbuild.job.run import open_run
+from speechbuild.locks import refuse_busy_output, using_namespaces
+from speechbuild.profiler import profiling, timed
+from speechbuild.progress import show_progress
+from speechbuild.publish import build_record
+from speechbuild.publish.output import clear_runs, has_leftovers, refuse_foreign_output
+from speechbuild.publish.publishing import publish
+from speechbuild.publish.summary import Summary
+from speechbuild.publish.up_to_date import summary_if_current
 from speechbuild.report.pages import update_pages
-from speechbuild.timesheet import keeping_time, spending
-
-StrPath = str | os.PathLike[str]
+from speechbuild.shards.output_files import clear_staged
+from speechbuild.sources.hashing import hash_sources
+from speechbuild.sources.partitioning import is_partitioned, partition_rows
+from speechbuild.sources.row_table import RowTable
+from speechbuild.sources.scan import Scan, scan_recipe
 
 
 def build(
@@ -50,94 +55,102 @@ def build(
     speakers and labels afresh. Raises RecipeError for a wrong recipe or call, and BuildError if the
     build or a check fails.
     """
-    with explaining_faults(), keeping_time() as timesheet, spending("planning"):
-        loaded = load_call(recipe, output, cache, workers, overrides, limit)
-        loaded = replace(loaded, accept_changes=accept_changes, renumber=renumber)
-        outputs.refuse_busy_output(loaded.output)
-        cores = workers or usable_cores()
-        if scheduler is None:
-            summary = _build_alone(Plan(loaded, device, limit), cores, progress, debug)
-        elif debug:
+    with explaining_faults(), profiling() as profiler, timed("planning"):
+        workers = choose_workers(workers)
+        if debug and scheduler is not None:
             raise RecipeError("--debug runs in one process, and so cannot take --scheduler")
-        else:
-            from speechbuild.cluster.host import build_together
+        request = load_request(
+            recipe,
+            output=output,
+            cache=cache,
+            device=device,
+            overrides=overrides,
+            limit=limit,
+            accept_changes=accept_changes,
+            renumber=renumber,
+        )
+        refuse_foreign_output(request.recipe.output)
+        refuse_busy_output(request.recipe.output)
+        with show_progress(progress, plain=debug) as display:
+            if scheduler is None:
+                local = InlineExecutor if debug else LocalExecutor
+                with local(workers, display) as executor:
+                    summary = run_build(request, executor)
+            else:
+                from speechbuild.execution.cluster.host import join_cluster
 
-            with show_progress(progress) as display:
-                summary = build_together(loaded, scheduler, cores, device, limit, display)
-    return summary | {"profile": timesheet.profile()} if profile else summary
-
-
-def _build_alone(plan: Plan, workers: int, progress: bool, debug: bool) -> Summary:
-    recipe = plan.recipe
-    with show_progress(progress, plain=debug) as display:
-        plan.on_hashing = partial(display.update, "hashing audio")
-        if summary := summary_if_current(plan):
-            outputs.clear_leftovers(recipe.output)
-        else:
-            summary = _carry_out(plan, workers, display, debug)
-        summary["warnings"] += update_pages(recipe.output, recipe.report, summary)
-        return summary
-
-
-def load_call(
-    recipe: StrPath,
-    output: StrPath | None,
-    cache: StrPath | None,
-    workers: int | None,
-    overrides: Mapping[str, Any] | None,
-    limit: int | None,
-) -> Recipe:
-    """The recipe as a call's options make it."""
-    for name, number in (("workers", workers), ("limit", limit)):
-        if number is not None and number < 1:
-            raise RecipeError(f"{name} should be 1 or more, not {number}")
-    loaded = load_recipe(
-        Path(recipe).expanduser(),
-        output=None if output is None else Path(output).expanduser(),
-        cache=None if cache is None else Path(cache).expanduser(),
-        overrides={target: _as_yaml(value) for target, value in (overrides or {}).items()},
-    )
-    if limit is not None:
-        loaded = replace(loaded, output=Path(f"{loaded.output}{TRIAL}"), is_trial=True)
-    outputs.refuse_foreign_output(loaded.output)
-    return loaded
+                summary = join_cluster(request, scheduler, workers, display, lead=run_build)
+    if profile:
+        summary["profile"] = profiler.profile()
+    return summary
 
 
-@contextmanager
-def explaining_faults() -> Iterator[None]:
-    try:
-        yield
-    except (OSError, MemoryError, CacheDamage) as error:
-        raise BuildError(describe(error)) from error
+class Assessment(NamedTuple):
+    """What a build knows before it changes anything."""
+
+    scan: Scan
+    #: The summary, if the output is up to date. Otherwise the hashed rows, which are to be built.
+    found: Summary | RowTable
 
 
-def _carry_out(plan: Plan, workers: int, display: Progress, debug: bool) -> Summary:
-    # Luigi takes longer to import than a build with nothing to do takes to finish.
-    from speechbuild.workers.driver import drive_alone
-
-    output = plan.recipe.output
-    with outputs.lock_output(output), using_shelves(plan.cache, plan.job.shelves):
-        try:
-            run = begin(plan, workers)
-            for warning in plan.warnings:
-                display.warn(warning)
-            drive_alone(run, workers, plan.gpus, display, debug)
-            return publish(plan, run)
-        finally:
-            outputs.clear_runs(output)
+def run_build(request: Request, executor: Executor) -> Summary:
+    """Bring a recipe's output up to date, and return the summary."""
+    return complete_build(assess(request, executor), executor)
 
 
-def _as_yaml(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    return json.dumps(value, default=os.fspath, ensure_ascii=False)
+def assess(request: Request, executor: Executor) -> Assessment:
+    """Scan the sources, hash them unless nothing was touched, and see if there is work."""
+    scan = scan_recipe(request, executor.count_gpus)
+    last_identity = scan.identity_if_untouched()
+    if last_identity:
+        with executor.fenced():
+            summary = summary_if_current(scan, last_identity)
+        if summary:
+            return Assessment(scan, summary)
+    executor.share_hashing(scan)
+    rows = hash_sources(scan.recipe, scan.cache, scan.sources, executor.progress)
+    with executor.fenced():
+        summary = summary_if_current(scan, scan.identity_with(rows))
+    return Assessment(scan, summary or rows)
 
 
-def usable_cores() -> int:
-    """The cores that this process may run on, within its container's quota."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    try:
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-    except (OSError, ValueError):
-        return cores
-    return min(cores, -(-quota // period))
+def complete_build(assessment: Assessment, executor: Executor) -> Summary:
+    """Do any work that there is, update the report, and return the summary."""
+    scan, found = assessment
+    if isinstance(found, RowTable):
+        summary = _build_rows(scan, found, executor)
+    else:
+        summary = found
+        _clear_leftovers(scan.recipe.output, executor)
+    with executor.fenced():
+        summary["warnings"] += update_pages(scan.recipe.output, scan.recipe.report, summary)
+    return summary
+
+
+def _build_rows(scan: Scan, rows: RowTable, executor: Executor) -> Summary:
+    """Partition, execute and publish."""
+    output = scan.recipe.output
+    with using_namespaces(scan.cache.folders_of(scan.job.namespaces)):
+        # Luigi's own workers come here again after each stage.
+        if not is_partitioned(scan):
+            with executor.writing_output(output):
+                clear_runs(output)
+                build_record.record_start(scan, scan.identity_with(rows))
+                partition_rows(scan, rows, executor.capacity(), scan.run_folder)
+            for warning in scan.warnings:
+                executor.progress.warn(warning)
+        run = open_run(str(scan.run_folder))
+        executor.execute(run)
+        with executor.writing_output(output):
+            summary = publish(scan, rows, run)
+            clear_runs(output)
+    return summary
+
+
+def _clear_leftovers(output: Path, executor: Executor) -> None:
+    """Remove what an unfinished build left beside a dataset that is up to date."""
+    if has_leftovers(output):
+        # The output may be read-only.
+        with suppress(OSError), executor.writing_output(output):
+            clear_runs(output)
+            clear_staged(output)

@@ -18,7 +18,7 @@ def digest_bytes(data: bytes | memoryview) -> str:
 
 
 def digest_of(*values: object) -> str:
-    """The digest of JSON-like values. The order of a mapping's keys does not count."""
+    """Return the digest of JSON-like values. The order of a mapping's keys does not count."""
     return digest_bytes(canonical_json(values))
 
 
@@ -52,11 +52,12 @@ def number_of(digest: str) -> int:
     return int(digest[:16], 16)
 
 
-def position_of(salt: str, text: str) -> int:
-    """A point in [0, 2**64), evenly spread, and independent between salts."""
+def hash_point(salt: str, text: str) -> int:
+    """Return a point in [0, 2**64): evenly spread over texts, and independent between salts."""
     return xxhash.xxh3_64_intdigest(f"{salt}\0{text}".encode())
 
 
 def repeated_values(numbers: NDArray[np.uint64]) -> set[int]:
+    """Return the numbers that occur more than once."""
     values, counts = np.unique(numbers, return_counts=True)
     return set(values[counts > 1].tolist())

@@ -2,16 +2,13 @@
 
 import difflib
 import errno
-import re
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeGuard
 
 from speechbuild.redaction import redact
-
-# As CUDA, cuBLAS, cuDNN, cuFFT and torch's allocator for the CPU put it.
-_NO_MEMORY = re.compile(r"out of memory|_ALLOC_FAILED|can't allocate memory")
 
 
 class SpeechbuildError(Exception):
@@ -37,10 +34,19 @@ class DatasetError(SpeechbuildError):
     """A folder cannot be read as a dataset."""
 
 
+class CacheDamage(Exception):
+    """A cache file that the build counted on is missing or damaged."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} is missing or damaged")
+        self.path = path
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that names the closest choice, or else all of them."""
+    """Return a sentence that names the closest choice, or else all the choices."""
     known = sorted(choices)
-    if close := difflib.get_close_matches(word, known, n=1):
+    close = difflib.get_close_matches(word, known, n=1)
+    if close:
         return f"Did you mean {close[0]!r}?"
     return f"Choose from: {', '.join(known)}." if known else "There are none to choose from."
 
@@ -49,13 +55,8 @@ def is_disk_full(error: BaseException) -> TypeGuard[OSError]:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def is_out_of_memory(error: BaseException | None) -> bool:
-    """By name and by message, since each library has errors of its own."""
-    return type(error).__name__.endswith("MemoryError") or bool(_NO_MEMORY.search(str(error)))
-
-
 def describe(error: BaseException) -> str:
-    """Explain a failure: one line for the machine's faults, a plugin's frames for its bugs."""
+    """Return one line for a fault of the machine, and a plugin's frames for a bug in it."""
     return redact(_describe(error))
 
 
@@ -80,3 +81,12 @@ def _describe(error: BaseException) -> str:
         if not (frame.filename.startswith("<") or Path(frame.filename).is_relative_to(core))
     ]
     return "\n".join([headline, "".join(traceback.format_list(foreign or frames))]).rstrip()
+
+
+@contextmanager
+def explaining_faults() -> Iterator[None]:
+    """Raise the machine's faults as a BuildError that explains them."""
+    try:
+        yield
+    except (OSError, MemoryError, CacheDamage) as error:
+        raise BuildError(describe(error)) from error

@@ -15,16 +15,16 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 class Progress:
-    """Shows nothing."""
+    """Shows nothing. Its subclasses show lines or bars."""
 
     def update(self, step: str, done: int, total: int) -> None:
-        """`done` of the source's `total` rows have been through a step."""
+        """Show that `done` of `total` rows have been through a step."""
 
     def announce(self, activity: str) -> None:
-        """Work without a count has begun."""
+        """Show that work without a count has begun."""
 
     def warn(self, message: str) -> None:
-        """Something that is better known before the work than after it."""
+        """Show a warning now, since it is better known before the work than after it."""
 
 
 class _Visible(Progress):
@@ -72,8 +72,12 @@ class _Bars(_Visible):
 
 @contextmanager
 def show_progress(enabled: bool, *, plain: bool = False) -> Iterator[Progress]:
-    if plain or not (enabled and sys.stderr.isatty()):
-        yield _Lines() if enabled else Progress()
+    """Yield the display that suits standard error. `plain` asks for lines even on a terminal."""
+    if not enabled:
+        yield Progress()
+        return
+    if plain or not sys.stderr.isatty():
+        yield _Lines()
         return
     import rich.console
     import rich.progress

@@ -53,6 +53,10 @@ def _provider_of(distribution: Distribution | None) -> Provider | None:
     return Provider(head["Name"], head["Version"]) if head["Name"] else None
 
 
+def _gives_way(cls: type[Plugin], provider: Provider) -> bool:
+    return provider.name == "speechbuild" or bool(vars(cls).get("gives_way"))
+
+
 class Registry:
     """The plugins of one build. `use` names the provider for each name that several have."""
 
@@ -104,19 +108,20 @@ class Registry:
             raise PluginError(f"{file} failed to load: {describe(error)}") from error
 
     def find(self, kind: type[P], name: str) -> type[P]:
+        """Return the class of this kind and name. Raise PluginError if there is none, or several.
+
+        A built-in gives way to any other plugin of its name, so a new built-in breaks no recipe.
+        """
         noun, known = kind.__name__.lower(), self._classes[kind].get(name, {})
         classes = [cls for cls in known if issubclass(cls, kind)]
         if not classes:
             hints = [suggest(name, self._classes[kind]), *self.broken]
             raise PluginError(f"unknown {noun} {name!r}. {' '.join(hints)}")
-        if chosen := [cls for cls in classes if self._is_chosen(name, known[cls])]:
+        chosen = [cls for cls in classes if self._is_chosen(name, known[cls])]
+        firm = [cls for cls in classes if not _gives_way(cls, known[cls])]
+        if chosen:
             classes = chosen
-        # So that a built-in that is added later does not break the plugin that had its name.
-        elif (
-            0
-            < len(firm := [cls for cls in classes if not vars(cls).get("gives_way")])
-            < len(classes)
-        ):
+        elif firm and firm != classes:
             classes, provider = firm, known[firm[0]].name
             self.takeovers[name] = (
                 f"the {noun} {name!r} of {provider} takes the place of a built-in one. To say that "

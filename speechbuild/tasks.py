@@ -4,25 +4,21 @@ luigi --module speechbuild.tasks Build --recipe recipe.yaml --local-scheduler
 """
 
 import logging
-import re
 from collections.abc import Iterator
-from dataclasses import replace
-from pathlib import Path
 
 import luigi
 
-from speechbuild import graph
-from speechbuild.cache.locks import using_shelves
+from speechbuild.builder import Assessment, assess, complete_build
 from speechbuild.dataset.format import DESCRIPTION
-from speechbuild.engine.output import clear_runs, lock_output, refuse_foreign_output
-from speechbuild.engine.plan import Plan
-from speechbuild.engine.publishing import begin, publish, summary_if_current
-from speechbuild.engine.run import started_run
 from speechbuild.errors import SpeechbuildError, describe
-from speechbuild.recipe.loader import load_recipe
-from speechbuild.recipe.model import Recipe
+from speechbuild.execution.graph import RunTask, register_families
+from speechbuild.execution.luigi_workers import LuigiExecutor, StagePending
+from speechbuild.job.request import Request, load_request
+from speechbuild.publish.output import refuse_foreign_output
+from speechbuild.publish.summary import Summary
 from speechbuild.redaction import inert
-from speechbuild.report.pages import update_pages
+from speechbuild.sources.partitioning import is_partitioned
+from speechbuild.sources.row_table import RowTable
 
 __all__ = ["Build"]
 
@@ -39,61 +35,95 @@ class Build(luigi.Task):
     accept_changes = luigi.BoolParameter()
     renumber = luigi.BoolParameter()
 
-    _plan: Plan | None = None
+    _assessment: Assessment | None = None
 
     def output(self) -> luigi.LocalTarget:
-        return luigi.LocalTarget(self._load().output / DESCRIPTION)
+        return luigi.LocalTarget(self._request().recipe.output / DESCRIPTION)
 
     def complete(self) -> bool:
-        return summary_if_current(self._replan()) is not None
+        try:
+            return not isinstance(self._assess().found, RowTable)
+        except SpeechbuildError as error:
+            _plain_errors.expect(error)
+            raise
 
-    def run(self) -> Iterator[list[graph.RunTask]]:
-        # Luigi runs this again from the top after each stage, perhaps in a fork.
-        plan = self._plan or self._replan()
-        output = plan.recipe.output
-        if (run := started_run(plan)) is None:
-            refuse_foreign_output(output)
-            with lock_output(output):
-                run = begin(plan, luigi.interface.core().workers)
-        while stage := graph.next_stage(run):
+    def run(self) -> Iterator[list[RunTask]]:
+        # Luigi may run this again from the top after each stage, and in a fork.
+        assessment = self._assessment or self._assess()
+        while True:
+            try:
+                summary = complete_build(assessment, LuigiExecutor())
+                break
+            except StagePending as pending:
+                stage = pending.tasks
             yield stage
-        with lock_output(output), using_shelves(plan.cache, plan.job.shelves):
-            summary = publish(plan, run)
-            clear_runs(output)
-        self._plan = None
-        for warning in (*summary["warnings"], *update_pages(output, plan.recipe.report, summary)):
-            _logger.warning("%s", inert(warning))
-        counts = summary["kept"], summary["dropped"]
-        _logger.info("Kept %d utterances and dropped %d, in %s", *counts, inert(output))
-        _logger.info(
-            "%(added)d added, %(removed)d removed, %(changed)d changed, %(moved)d moved",
-            summary["changes"],
-        )
+        self._assessment = None
+        _log_summary(summary)
 
     def on_failure(self, exception: BaseException) -> str:
         return describe(exception)
 
-    def _load(self) -> Recipe:
-        output, cache = (Path(each) if each else None for each in (self.output_dir, self.cache_dir))
-        recipe = load_recipe(Path(self.recipe), output=output, cache=cache)
-        return replace(recipe, accept_changes=self.accept_changes, renumber=self.renumber)
+    def _request(self) -> Request:
+        return load_request(
+            self.recipe,
+            output=self.output_dir or None,
+            cache=self.cache_dir or None,
+            device=self.device,
+            accept_changes=self.accept_changes,
+            renumber=self.renumber,
+        )
 
-    def _replan(self) -> Plan:
-        """Luigi keeps an instance for the life of its process, and the corpus may change."""
-        plan, old = Plan(self._load(), self.device), self._plan
-        self._plan = old if old and started_run(old) and old.is_same_as(plan) else plan
-        steps = [step.plugin.name for step in plan.job.steps]
-        graph.register_families(steps, [check.name for check in plan.job.checks])
-        return self._plan
+    def _assess(self) -> Assessment:
+        """Assess the build anew, since Luigi keeps a task for the life of its process.
+
+        A run that has begun is kept if nothing has changed.
+        """
+        request = self._request()
+        refuse_foreign_output(request.recipe.output)
+        new, old = assess(request, LuigiExecutor()), self._assessment
+        register_families(new.scan.job)
+        if old is None or not is_partitioned(old.scan) or _work_of(old) != _work_of(new):
+            self._assessment = new
+            return new
+        return old
 
 
-def _omit_tracebacks(record: logging.LogRecord) -> bool:
-    """Our errors explain themselves, and hold the frames of any plugin that is at fault."""
-    if record.exc_info and isinstance(error := record.exc_info[1], SpeechbuildError):
-        record.msg, record.args, record.exc_info = f"{record.getMessage()}\n{error}", (), None
-    elif isinstance(record.msg, str):
-        record.msg = re.sub(r"(?s)Traceback .*\nspeechbuild\.errors\.\w+: ", "", record.msg)
-    return True
+def _work_of(assessment: Assessment) -> tuple[str, str] | None:
+    """Return what stands for a build's work, or None if it has none."""
+    scan, found = assessment
+    if isinstance(found, RowTable):
+        return scan.stat_digest, scan.identity_with(found)
+    return None
+
+
+def _log_summary(summary: Summary) -> None:
+    for warning in summary["warnings"]:
+        _logger.warning("%s", inert(warning))
+    counts = summary["kept"], summary["dropped"]
+    _logger.info("Kept %d utterances and dropped %d, in %s", *counts, inert(summary["output"]))
+    _logger.info(
+        "%(added)d added, %(removed)d removed, %(changed)d changed, %(moved)d moved",
+        summary["changes"],
+    )
+
+
+class _PlainErrors(logging.Filter):
+    """Logs our errors without tracebacks. They hold the frames of any plugin that is at fault."""
+
+    _expected: str | None = None
+
+    def expect(self, error: SpeechbuildError) -> None:
+        """Prepare for an error of `complete`, which Luigi logs as text after its first line."""
+        self._expected = str(error)
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        error = record.exc_info[1] if record.exc_info else None
+        if isinstance(error, SpeechbuildError):
+            record.msg, record.args, record.exc_info = f"{record.getMessage()}\n{error}", (), None
+        elif self._expected and self._expected in record.getMessage():
+            headline = record.getMessage().partition("\n")[0]
+            record.msg, record.args, self._expected = f"{headline}\n{self._expected}", (), None
+        return True
 
 
 def _set_defaults(section: str, **options: int) -> None:
@@ -103,7 +133,8 @@ def _set_defaults(section: str, **options: int) -> None:
             configuration.set(section, option, str(value))
 
 
-_logger.addFilter(_omit_tracebacks)
+_plain_errors = _PlainErrors()
+_logger.addFilter(_plain_errors)
 # Left to itself, the luigi command exits 0 when a task fails, and lists only five kinds of task.
 _set_defaults(
     "retcode", task_failed=1, missing_data=1, not_run=1, already_running=1, scheduling_error=2

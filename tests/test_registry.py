@@ -1,3 +1,4 @@
+import sys
 from importlib.metadata import EntryPoint, entry_points
 
 import pytest
@@ -17,7 +18,6 @@ REGISTER = "@hookimpl\ndef speechbuild_steps():\n    return [Mine]\n"
         ("@hookimpl\ndef speechbuild_step(): return []", "Did you mean 'speechbuild_steps'"),
         ("class Mine(Step): pass\n" + REGISTER, "Mine needs a `name`"),
         ("class Mine(Check): name = 'a'\n" + REGISTER, "not a Step class"),
-        ("class Mine(Step): name = 'trim'\n" + REGISTER, r"both .*trim.py and .*mine.py"),
     ],
 )
 def test_a_faulty_plugin_is_explained(tmp_path, source, message):
@@ -33,3 +33,13 @@ def test_a_broken_installed_plugin_stops_only_those_who_need_it(monkeypatch):
     assert Registry().find(Step, "trim").name == "trim"
     with pytest.raises(PluginError, match=r"no_such_package\.plugin failed to load"):
         Registry().find(Step, "theirs")
+
+
+def test_two_plugins_of_one_name_clash_unless_one_gives_way(tmp_path):
+    files = [tmp_path / "mine.py", tmp_path / "theirs.py"]
+    for file in files:
+        file.write_text(PLUGIN_HEADER + "class Mine(Step): name = 'trim'\n" + REGISTER)
+    with pytest.raises(PluginError, match=r"both .*mine.py and .*theirs.py"):
+        Registry(files).find(Step, "trim")
+    files[1].write_text(files[1].read_text().replace("'trim'", "'trim'; gives_way = True"))
+    assert sys.modules[Registry(files).find(Step, "trim").__module__].__file__ == str(files[0])

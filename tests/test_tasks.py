@@ -2,9 +2,9 @@ from unittest.mock import Mock
 
 import luigi
 
-from speechbuild.cache import known_files
-from speechbuild.engine import survey
-from speechbuild.engine.recordings import Hasher
+from speechbuild.cache import digest_cache
+from speechbuild.sources import source_scan
+from speechbuild.sources.hasher import Hasher
 from speechbuild.tasks import Build
 from tests.support import checksums, noise
 
@@ -117,11 +117,11 @@ def test_a_users_task_can_require_a_build_and_sees_each_change(project):
 
 
 def test_a_task_that_failed_while_listing_lists_every_row_the_next_time(project, monkeypatch):
-    monkeypatch.setattr(known_files, "_SETTLING_NS", -(10**9))
-    monkeypatch.setattr(survey, "_ROWS_PER_BATCH", 2)
+    monkeypatch.setattr(digest_cache, "_SETTLING_NS", -(10**9))
+    monkeypatch.setattr(source_scan, "_ROWS_PER_BATCH", 2)
     task, options = Build(recipe=project.save()), {"local_scheduler": True, "log_level": "CRITICAL"}
     with monkeypatch.context() as patch:
-        patch.setattr(Hasher, "digests", Mock(side_effect=OSError(5, "Input/output error")))
+        patch.setattr(Hasher, "hash_recordings", Mock(side_effect=OSError(5, "Input/output error")))
         assert not luigi.build([task], **options)
     assert luigi.build([task], **options)
     assert len(project.open()) == 8

@@ -21,7 +21,6 @@ class Attach(Step):
     version = 1
     reads = ("audio",)
     libraries = ("numpy", "torch")
-    gives_way = True
 
     #: The name of the array in the dataset.
     field: str

@@ -11,7 +11,6 @@ class Pad(Step):
     version = 1
     reads = ("audio",)
     writes = ("audio",)
-    gives_way = True
 
     multiple: int = Field(1024, ge=1, le=100_000_000)
 

@@ -20,7 +20,6 @@ class PitchShift(Step):
     reads = ("audio", "seed")
     writes = (Array("audio_shifted"), "pitch_shift")
     libraries = ("librosa", "numpy", "scipy")
-    gives_way = True
 
     min_semitones: float = Field(1, ge=0, le=24)
     max_semitones: float = Field(4, gt=0, le=24)

@@ -15,7 +15,6 @@ class Speed(Step):
     reads = ("audio",)
     optional_reads = ("gain",)
     writes = ("audio", "gain", "speed_factor")
-    gives_way = True
     makes_pieces = True
 
     #: The copy at 1 keeps the id. Another's ends in its factor, as in `-sp0.9`.

@@ -30,7 +30,6 @@ class Override(Step):
     name = "override"
     version = 1
     reads = ("id",)
-    gives_way = True
     runs_in_plan = True
 
     path: Path

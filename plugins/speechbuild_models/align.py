@@ -29,7 +29,6 @@ class Align(FrameStep):
     reads = ("audio", "text", "text_tokens")
     optional_reads = ("text_offsets", "word_spans")
     writes = (Array("durations"), "align_score", "align_mismatch", "unspelled_symbols")
-    gives_way = True
 
     model: Model = "facebook/wav2vec2-base-960h"
 

@@ -16,7 +16,6 @@ class Alignments(Statistic):
     version = 1
     reads = ("align_mismatch",)
     optional_reads = ("align_score", "unspelled_symbols")
-    gives_way = True
 
     def summarize(
         self, align_mismatch: float, align_score: float | None, unspelled_symbols: str | None

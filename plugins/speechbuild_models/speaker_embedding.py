@@ -16,7 +16,6 @@ class SpeakerEmbedding(ModelStep):
     version = 1
     reads = ("audio",)
     writes = (Array("speaker_embedding", time_axis=None),)
-    gives_way = True
 
     model: Model = "microsoft/wavlm-base-plus-sv"
     #: Seconds in a window, and from the start of one to the start of the next.

@@ -16,7 +16,6 @@ class Ssl(FrameStep):
     version = 1
     reads = ("audio",)
     writes = (Array("content_embedding", time_axis=1), Array("content_durations"))
-    gives_way = True
 
     model: Model = "facebook/wav2vec2-base-960h"
     kind: Literal["embedding", "probs", "log_probs", "embedding_and_probs"] = "embedding"

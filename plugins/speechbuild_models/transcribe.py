@@ -18,7 +18,6 @@ class Transcribe(ModelStep):
     optional_reads = ("text",)
     writes = ("text", "transcript_confidence")
     settings_files = (*ModelStep.settings_files, "tokenizer.json", "merges.txt", "normalizer.json")
-    gives_way = True
 
     #: A hub name, or a folder.
     model: Model = "openai/whisper-large-v3-turbo"

@@ -12,7 +12,6 @@ class SpeakerEmbeddings(Summing):
     version = 1
     reads = ("speaker_embedding", "split")
     optional_reads = ("speaker",)
-    gives_way = True
 
     def summarize(self, speaker_embedding: Any, split: str, speaker: str | None) -> dict[str, Sums]:
         if not is_real(speaker_embedding, 1):

@@ -18,7 +18,6 @@ class FbankMoments(Summing):
     name = "fbank"
     version = 1
     reads = ("fbank", "split")
-    gives_way = True
 
     def summarize(self, fbank: Any, split: str) -> dict[str, Sums]:
         if not is_real(fbank, 2):

@@ -13,7 +13,6 @@ class Speakers(Numbering):
     version = 1
     optional_reads = ("speaker",)
     gives = "speaker_id"
-    gives_way = True
 
     def summarize(self, speaker: str | None) -> dict[str, int]:
         return {speaker or "": 1}
@@ -24,7 +23,6 @@ class Labels(Numbering):
     version = 1
     reads = ("label",)
     gives = "label_id"
-    gives_way = True
 
 
 class Sources(Numbering):
@@ -38,7 +36,6 @@ class Sources(Numbering):
     version = 1
     reads = ("source", "id")
     gives = "dataset_id"
-    gives_way = True
 
     listed: tuple[str, ...] = ()
 

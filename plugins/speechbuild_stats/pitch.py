@@ -16,7 +16,6 @@ class Pitch(Summing):
     version = 1
     reads = ("pitch", "split")
     optional_reads = ("speaker",)
-    gives_way = True
 
     def summarize(self, pitch: Any, split: str, speaker: str | None) -> dict[str, Sums]:
         if not is_real(pitch, 1):

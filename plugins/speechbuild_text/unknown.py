@@ -19,7 +19,6 @@ class UnknownSymbols(Statistic):
     name = "unknown_symbols"
     version = 1
     reads = ("unknown_symbols",)
-    gives_way = True
 
     def summarize(self, unknown_symbols: Any) -> dict[str, Any]:
         found = unknown_symbols if isinstance(unknown_symbols, str) else ""

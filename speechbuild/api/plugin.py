@@ -57,7 +57,7 @@ class Plugin(Settings):
     version: ClassVar[str | int | None] = None
     #: Where a setting names a folder, the files in it whose content is part of cache keys.
     file_patterns: ClassVar[Sequence[str]] = ("*",)
-    #: Whether another plugin of this name takes its place. It is not inherited.
+    #: Lets another plugin of this name take its place, as every built-in does. Not inherited.
     gives_way: ClassVar[bool] = False
 
     # Type checkers see read-only properties, and pydantic sees class variables, so that a

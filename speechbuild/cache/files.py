@@ -15,6 +15,7 @@ import msgspec
 import xxhash
 
 from speechbuild.digests import canonical_json
+from speechbuild.errors import CacheDamage
 
 T = TypeVar("T")
 
@@ -22,16 +23,8 @@ _SECTION_HEADER = struct.Struct("<Q16s")
 _BUFFER_BYTES = 1 << 18
 
 
-class CacheDamage(Exception):
-    """A cache file that the build counted on is missing or damaged."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(f"{path} is missing or damaged")
-        self.path = path
-
-
 class _NamedInErrors(io.FileIO):
-    """A failed write does not say which disk is full."""
+    """Puts its folder in the error of a failed write, so that a full disk can be named."""
 
     def write(self, data: Any) -> int:
         try:
@@ -42,12 +35,13 @@ class _NamedInErrors(io.FileIO):
 
 
 def open_to_write(path: Path, mode: str = "w") -> IO[bytes]:
+    """Open a file whose write errors name its folder."""
     return io.BufferedWriter(_NamedInErrors(os.fspath(path), mode), _BUFFER_BYTES)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Gives a name to create, which then takes the place of `path`."""
+    """Yield a temporary name, whose file takes the place of `path` when the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
@@ -59,12 +53,16 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[IO[bytes]]:
+    """Yield a file that appears at `path` only when the block succeeds."""
     with replacing(path) as temporary, open_to_write(temporary) as file:
         yield file
 
 
 def create_folder(path: Path, fill: Callable[[Path], None]) -> bool:
-    """Of all that try, one makes the folder, whole. `fill` must put something in it."""
+    """Create a filled folder in one rename, and return False if another process was first.
+
+    `fill` must put something in the folder, since a rename would replace an empty one.
+    """
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     temporary.mkdir(parents=True)
     try:
@@ -80,13 +78,14 @@ def create_folder(path: Path, fill: Callable[[Path], None]) -> bool:
 
 
 def refresh(folder: Path) -> None:
-    """NFS remembers for up to a minute that a file was missing, until its folder is opened."""
+    """Open a folder, so that NFS forgets which files were missing from it."""
     with suppress(FileNotFoundError):
         os.close(os.open(folder, os.O_RDONLY))
 
 
 @contextmanager
 def open_cached(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file of the cache, and raise CacheDamage if it is missing."""
     try:
         with open(path, "rb") as file:
             yield file
@@ -95,11 +94,13 @@ def open_cached(path: Path) -> Iterator[IO[bytes]]:
 
 
 def write_section(file: IO[bytes], data: bytes) -> None:
+    """Write data after its length and checksum."""
     file.write(_SECTION_HEADER.pack(len(data), xxhash.xxh3_128_digest(data)))
     file.write(data)
 
 
 def read_section(file: IO[bytes]) -> bytes:
+    """Return the next section, or raise CacheDamage."""
     header = file.read(_SECTION_HEADER.size)
     if len(header) == _SECTION_HEADER.size:
         size, checksum = _SECTION_HEADER.unpack(header)
@@ -111,7 +112,10 @@ def read_section(file: IO[bytes]) -> bytes:
 
 
 def save(path: Path, *sections: object, private: bool = False) -> None:
-    """Bytes are stored as they are, and any other value as JSON. `private` is for credentials."""
+    """Write a file of sections: bytes as they are, and any other value as JSON.
+
+    A `private` file can be read by its owner alone, since it may hold credentials.
+    """
     with atomic_write(path) as file:
         if private:
             os.fchmod(file.fileno(), 0o600)
@@ -120,6 +124,7 @@ def save(path: Path, *sections: object, private: bool = False) -> None:
 
 
 def load_bytes(path: Path, section: int = 0) -> bytes:
+    """Return a section of a file, or raise CacheDamage."""
     with open_cached(path) as file:
         for _ in range(section):
             read_section(file)
@@ -127,6 +132,7 @@ def load_bytes(path: Path, section: int = 0) -> bytes:
 
 
 def load(path: Path, shape: type[T], section: int = 0) -> T:
+    """Return a section of a file decoded as `shape`, or raise CacheDamage."""
     try:
         return msgspec.json.decode(load_bytes(path, section), type=shape)
     except msgspec.DecodeError:
@@ -134,6 +140,7 @@ def load(path: Path, shape: type[T], section: int = 0) -> T:
 
 
 def load_if_sound(path: Path, shape: type[T], section: int = 0) -> T | None:
+    """Return what `load` does, or None if the file is missing or damaged."""
     try:
         return load(path, shape, section)
     except CacheDamage:
@@ -141,6 +148,7 @@ def load_if_sound(path: Path, shape: type[T], section: int = 0) -> T | None:
 
 
 def discard_if_damaged(path: Path) -> None:
+    """Remove a file unless every section of it is sound."""
     try:
         with open_cached(path) as file:
             while file.tell() < os.fstat(file.fileno()).st_size:

@@ -18,15 +18,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from speechbuild.cache.files import (
-    CacheDamage,
-    atomic_write,
-    open_cached,
-    read_section,
-    write_section,
-)
+from speechbuild.cache.files import atomic_write, open_cached, read_section, write_section
 from speechbuild.cache.records import Blob, Result
 from speechbuild.digests import canonical_json, digest_bytes
+from speechbuild.errors import CacheDamage
 
 _TRAILER = struct.Struct("<Q")
 _SECONDS = struct.Struct("<d")
@@ -42,23 +37,25 @@ class Hit(NamedTuple):
 
 class Contents(NamedTuple):
     results: dict[str, Result]
-    #: A pack that does not say counts as a full one.
+    #: The work that the results took.
     seconds: float
 
 
 class Packs:
-    """Every pack in a cache. A shelf is the folder of one plugin with one fingerprint."""
+    """Every pack in a cache. A namespace is the folder of one plugin with one fingerprint."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
 
     def find(
-        self, shelf: str, keys: Collection[str], on_damage: Callable[[Path], None] | None = None
+        self, namespace: str, keys: Collection[str], on_damage: Callable[[Path], None] | None = None
     ) -> dict[str, Hit]:
-        """Look keys up in every pack of a shelf, whichever partition wrote it."""
+        """Look keys up in every pack of a namespace, whichever partition wrote the pack."""
+        if not keys:
+            return {}
         prefixes = np.sort(key_prefixes(keys))
         hits: dict[str, Hit] = {}
-        for path in self._on(shelf) if keys else ():
+        for path in self._packs_in(namespace):
             try:
                 with open_cached(path) as file:
                     held = _read_keys(file)
@@ -74,12 +71,14 @@ class Packs:
                     on_damage(path)
                 continue
             for number in numbers:
-                if (key := held[number].tobytes().hex()) in keys:
+                key = held[number].tobytes().hex()
+                if key in keys:
                     result = msgspec.json.decode(results[number], type=Result)
                     hits[key] = Hit(result, path.name.partition("-")[0])
         return hits
 
     def read(self, blob: Blob) -> bytes:
+        """Return a blob's bytes, or raise CacheDamage."""
         # Path and file objects would cost more than the reading.
         try:
             descriptor = os.open(f"{self.root}/{blob.pack}", os.O_RDONLY)
@@ -96,9 +95,9 @@ class Packs:
     def exists(self, pack: str) -> bool:
         return os.path.exists(f"{self.root}/{pack}")
 
-    def scrub(self, shelf: str) -> None:
-        """Read every byte of a shelf, and remove the packs that are damaged."""
-        for path in self._on(shelf):
+    def scrub(self, namespace: str) -> None:
+        """Read every byte of a namespace, and remove the packs that are damaged."""
+        for path in self._packs_in(namespace):
             try:
                 for result in read_pack(path).results.values():
                     for blob in result.blobs():
@@ -106,16 +105,17 @@ class Packs:
             except CacheDamage:
                 path.unlink(missing_ok=True)
 
-    def _on(self, shelf: str) -> Iterator[Path]:
-        return (self.root / shelf).glob("*.pack")
+    def _packs_in(self, namespace: str) -> Iterator[Path]:
+        return (self.root / namespace).glob("*.pack")
 
 
 def key_prefixes(keys: Collection[str]) -> NDArray[np.uint64]:
-    """The first half of each key, which is enough to tell whether a pack is worth keeping."""
+    """Return the first half of each key, which is enough to tell whether a pack is needed."""
     return np.frombuffer(bytes.fromhex("".join(keys)), dtype="<u8")[::2]
 
 
 def read_pack(pack: Path) -> Contents:
+    """Return all the results in a pack, or raise CacheDamage."""
     with open_cached(pack) as file:
         keys = [key.tobytes().hex() for key in _read_keys(file)]
         results = msgspec.json.decode(read_section(file), type=list[Result])
@@ -123,8 +123,6 @@ def read_pack(pack: Path) -> Contents:
 
 
 def _read_seconds(file: IO[bytes]) -> float:
-    if file.tell() + _TRAILER.size == os.fstat(file.fileno()).st_size:
-        return SECONDS_PER_PACK
     return float(*_SECONDS.unpack(read_section(file)))
 
 
@@ -140,14 +138,16 @@ def _read_keys(file: IO[bytes]) -> "np.ndarray[tuple[int], np.dtype[np.void]]":
 
 
 class PackWriter:
-    """Adds results to a shelf. Leaving the `with` block keeps them, even on an error."""
+    """Adds results to a namespace. Leaving the `with` block keeps them, even on an error."""
 
-    def __init__(self, packs: Packs, shelf: str, run: str, seconds: float | None = None) -> None:
-        """`seconds` is for results that are copied: the work that they once took."""
+    def __init__(
+        self, packs: Packs, namespace: str, run: str, seconds: float | None = None
+    ) -> None:
+        """For results that are copied, `seconds` is the work that they once took."""
         self._seconds = seconds
         self._began = time.monotonic()
         self._root = packs.root
-        self._prefix = f"{shelf}/{run}"
+        self._prefix = f"{namespace}/{run}"
         self._results: dict[str, Result] = {}
         self._stack = ExitStack()
         self._file: IO[bytes] | None = None
@@ -163,6 +163,7 @@ class PackWriter:
     def add_blob(
         self, data: bytes, dtype: str, shape: tuple[int, ...], sample_rate: int | None = None
     ) -> Blob:
+        """Write a FLAC or .npy file into the open pack, and return where it lies."""
         file = self._open()
         offset = file.tell()
         file.write(data)
@@ -173,7 +174,7 @@ class PackWriter:
         self.add_all({key: result})
 
     def add_all(self, results: dict[str, Result]) -> None:
-        """In one pack, the one that has their blobs."""
+        """Record results in the open pack, which has their blobs. Close it if it is due."""
         self._open()
         self._results |= results
         if time.monotonic() > self._deadline:

@@ -5,6 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from speechbuild.drops import DropRecord
+
 
 class Blob(Struct, frozen=True, array_like=True, gc=False):
     """Where a FLAC or .npy file lies in a pack, and enough to lay shards out without reading it."""
@@ -29,15 +31,12 @@ class Output(Struct, frozen=True, omit_defaults=True):
     cut: tuple[float, float | None] | None = None
 
 
-class Refusal(Struct, frozen=True, array_like=True):
-    reason: str
-    detail: str
-    faulty: bool
-
-
 class Result(Struct, frozen=True, omit_defaults=True):
+    """What a step made of one utterance: an output for each piece, or a drop."""
+
     outputs: list[Output] = []
-    refusal: Refusal | None = None
+    drop: DropRecord | None = None
 
     def blobs(self) -> Iterator[Blob]:
+        """Yield the blobs of every output."""
         return (blob for output in self.outputs for blob in output.blobs.values())

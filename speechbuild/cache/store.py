@@ -1,9 +1,10 @@
 """The folders of a cache."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
-from speechbuild.cache.known_files import KnownFiles
+from speechbuild.cache.digest_cache import DigestCache
 from speechbuild.cache.packs import Packs
 from speechbuild.digests import digest_of
 from speechbuild.errors import BuildError
@@ -16,10 +17,13 @@ _MARKER = "format-version-"
 
 
 def is_cache(folder: Path) -> bool:
+    """Return whether a folder is a cache of this version or an earlier one."""
     return any((folder / f"{_MARKER}{version + 1}").exists() for version in range(CACHE_VERSION))
 
 
 class Cache:
+    """A cache folder: its packs, its build records and its digest caches."""
+
     def __init__(self, root: Path, *, read_only: bool = False) -> None:
         self.root = root
         self.read_only = read_only
@@ -28,7 +32,7 @@ class Cache:
         self.files = root / "files"
 
     def version(self) -> int | None:
-        """None for a folder that is not a cache yet. A newer version is refused."""
+        """Return the format version, or None for a folder that is no cache. Refuse a newer one."""
         names = (re.fullmatch(rf"{_MARKER}(\d+)", each.name) for each in self.root.glob("*"))
         version = max((int(name[1]) for name in names if name), default=None)
         if version is not None and version > CACHE_VERSION:
@@ -44,12 +48,16 @@ class Cache:
             self.root.mkdir(parents=True, exist_ok=True)
             (self.root / f"{_MARKER}{CACHE_VERSION}").touch()
 
-    def known_files(self, scope: str) -> KnownFiles:
-        return KnownFiles(self.known_files_store(scope), read_only=self.read_only)
+    def digest_cache(self, scope: str) -> DigestCache:
+        """Load the digests of the files in a scope, such as one source's."""
+        return DigestCache(self.digest_cache_file(scope), read_only=self.read_only)
 
-    def known_files_store(self, scope: str) -> Path:
+    def digest_cache_file(self, scope: str) -> Path:
         return self.files / digest_of(scope.encode(errors="surrogateescape"))
 
-    def record(self, shelf: str, identity: str, kind: str) -> Path:
-        """The file for what a task with this identity produced."""
-        return self.packs.root / shelf / f"{identity}.{kind}"
+    def record(self, namespace: str, identity: str, kind: str) -> Path:
+        """Return the file for what the task with this identity produced."""
+        return self.packs.root / namespace / f"{identity}.{kind}"
+
+    def folders_of(self, namespaces: Iterable[str]) -> list[Path]:
+        return [self.packs.root / namespace for namespace in namespaces]

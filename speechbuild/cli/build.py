@@ -67,28 +67,27 @@ def _describe(summary: dict[str, Any]) -> list[str]:
     ]
     work.append(["shards", summary["shards"]["written"], summary["shards"]["reused"], ""])
     splits = ", ".join(f"{count:,} {split}" for split, count in summary["splits"].items())
+    dropped = f"{summary['dropped']:,}"
+    if summary["drops"]:
+        dropped += f", each listed in {DROPPED}"
     facts = [
         ["kept", f"{summary['kept']:,} utterances, {hours(summary['hours'])}: {splits}"],
-        [
-            "dropped",
-            f"{summary['dropped']:,}" + f", each listed in {DROPPED}" * bool(summary["drops"]),
-        ],
+        ["dropped", dropped],
         *(["", line] for line in table(_drops(summary), numbers=(0,))),
         ["changes", changes(summary["changes"])],
         *summary["checks"].items(),
         ["output", summary["output"]],
     ]
-    if part := summary.get("cluster"):
+    if "cluster" in summary:
+        part = summary["cluster"]
         ran = f"{part['host']} ran {counted(part['tasks'], 'task')}"
         facts.append(["cluster", f"{ran}; {part['publisher']} led"])
-    return [
-        "",
-        *table([["", "computed", "reused", "hours"], *work], numbers=(1, 2)),
-        "",
-        *(_profile(summary["profile"], list(summary["steps"])) if "profile" in summary else ()),
-        *table(facts),
-        *(f"warning: {inert(warning)}" for warning in summary["warnings"]),
-    ]
+    lines = ["", *table([["", "computed", "reused", "hours"], *work], numbers=(1, 2)), ""]
+    if "profile" in summary:
+        lines += _profile(summary["profile"], list(summary["steps"]))
+    lines += table(facts)
+    lines += [f"warning: {inert(warning)}" for warning in summary["warnings"]]
+    return lines
 
 
 def _profile(profile: dict[str, Any], steps: list[str]) -> list[str]:
@@ -119,13 +118,15 @@ def _change(before: float | None, after: float | None) -> str:
 
 
 def _drops(summary: dict[str, Any]) -> list[list[object]]:
-    """For each reason: its count, and its first case."""
+    """Return a row for each reason, with its count and its first case."""
     rows: dict[str, list[object]] = {}
     for line in read_dropped(Path(summary["output"])):
         reason = line["reason"]
         if reason not in rows:
             count = summary["drops"][reason]
-            case = f"{'first at ' * (count > 1)}{line['origin']}: {line['detail']}"
+            case = f"{line['origin']}: {line['detail']}"
+            if count > 1:
+                case = f"first at {case}"
             rows[reason] = [count, reason, case.removesuffix(": ")]
         if len(rows) == len(summary["drops"]):
             break

@@ -10,13 +10,12 @@ from typing import Annotated, Any
 import pydantic
 import typer
 
-from speechbuild.builder import explaining_faults
-from speechbuild.cache.collection import Collection, collect
-from speechbuild.cache.history import Standing, past_builds
+from speechbuild.cache.gc import Collection, collect
+from speechbuild.cache.history import Retention, past_builds
 from speechbuild.cache.store import Cache
 from speechbuild.cli import options
 from speechbuild.cli.terminal import counted, inert, reporting_errors, show, size, table
-from speechbuild.errors import RecipeError
+from speechbuild.errors import RecipeError, explaining_faults
 from speechbuild.recipe.loader import load_recipe
 
 _KEEP_DAYS = 7
@@ -36,13 +35,13 @@ def info_command(
         summary = _summary(store, collect(store, _KEEP_DAYS))
         summary["datasets"] = [
             {
-                "name": build.needs.name,
-                "output": str(build.needs.output.find(store) or build.needs.output.absolute),
+                "name": build.roots.name,
+                "output": str(build.roots.output.find(store) or build.roots.output.absolute),
                 "used": datetime.fromtimestamp(build.used).astimezone().isoformat(" ", "minutes"),
                 "finished": build.finished,
             }
             for build in past_builds(store)
-            if build.standing != Standing.EARLIER
+            if build.retention != Retention.EARLIER
         ]
     if as_json:
         return show(summary)
@@ -57,10 +56,7 @@ def info_command(
         for name, each in summary["steps"].items()
     ]
     total = ["total", "", "", size(summary["bytes"]), size(summary["freed"])]
-    datasets = [
-        [each["name"] + " (unfinished)" * (not each["finished"]), each["used"], each["output"]]
-        for each in summary["datasets"]
-    ]
+    datasets = [[_name_of(each), each["used"], each["output"]] for each in summary["datasets"]]
     return show(
         [
             [f"{inert(store.root)}, format version {summary['format_version']}"],
@@ -104,9 +100,14 @@ def gc_command(
         for name, each in (summary["steps"] | {"total": summary}).items()
     ]
     heading = ["", "would free", "would keep"] if dry_run else ["", "freed", "kept"]
-    over = limit is not None and summary["bytes"] - summary["freed"] > limit
-    remarks = _remarks(summary) + ["The cache is still over the limit."] * over
+    remarks = _remarks(summary)
+    if limit is not None and summary["bytes"] - summary["freed"] > limit:
+        remarks.append("The cache is still over the limit.")
     return show([table([heading, *steps], numbers=(1, 2)), remarks])
+
+
+def _name_of(dataset: dict[str, Any]) -> str:
+    return str(dataset["name"]) if dataset["finished"] else f"{dataset['name']} (unfinished)"
 
 
 def _open(target: Path | None, folder: Path | None, *, read_only: bool) -> Cache:
@@ -143,19 +144,21 @@ def _summary(cache: Cache, collection: Collection) -> dict[str, Any]:
 
 def _remarks(summary: dict[str, Any]) -> list[str]:
     remarks = []
-    if busy := [name for name, each in summary["steps"].items() if each["busy"]]:
+    busy = [name for name, each in summary["steps"].items() if each["busy"]]
+    count, away, evicted = summary["earlier_builds"], summary["away"], summary["evicted"]
+    if busy:
         remarks.append(f"In use by a running build, and left alone: {', '.join(busy)}.")
-    if count := summary["earlier_builds"]:
+    if count:
         remarks.append(
             f"This keeps the results of {counted(count, 'earlier build')}, in case a change is "
             "undone. `cache gc --keep-days 0` frees them."
         )
-    if away := summary["away"]:
+    if away:
         remarks.append(
             f"Kept in case their disk is only away: the results of {inert(', '.join(away))}. "
             "`cache gc --forget-away` takes them for deleted."
         )
-    if evicted := summary["evicted"]:
+    if evicted:
         remarks.append(
             f"The size limit takes results that are in use by: {inert(', '.join(evicted))}. "
             "They are computed again when needed."

@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from speechbuild.builder import explaining_faults
 from speechbuild.cli import options
 from speechbuild.cli.terminal import counted, inert, reporting_errors, show
+from speechbuild.errors import explaining_faults
 from speechbuild.progress import show_progress
 
 

@@ -7,9 +7,8 @@ from typing import Annotated
 
 import typer
 
-from speechbuild.builder import explaining_faults
 from speechbuild.cli.terminal import counted, inert, reporting_errors
-from speechbuild.errors import RecipeError
+from speechbuild.errors import RecipeError, explaining_faults
 from speechbuild.starter.recipes import Purpose, choose_purpose, recipe_text
 from speechbuild.starter.recognition import recognise
 

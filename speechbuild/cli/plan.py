@@ -2,19 +2,20 @@
 
 import sys
 from contextlib import redirect_stdout
-from dataclasses import replace
-from functools import partial
 from typing import Annotated, Any
 
 import typer
 
 from speechbuild.api.models import allowing_downloads
-from speechbuild.builder import explaining_faults, load_call, usable_cores
 from speechbuild.cli import options
 from speechbuild.cli.terminal import changes, counted, hours, inert, reporting_errors, show, table
-from speechbuild.engine.plan import Plan
-from speechbuild.forecast.summary import forecast
+from speechbuild.dryrun.summary import dry_run
+from speechbuild.errors import explaining_faults
+from speechbuild.job import devices
+from speechbuild.job.request import load_request
 from speechbuild.progress import show_progress
+from speechbuild.publish.output import refuse_foreign_output
+from speechbuild.sources.scan import scan_recipe
 
 
 def plan_command(
@@ -33,13 +34,23 @@ def plan_command(
     as_json: options.AsJson = False,
 ) -> None:
     with reporting_errors(as_json), redirect_stdout(sys.stderr), explaining_faults():
-        loaded = load_call(recipe, output, cache, workers, options.parse_settings(settings), limit)
-        loaded = replace(loaded, accept_changes=accept_changes, renumber=renumber)
+        worker_count = devices.choose_workers(workers)
+        request = load_request(
+            recipe,
+            output=output,
+            cache=cache,
+            device=device.value,
+            overrides=options.parse_settings(settings),
+            limit=limit,
+            accept_changes=accept_changes,
+            renumber=renumber,
+            is_dry_run=True,
+        )
+        refuse_foreign_output(request.recipe.output)
         with allowing_downloads(download):
-            plan = Plan(loaded, device.value, limit, dry=True)
-        with show_progress(True) as display:
-            plan.on_hashing = partial(display.update, "hashing audio")
-            summary = forecast(plan, workers or usable_cores())
+            scan = scan_recipe(request, devices.count_gpus)
+        with show_progress(True) as progress:
+            summary = dry_run(scan, worker_count, progress)
     show(summary if as_json else _describe(summary))
 
 
@@ -51,9 +62,9 @@ def _describe(summary: dict[str, Any]) -> list[list[str]]:
         return [[f"{name} is up to date: a build would do nothing."], corpus, warnings]
     work = [*summary["steps"].items(), ("shards", summary["shards"])]
     rows = [[label, _amount(each), each["cached"]] for label, each in work]
-    checks = [f"Then, if the dataset is new: {', '.join(summary['checks'])}"] * bool(
-        summary["checks"]
-    )
+    checks = []
+    if summary["checks"]:
+        checks.append(f"Then, if the dataset is new: {', '.join(summary['checks'])}")
     certainty = "" if summary["changes_are_exact"] else ", at most"
     return [
         [f"{name} needs a build:", *(f"  {inert(reason)}" for reason in summary["reasons"])],
@@ -75,7 +86,9 @@ def _amount(work: dict[str, Any]) -> str:
 
 
 def _corpus(corpus: dict[str, Any]) -> list[str]:
-    unusable = f", and {corpus['unusable']:,} more that cannot be used" * bool(corpus["unusable"])
+    unusable = ""
+    if corpus["unusable"]:
+        unusable = f", and {corpus['unusable']:,} more that cannot be used"
     usable = counted(corpus["rows"] - corpus["unusable"], "utterance")
     names = {"0": "shortest", "50": "median", "100": "longest"}
     percentiles = corpus["percentiles"]

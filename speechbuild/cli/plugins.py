@@ -9,13 +9,12 @@ from typing import Annotated, Any
 
 import typer
 
-from speechbuild.builder import explaining_faults
 from speechbuild.catalogue.descriptions import describe_plugins
 from speechbuild.catalogue.reference import shown_default
 from speechbuild.catalogue.schema import recipe_schema
 from speechbuild.cli import options
 from speechbuild.cli.terminal import inert, reporting_errors, show, table
-from speechbuild.errors import RecipeError, suggest
+from speechbuild.errors import RecipeError, explaining_faults, suggest
 from speechbuild.registry import PluginError, Registry
 from speechbuild.starter.plugins import write_plugin
 

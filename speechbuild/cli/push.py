@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from speechbuild.builder import explaining_faults
 from speechbuild.cli import options
 from speechbuild.cli.terminal import counted, inert, reporting_errors, show, size
+from speechbuild.errors import explaining_faults
 from speechbuild.progress import show_progress
-from speechbuild.pushing import push
+from speechbuild.publish.push import push
 
 
 def push_command(

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from speechbuild.builder import explaining_faults
 from speechbuild.cli import options
 from speechbuild.cli.terminal import inert, reporting_errors, show
 from speechbuild.dataset.format import REPORT
+from speechbuild.errors import explaining_faults
 from speechbuild.report.pages import write_report
 
 

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
-from speechbuild.builder import explaining_faults
 from speechbuild.cli import options
 from speechbuild.cli.terminal import inert, reporting_errors, show, table
 from speechbuild.dataset.format import VALIDATION
-from speechbuild.engine.checking import warnings_in
+from speechbuild.errors import explaining_faults
 from speechbuild.progress import show_progress
-from speechbuild.revalidation import validate
+from speechbuild.publish.checks import warnings_in
+from speechbuild.publish.validate import validate
 
 _MAX_ROWS, _MAX_CELL = 20, 40
 
@@ -67,8 +67,9 @@ def _table(title: str, rows: list[dict[str, Any]]) -> list[str]:
     columns = list(rows[0])
     cells = [[_cell(name, row.get(name)) for name in columns] for row in rows[:_MAX_ROWS]]
     numbers = [at for at, cell in enumerate(rows[0].values()) if isinstance(cell, int | float)]
-    extent = f", the first {_MAX_ROWS} of {len(rows):,}" * (len(rows) > _MAX_ROWS)
-    return [inert(f"{title}{extent}:"), *table([columns, *cells], numbers)]
+    if len(rows) > _MAX_ROWS:
+        title += f", the first {_MAX_ROWS} of {len(rows):,}"
+    return [inert(f"{title}:"), *table([columns, *cells], numbers)]
 
 
 def _cell(column: str, value: Any) -> Any:

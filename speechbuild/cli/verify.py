@@ -5,10 +5,10 @@ from functools import partial
 
 import typer
 
-from speechbuild.builder import explaining_faults
 from speechbuild.cli import options
 from speechbuild.cli.terminal import counted, inert, reporting_errors, show, size, table
 from speechbuild.dataset.verification import Verdict, verify
+from speechbuild.errors import explaining_faults
 from speechbuild.progress import show_progress
 
 

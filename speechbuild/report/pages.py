@@ -12,7 +12,7 @@ from speechbuild.cache import files
 from speechbuild.dataset import format
 from speechbuild.digests import digest_bytes, digest_of
 from speechbuild.errors import DatasetError, describe
-from speechbuild.timesheet import spending
+from speechbuild.profiler import timed
 
 _SEAL = b"<!-- speechbuild %b %b: builds replace this file, unless you edit it -->\n"
 _SEALED = re.compile(_SEAL % (rb"(\w+)", rb"(\w+)"))
@@ -27,7 +27,7 @@ class StepWork(NamedTuple):
     seconds: float
 
 
-@spending("report")
+@timed("report")
 def update_pages(folder: Path, wanted: bool, summary: dict[str, Any] | None = None) -> list[str]:
     """After a build, or `validate`. The dataset is whole by now, so a failure is only a warning."""
     try:

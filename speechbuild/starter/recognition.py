@@ -13,7 +13,7 @@ import numpy as np
 from speechbuild.api.source import BadRow, Source, Utterance
 from speechbuild.api.step import Drop
 from speechbuild.audio import stated_duration
-from speechbuild.engine.callbacks import swallowed_errors
+from speechbuild.callbacks import swallowed_errors
 from speechbuild.errors import RecipeError
 from speechbuild.recipe.schema import SourceOptions
 from speechbuild.registry import Registry

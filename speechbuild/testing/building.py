@@ -1,3 +1,5 @@
+"""Builds a small dataset for a test."""
+
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,7 +22,7 @@ def build_samples(
     plugins: Sequence[str | os.PathLike[str]] = (),
     **recipe: Any,
 ) -> Iterator[Dataset]:
-    """A real build in this process, in a folder that lasts as long as the `with` block.
+    """Build a dataset in this process, in a folder that lasts as long as the `with` block.
 
     `steps` and any other keys are as in a recipe. Each utterance has `audio` and any columns.
     """

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from functools import reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,13 +13,15 @@ from speechbuild.api.statistic import Statistic
 from speechbuild.api.step import Drop, Outcome, Sidecar, Step, has_sidecars, is_batched
 from speechbuild.audio import encode_flac
 from speechbuild.cache.packs import Packs, PackWriter
-from speechbuild.engine.jobmaker import check_portable, spec_of
-from speechbuild.engine.outcomes import store_outcome
-from speechbuild.engine.rows import Row, Span
-from speechbuild.engine.scalars import as_json
 from speechbuild.errors import BuildError, RecipeError, describe
+from speechbuild.job.maker import check_portable, spec_of
 from speechbuild.recipe.declarations import check_declarations
 from speechbuild.recipe.model import Entry
+from speechbuild.sources.rows import Row, Span
+from speechbuild.sources.scalars import as_json
+from speechbuild.steps.calling import call_step, fields_read_by
+from speechbuild.steps.results import store_outcome
+from speechbuild.steps.summaries import summarize_rows
 from speechbuild.testing.comparing import difference
 from speechbuild.testing.samples import sample_utterances
 
@@ -49,14 +50,18 @@ def check_step(
         raise trial.fault(f"it dropped every utterance, so nothing was checked: {alone[:1]}")
     second = trial.new_instance()
     for number in reversed(numbers):
-        if found := difference(alone[number], trial.run(second, [number])[0]):
+        found = difference(alone[number], trial.run(second, [number])[0])
+        if found:
             raise trial.fault(
                 f"it is not deterministic, or keeps state between utterances: for "
                 f"{rows[number]['id']!r}, {found}. For anything random, read `seed`."
             )
-    for order in (numbers, numbers[::-1]) if is_batched(step) else ():
+    if not is_batched(step):
+        return alone
+    for order in (numbers, numbers[::-1]):
         for number, outcome in zip(order, trial.run(second, order), strict=True):
-            if found := difference(alone[number], outcome, step.batch_tolerance):
+            found = difference(alone[number], outcome, step.batch_tolerance)
+            if found:
                 raise trial.fault(
                     f"its result for {rows[number]['id']!r} depends on the batch: {found}. Its "
                     f"`batch_tolerance` is {step.batch_tolerance:g}."
@@ -69,57 +74,52 @@ class _Trial:
 
     def __init__(self, step: Step, rows: list[dict[str, Any]], device: str) -> None:
         self._rows, self._device, self._name = rows, device, step.name
-        check_declarations(entry := Entry(step, step.name, "check_step"), step)
+        entry = Entry(step, step.name, "check_step")
+        check_declarations(entry, step)
         check_portable(entry)
         utterances = list(map(_as_utterance, rows))
         rates = {row.get("sample_rate") for row in rows}
         step = step.prepare(rates.pop() if len(rates) == 1 else None)
         self._step = step = step.prepare_for({_SOURCE: utterances}).prepare_beside({})
         check_declarations(entry, step)
-        for name in (name for name in step.reads for row in rows if row.get(name) is None):
-            raise self.fault(f"it reads {name!r}. Give check_step utterances that all have it.")
-        self._asked = {each.name: _value_of(each, rows) for each in step.statistics}
-        self._sidecars = [
-            _readable(step.find_sidecar(each)) for each in utterances if has_sidecars(step)
-        ]
+        for name in step.reads:
+            if any(row.get(name) is None for row in rows):
+                raise self.fault(f"it reads {name!r}. Give check_step utterances that all have it.")
+        self._statistics = {each.name: _value_of(each, rows) for each in step.statistics}
+        self._sidecars = []
+        if has_sidecars(step):
+            self._sidecars = [_readable(step.find_sidecar(each)) for each in utterances]
 
     def fault(self, message: str) -> AssertionError:
         return AssertionError(f"{self._name}: {message}")
 
     def new_instance(self) -> Step:
-        """Only settings reach a worker."""
+        """Return the step as a worker would make it, from its settings alone."""
         step = self._step.model_validate(json.loads(spec_of(self._step, "").settings))
         step.setup(self._device)
         return step
 
     def run(self, step: Step, numbers: Sequence[int]) -> list[Outcome]:
+        """Return the outcomes of some utterances as one batch, once they are known to be valid."""
         rows = [self._rows[number] for number in numbers]
-        given = {
-            name: [row.get(name) for row in rows] for name in (*step.reads, *step.optional_reads)
-        }
+        given = {name: [row.get(name) for row in rows] for name in fields_read_by(step)}
         if self._sidecars:
             given["sidecar"] = [self._sidecars[number] for number in numbers]
-        arguments, asked = deepcopy(given), deepcopy(self._asked)
+        arguments, statistics = deepcopy(given), deepcopy(self._statistics)
         # The lists themselves are the step's to reorder.
-        outcomes = self._call(step, {name: list(each) for name, each in arguments.items()}, asked)
-        if outcomes is None:
+        lists = {name: list(values) for name, values in arguments.items()}
+        try:
+            outcomes = list(call_step(step, len(rows), lists, statistics))
+        except Drop:
             return [self.run(step, [number])[0] for number in numbers]
-        if len(outcomes) != len(rows):
-            raise self.fault(f"it returned {len(outcomes)} results for a batch of {len(rows)}")
-        if found := difference(given | self._asked, arguments | asked):
+        except BuildError as error:
+            raise self.fault(str(error)) from None
+        found = difference(given | self._statistics, arguments | statistics)
+        if found:
             raise self.fault(f"it changes its arguments: {found}. Work on a copy.")
         for row, outcome in zip(rows, outcomes, strict=True):
             self._store(step, row, outcome)
         return deepcopy(outcomes)
-
-    def _call(self, step: Step, lists: dict[str, list[Any]], asked: Fields) -> list[Outcome] | None:
-        """None if a Drop was raised, and there is no telling for which utterance."""
-        try:
-            if is_batched(step):
-                return list(step.process_batch(**lists, **asked))
-            return [step.process(**{name: each[0] for name, each in lists.items()}, **asked)]
-        except Drop as drop:
-            return None if any(len(each) > 1 for each in lists.values()) else [drop]
 
     def _store(self, step: Step, fields: Fields, outcome: Outcome) -> None:
         digest = fields["recording"].digest if "recording" in fields else ""
@@ -133,7 +133,8 @@ class _Trial:
 
 def _completed(number: int, fields: Fields) -> dict[str, Any]:
     row = {"id": str(number), "source": _SOURCE, "split": "train", "seed": number + 1, **fields}
-    if audio := row.get("audio"):
+    audio = row.get("audio")
+    if audio:
         row |= {"duration": audio.duration, "sample_rate": audio.sample_rate}
     return row
 
@@ -151,10 +152,10 @@ def _readable(sidecar: Sidecar | None) -> Sidecar | None:
 
 
 def _value_of(statistic: Statistic, rows: list[dict[str, Any]]) -> Any:
-    names = (*statistic.reads, *statistic.optional_reads)
-    summaries = [
-        as_json(statistic.summarize(**{name: deepcopy(row.get(name)) for name in names}))
+    utterances = (
+        (row["id"], {name: deepcopy(row.get(name)) for name in fields_read_by(statistic)})
         for row in rows
         if all(row.get(name) is not None for name in statistic.reads)
-    ]
-    return as_json(statistic.finish(reduce(statistic.merge, summaries))) if summaries else None
+    )
+    total = summarize_rows(statistic, utterances)
+    return as_json(statistic.finish(total[0])) if total else None

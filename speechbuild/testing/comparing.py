@@ -10,13 +10,14 @@ from speechbuild.audio import Audio
 
 
 def difference(first: Any, second: Any, tolerance: float = 0, place: str = "") -> str | None:
-    """None if they are the same. The tolerance is absolute, and for floats alone."""
+    """Return how two values differ, or None. The tolerance is absolute, and for floats alone."""
     first, second = _plain(first), _plain(second)
     if isinstance(first, Mapping) and isinstance(second, Mapping):
         if first.keys() != second.keys():
             return f"{place or 'it'} has {list(first)}, and then {list(second)}"
         for key in first:
-            if found := difference(first[key], second[key], tolerance, f"{place} {key}".strip()):
+            found = difference(first[key], second[key], tolerance, f"{place} {key}".strip())
+            if found:
                 return found
         return None
     if not (isinstance(first, np.ndarray) and isinstance(second, np.ndarray)):

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from speechbuild import BuildError
-from speechbuild.cache import shelf
+from speechbuild.cache import namespace
 from tests.support import answer, command, computed, noise, size_of, snapshot
 
 NOTHING = {"resample": 0, "trim": 0, "text": 0}
@@ -90,7 +90,7 @@ def test_a_large_pack_is_not_copied_for_a_little_waste_unless_a_limit_demands_it
     built.add("tiny", noise(70, 0.1))
     built.build()
     gc(built, "--keep-days=0")
-    monkeypatch.setattr(shelf, "_SMALL_PACK", 0)
+    monkeypatch.setattr(namespace, "_SMALL_PACK", 0)
     (pack,) = built.cache.glob("packs/trim-*/*.pack")
     built.rows.pop()
     built.build()
@@ -199,7 +199,7 @@ def test_a_size_limit_takes_a_failed_try_before_the_dataset(built):
 def test_small_packs_of_slow_work_are_not_merged(project, inline, monkeypatch):
     project.build()
     before = sorted(project.cache.glob("packs/*/*.pack"))
-    monkeypatch.setattr(shelf, "SECONDS_PER_PACK", 1e-6)
+    monkeypatch.setattr(namespace, "SECONDS_PER_PACK", 1e-6)
     gc(project)
     assert sorted(project.cache.glob("packs/*/*.pack")) == before
 

@@ -2,8 +2,8 @@ import os
 import time
 from types import SimpleNamespace
 
-from speechbuild.cache import known_files
-from speechbuild.cache.known_files import KnownFiles
+from speechbuild.cache import digest_cache
+from speechbuild.cache.digest_cache import DigestCache
 
 
 def digest(tmp_path, reads):
@@ -11,14 +11,14 @@ def digest(tmp_path, reads):
         reads.append(path)
         return path.read_text()
 
-    with KnownFiles(tmp_path / "store") as known:
+    with DigestCache(tmp_path / "store") as known:
         return known.digest(tmp_path / "file", compute)
 
 
 def test_a_file_is_read_again_only_once_changed_even_with_its_size_and_mtime_kept(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(known_files, "_SETTLING_NS", -(10**9))
+    monkeypatch.setattr(digest_cache, "_SETTLING_NS", -(10**9))
     file, reads = tmp_path / "file", []
     file.write_text("one")
     assert [digest(tmp_path, reads), digest(tmp_path, reads), len(reads)] == ["one", "one", 1]
@@ -31,20 +31,20 @@ def test_a_file_is_read_again_only_once_changed_even_with_its_size_and_mtime_kep
 
 
 def test_a_file_that_was_just_written_is_not_trusted_to_stay_the_same(tmp_path, monkeypatch):
-    monkeypatch.setattr(known_files, "_SETTLING_NS", 3600 * 10**9)
+    monkeypatch.setattr(digest_cache, "_SETTLING_NS", 3600 * 10**9)
     (tmp_path / "file").write_text("one")
     reads = []
     assert [digest(tmp_path, reads), digest(tmp_path, reads), len(reads)] == ["one", "one", 2]
 
 
 def test_digests_are_saved_on_the_way_so_that_a_kill_loses_few(tmp_path, monkeypatch):
-    monkeypatch.setattr(known_files, "_SECONDS_BETWEEN_SAVES", -1)
-    KnownFiles(tmp_path / "store").learn("file", (1, 2, 3, 4), "digest")
-    assert KnownFiles(tmp_path / "store").recall("file", (1, 2, 3, 4)) == "digest"
+    monkeypatch.setattr(digest_cache, "_SECONDS_BETWEEN_SAVES", -1)
+    DigestCache(tmp_path / "store").learn("file", (1, 2, 3, 4), "digest")
+    assert DigestCache(tmp_path / "store").recall("file", (1, 2, 3, 4)) == "digest"
 
 
 def test_two_files_of_one_size_and_one_moment_have_different_stamps():
     one, other = (
         SimpleNamespace(st_size=1, st_mtime_ns=2, st_ctime_ns=2, st_ino=inode) for inode in (3, 4)
     )
-    assert known_files.stamp_of(one) != known_files.stamp_of(other)
+    assert digest_cache.stamp_of(one) != digest_cache.stamp_of(other)

@@ -1,16 +1,16 @@
 import pytest
 
 from speechbuild.cache import packs as module
-from speechbuild.cache.files import CacheDamage
 from speechbuild.cache.packs import Packs, PackWriter
 from speechbuild.cache.records import Output, Result
 from speechbuild.digests import digest_of
+from speechbuild.errors import CacheDamage
 
 KEYS = [digest_of(number) for number in range(3)]
 
 
 def fill(packs, keys=KEYS):
-    with PackWriter(packs, "shelf", "run") as writer:
+    with PackWriter(packs, "namespace", "run") as writer:
         for key in keys:
             blob = writer.add_blob(key.encode(), "uint8", (32,))
             writer.add(key, Result([Output(scalars={"key": key}, blobs={"data": blob})]))
@@ -18,7 +18,7 @@ def fill(packs, keys=KEYS):
 
 def read_all(packs):
     found = {}
-    for key, hit in packs.find("shelf", KEYS).items():
+    for key, hit in packs.find("namespace", KEYS).items():
         (output,) = hit.result.outputs
         found[key] = (output.scalars["key"], packs.read(output.blobs["data"]).decode())
     return found
@@ -30,13 +30,13 @@ def test_results_are_found_in_any_pack_of_their_shelf(tmp_path):
     fill(packs, KEYS[1:])
     assert read_all(packs) == {key: (key, key) for key in KEYS}
     assert not packs.find("other", KEYS)
-    assert not packs.find("shelf", [KEYS[0][:16] + "0" * 16])
+    assert not packs.find("namespace", [KEYS[0][:16] + "0" * 16])
 
 
 def test_no_flipped_byte_and_no_truncation_goes_unnoticed(tmp_path):
     packs = Packs(tmp_path)
     fill(packs)
-    (path,) = tmp_path.glob("shelf/*")
+    (path,) = tmp_path.glob("namespace/*")
     sound = path.read_bytes()
     for at in range(len(sound)):
         for damaged in (sound[:at], sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1 :]):
@@ -46,7 +46,7 @@ def test_no_flipped_byte_and_no_truncation_goes_unnoticed(tmp_path):
             except CacheDamage:
                 found = {}
             assert not found, at
-            packs.scrub("shelf")
+            packs.scrub("namespace")
             assert not path.exists()
 
 
@@ -63,4 +63,4 @@ def test_finished_results_outlive_an_error(tmp_path):
 def test_a_pack_is_closed_when_its_time_is_up(tmp_path, monkeypatch):
     monkeypatch.setattr(module, "SECONDS_PER_PACK", -1)
     fill(Packs(tmp_path))
-    assert len(list(tmp_path.glob("shelf/*.pack"))) == len(read_all(Packs(tmp_path))) == 3
+    assert len(list(tmp_path.glob("namespace/*.pack"))) == len(read_all(Packs(tmp_path))) == 3

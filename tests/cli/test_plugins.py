@@ -31,18 +31,19 @@ def test_the_listing_has_origins_fields_settings_and_clashes(project):
     assert (mine["origin"], mine["reads"], mine["writes"]) == ("mine.py", ["duration"], ["mine"])
     setting = {"name": "amount", "type": "integer", "default": 3, "description": "How much."}
     assert mine["settings"] == [setting | {"required": False}]
-    assert "'trim' is defined by both" in found["problems"][0]
+    assert "'trim' of mine.py takes the place of a built-in one" in found["problems"][0]
     assert "speechbuild-loudness 0.1.0" in command("plugins").stdout
     assert "Did you mean 'trim'" in command("plugins", "trimm").stderr
 
 
-def test_a_plugin_replaces_a_built_in_only_by_choice(project):
+def test_a_users_plugin_takes_the_place_of_a_built_in_unless_the_recipe_says_otherwise(project):
     project.plugin(TRIM, steps="Mine")
-    with pytest.raises(RecipeError, match=r"use: \{trim: mine.py\}"):
-        project.build()
+    [warning] = project.build(debug=True)["warnings"]
+    assert "`use: {trim: mine.py}`" in warning
+    assert project.open()[0]["mine"] == 3
     with pytest.raises(RecipeError, match="theirs has no plugin 'trim'"):
         project.build(overrides={"use": {"trim": "theirs"}})
-    project.build(overrides={"use": {"trim": "mine.py"}})
+    assert not project.build(overrides={"use": {"trim": "mine.py"}})["warnings"]
     assert project.open()[0]["mine"] == 3
     project.build(overrides={"use": {"trim": "speechbuild"}}, debug=True)
     assert "mine" not in project.open()[0]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from speechbuild import timesheet
+from speechbuild import profiler
 
 SLEEPERS = """
 import time
@@ -61,11 +61,11 @@ def test_a_build_with_nothing_to_do_has_only_overhead(project):
 
 
 def test_inner_time_is_not_the_outer_ones_and_workers_share_the_clock(monkeypatch):
-    monkeypatch.setattr(timesheet.time, "perf_counter", iter([0, 10, 11, 13, 17, 17]).__next__)
-    with timesheet.keeping_time() as sheet:
-        timesheet.add_delegated({("steps", "a"): 8}, workers=2)
-        timesheet.add_delegated({("steps", "a"): 6, ("setup", "a"): 2}, workers=2)
-        with timesheet.spending("outer"), timesheet.spending("inner"):
+    monkeypatch.setattr(profiler.time, "perf_counter", iter([0, 10, 11, 13, 17, 17]).__next__)
+    with profiler.profiling() as sheet:
+        profiler.add_delegated({("steps", "a"): 8}, workers=2)
+        profiler.add_delegated({("steps", "a"): 6, ("setup", "a"): 2}, workers=2)
+        with profiler.timed("outer"), profiler.timed("inner"):
             pass
     monkeypatch.undo()
     assert sheet.profile() == {
@@ -74,5 +74,5 @@ def test_inner_time_is_not_the_outer_ones_and_workers_share_the_clock(monkeypatc
         "setup": {"a": 1},
         "steps": {"a": 7},
         "checks": {},
-        "overhead": {timesheet.IDLE: 2, "outer": 5, "inner": 2},
+        "overhead": {profiler.IDLE: 2, "outer": 5, "inner": 2},
     }

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from speechbuild.engine.output import lock_output
+from speechbuild.locks import lock_output
 from tests.support import ROOT, answer, command, computed, snapshot
 
 

@@ -9,7 +9,7 @@ import soxr
 
 import speechbuild
 from speechbuild import BuildError, RecipeError
-from speechbuild.cluster import host as hosts
+from speechbuild.execution.cluster import host as hosts
 from tests.servers import free_port
 from tests.support import computed, noise, snapshot, wait_for
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from speechbuild import BuildError, versions
-from speechbuild.engine import user_code
+from speechbuild.job import user_code
 from speechbuild_audio.trim import Trim
 from tests.support import ROOT, computed, run
 

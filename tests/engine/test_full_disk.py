@@ -15,11 +15,11 @@ SQUEEZE = """
 import json, os, subprocess, sys
 from pathlib import Path
 import speechbuild
-from speechbuild.engine import threads
-from speechbuild.workers import driver
+from speechbuild.job import threads
+from speechbuild.execution.local import InlineExecutor, LocalExecutor
 from tests.support import checksums
 
-driver.work_alone, threads._STARTED_WITH_ONE = driver.work_inline, True
+LocalExecutor.execute, threads._STARTED_WITH_ONE = InlineExecutor.execute, True
 recipe, small, which = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3]
 subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "none", small], check=True)
 options = {"output": recipe.parent / "out", which: small / which, "workers": 1, "progress": False}

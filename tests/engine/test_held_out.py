@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speechbuild import BuildError, RecipeError
-from speechbuild.engine.sample_digests import COLUMNS
-from speechbuild.engine.twins import find_twins
+from speechbuild.sources.sample_digests import COLUMNS
+from speechbuild.steps.twins import find_twins
 from tests.support import Project, noise
 
 pytestmark = pytest.mark.usefixtures("inline")

@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
-from speechbuild.engine.splits import split_of
 from speechbuild.recipe.schema import Splits
+from speechbuild.sources.splits import split_of
 from tests.support import noise
 
 pytestmark = pytest.mark.usefixtures("inline")

@@ -6,8 +6,8 @@ from unittest.mock import Mock
 import pytest
 
 from speechbuild import BuildError, DatasetError, RecipeError
-from speechbuild.engine import description
-from speechbuild.engine.output import lock_output
+from speechbuild.execution import graph
+from speechbuild.locks import lock_output
 
 
 def test_a_build_removes_its_own_stale_shards_and_nothing_else(project):
@@ -77,7 +77,7 @@ def test_a_file_that_the_user_put_where_a_new_shard_goes_is_not_overwritten(proj
 def test_shards_that_a_failed_build_wrote_are_not_written_again(project, inline, monkeypatch):
     project.recipe["shards"] = {"count": 2}
     with monkeypatch.context() as patch:
-        patch.setattr(description, "write_index", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr(graph, "write_index", Mock(side_effect=KeyboardInterrupt))
         with pytest.raises(KeyboardInterrupt):
             project.build()
     sound, damaged = project.output.glob(".speechbuild/staged/*")

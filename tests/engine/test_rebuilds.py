@@ -9,9 +9,8 @@ import pytest
 import soundfile
 
 import speechbuild
-from speechbuild import BuildError
-from speechbuild.cache import known_files
-from speechbuild.engine import plan
+from speechbuild import BuildError, builder
+from speechbuild.cache import digest_cache
 from tests.support import checksums, computed, noise
 
 pytestmark = pytest.mark.usefixtures("inline")
@@ -139,7 +138,7 @@ def test_a_build_repairs_a_cache_in_which_every_file_is_harmed(built, harm):
     for file in [file for file in built.cache.rglob("*") if file.is_file() and file.stat().st_size]:
         data = bytearray(file.read_bytes())
         if harm == "flip":
-            # In a pack this is audio, and in a ledger its rows: both are found only when read.
+            # In a pack this is audio, and in a manifest its rows: both are found only when read.
             data[50 if file.suffix == ".pack" else -1] ^= 0x40
             file.write_bytes(data)
         elif harm == "truncate":
@@ -225,10 +224,10 @@ def test_a_second_recipe_on_the_cache_computes_only_what_it_does_not_share(built
 def test_an_untouched_corpus_is_not_listed_again_and_a_young_file_is_not_trusted(
     project, inline, monkeypatch
 ):
-    listed = Mock(wraps=plan.list_rows)
-    monkeypatch.setattr(plan, "list_rows", listed)
+    listed = Mock(wraps=builder.hash_sources)
+    monkeypatch.setattr(builder, "hash_sources", listed)
     for settling, lists in ((3600 * 10**9, 2), (-(10**9), 1)):
-        monkeypatch.setattr(known_files, "_SETTLING_NS", settling)
+        monkeypatch.setattr(digest_cache, "_SETTLING_NS", settling)
         listed.reset_mock()
         project.build()
         project.build()

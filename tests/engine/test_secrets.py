@@ -5,7 +5,7 @@ import stat
 import pytest
 
 from speechbuild import BuildError
-from speechbuild.engine import publishing
+from speechbuild.publish import publishing
 from speechbuild.redaction import redact_id, redact_urls
 from tests.support import Project, command
 

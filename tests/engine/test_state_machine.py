@@ -22,8 +22,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from speechbuild import BuildError, DatasetError, open_dataset
-from speechbuild.cache import known_files
-from speechbuild.engine import shards, stepping
+from speechbuild.cache import digest_cache
+from speechbuild.shards import writing
+from speechbuild.steps import runner
 from tests.second_process import build_elsewhere
 from tests.support import Project, answer, computed, content_of, noise
 
@@ -157,7 +158,7 @@ class Machine(RuleBasedStateMachine):
         self.go_on(then)
 
     @rule(
-        where=st.sampled_from(["level-*/*.pack", "*.pack", "*.ledger", "*", "output"]),
+        where=st.sampled_from(["level-*/*.pack", "*.pack", "*.manifest", "*", "output"]),
         which=st.integers(0, 999),
         how=st.sampled_from(["flip", "truncate", "delete"]),
         at=st.floats(0, 0.999),
@@ -242,7 +243,7 @@ class Machine(RuleBasedStateMachine):
         needs, sure, possible = self.needs(), set(self.sure), set(self.possible)
         before, inodes = self.published(), self.inodes()
         plan = self.project.plan(f"--workers={self.options['workers']}")
-        with patch.object(shards, "_write", wraps=shards._write) as write:
+        with patch.object(writing, "_write", wraps=writing._write) as write:
             summary, done = self.watched_build(accept_changes=accept_changes)
         after = self.published()
         assert content_of(self.output) == content_of(clean)
@@ -330,7 +331,7 @@ class Machine(RuleBasedStateMachine):
     def watched_build(self, renames=None, into=None, accept_changes=False):
         """Build, and note which work reached the disk. It dies after that many renames."""
         done, dead = set(), []
-        store, replace, unlink = stepping.store_outcome, os.replace, os.unlink
+        store, replace, unlink = runner.store_outcome, os.replace, os.unlink
         renames = iter(range(10**9 if renames is None else renames))
 
         def storing(step, row, outcome, pack, encode):
@@ -350,7 +351,7 @@ class Machine(RuleBasedStateMachine):
             self.possible |= self.sure
 
         with (
-            patch.object(stepping, "store_outcome", storing),
+            patch.object(runner, "store_outcome", storing),
             patch("os.replace", replacing),
             patch("os.unlink", lambda *path, **options: dead or unlink(*path, **options)),
         ):
@@ -405,7 +406,7 @@ class Machine(RuleBasedStateMachine):
             "text",
         ]
         project.save()
-        time.sleep(known_files._SETTLING_NS / 1e9)
+        time.sleep(digest_cache._SETTLING_NS / 1e9)
 
     def published(self):
         files = [each for pattern in ("*.*", "shards/*") for each in self.output.glob(pattern)]
@@ -422,7 +423,7 @@ class Machine(RuleBasedStateMachine):
 
 def test_any_sequence_of_changes_and_faults_ends_in_a_clean_build(inline, tmp_path, monkeypatch):
     # So that builds go by the stamps of files, as they do on any corpus that is not brand new.
-    monkeypatch.setattr(known_files, "_SETTLING_NS", 20_000_000)
+    monkeypatch.setattr(digest_cache, "_SETTLING_NS", 20_000_000)
     examples = int(os.environ.get("SPEECHBUILD_EXAMPLES", 0))
     run_state_machine_as_test(
         lambda: Machine(tmp_path),

@@ -3,7 +3,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from speechbuild.engine import inputs
+from speechbuild.steps import fields
 
 pytestmark = pytest.mark.usefixtures("inline")
 
@@ -30,7 +30,7 @@ def test_audio_is_encoded_again_only_if_a_step_changed_it(
     project.plugin(CHANGES, steps="Change")
     project.build()
     before = project.samples()
-    monkeypatch.setattr(inputs, "encode_flac", encode := Mock(wraps=inputs.encode_flac))
+    monkeypatch.setattr(fields, "encode_flac", encode := Mock(wraps=fields.encode_flac))
     project.recipe["steps"].append({"change": {"how": how}})
     project.build()
     assert encode.call_count == encoded

@@ -4,8 +4,8 @@ import pytest
 
 import speechbuild
 from speechbuild import RecipeError
-from speechbuild.engine.plan import Plan
-from speechbuild.recipe.loader import load_recipe
+from speechbuild.job.request import load_request
+from speechbuild.sources.scan import scan_recipe
 
 HEAD = "name: x\nsources:\n  - manifest: {path: manifest.jsonl}\nsteps:\n  - resample\n"
 ALIASES = "".join(f"k{n}: &k{n} [{', '.join([f'*k{n - 1}'] * 9)}]\n" for n in range(1, 12))
@@ -130,7 +130,7 @@ def test_a_likely_mistake_is_a_warning(project, steps, columns, warning):
     )
     project.rows[0] |= columns
     project.recipe["steps"] = steps
-    warnings = Plan(load_recipe(project.save())).warnings
+    warnings = scan_recipe(load_request(project.save()), lambda: 0).warnings
     assert [warning in each for each in warnings] == [True] * bool(warning)
 
 

@@ -11,8 +11,8 @@ from werkzeug.exceptions import NotFound
 from werkzeug.utils import send_from_directory
 
 from speechbuild import BuildError, RecipeError, Url
-from speechbuild.engine import survey
 from speechbuild.remote import retries
+from speechbuild.sources import source_scan
 from tests.servers import Web
 from tests.support import checksums, computed, noise
 
@@ -203,8 +203,8 @@ def test_a_url_joins_as_a_path_does_and_keeps_its_query():
 def test_files_on_a_slow_disk_are_looked_at_in_threads_to_the_same_end(project, monkeypatch):
     project.rows[7]["audio_filepath"] = "none.wav"
     project.build()
-    monkeypatch.setattr(survey, "_ROWS_PER_BATCH", 2)
-    monkeypatch.setattr(survey, "_SLOW_SECONDS", -1)
+    monkeypatch.setattr(source_scan, "_ROWS_PER_BATCH", 2)
+    monkeypatch.setattr(source_scan, "_SLOW_SECONDS", -1)
     project.add("clip6", noise(60))
     del project.rows[-1]
     summary = project.build()

@@ -85,7 +85,7 @@ def test_few_clips_are_decoded_of_each_only_its_start_and_none_twice(project, mo
 
 
 def test_the_sample_and_the_totals_hold_over_many_groups_of_rows(project, monkeypatch):
-    monkeypatch.setattr("speechbuild.engine.index._ROWS_PER_GROUP", 7)
+    monkeypatch.setattr("speechbuild.shards.index._ROWS_PER_GROUP", 7)
     monkeypatch.setattr(survey, "SAMPLED_ROWS", 20)
     project.rows = [
         row

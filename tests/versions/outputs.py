@@ -20,9 +20,9 @@ import soundfile
 
 from speechbuild import Audio, Drop, Member, Piece, Recording, Sample, Sidecar, Source, versions
 from speechbuild.audio import decode_flac, encode_flac
-from speechbuild.engine.fingerprints import core_versions, libraries_of
-from speechbuild.engine.scalars import as_json
+from speechbuild.job.fingerprints import core_versions, libraries_of
 from speechbuild.registry import Registry
+from speechbuild.sources.scalars import as_json
 from speechbuild.testing import build_samples
 from speechbuild_text.tokenizers.sentencepiece import Training
 from tests.inline import builds_inline

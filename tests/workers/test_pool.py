@@ -2,10 +2,9 @@ import os
 
 import pytest
 
-from speechbuild.engine import devices
-from speechbuild.errors import is_out_of_memory
+from speechbuild.execution import stalls
+from speechbuild.job import devices
 from speechbuild.progress import Progress
-from speechbuild.workers import stalls
 from tests.support import computed, noise
 
 MODEL = """
@@ -106,14 +105,24 @@ def test_a_gpu_runs_nothing_else_and_a_batch_that_did_not_fit_is_not_tried_again
     assert refused[0] == max(refused)
 
 
-def test_the_ways_in_which_torch_runs_out_of_memory_are_known():
-    import torch
-
-    with pytest.raises(RuntimeError) as on_cpu:
-        torch.empty(1 << 60, dtype=torch.uint8)
-    cublas = RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling cublasCreate")
-    assert all(map(is_out_of_memory, [on_cpu.value, torch.OutOfMemoryError(), cublas]))
-    assert not is_out_of_memory(RuntimeError("CUDA error: an illegal memory access"))
+def test_a_batch_for_which_torch_finds_no_memory_on_the_cpu_is_halved(project):
+    project.plugin(
+        """
+        class Greedy(Step):
+            name = "greedy"
+            reads = ("audio",)
+            writes = ("batch",)
+            def process_batch(self, audio):
+                import torch
+                torch.empty(1 << 60 if len(audio) > 1 else 1, dtype=torch.uint8)
+                return [{"batch": len(audio)}] * len(audio)
+        """,
+        steps="Greedy",
+    )
+    project.recipe["steps"].append("greedy")
+    [warning] = project.build(debug=True, workers=1)["warnings"]
+    assert "greedy raised RuntimeError on a batch" in warning
+    assert column(project, "batch") == {1}
 
 
 def test_a_step_that_hangs_is_named_with_its_utterance(project, monkeypatch):

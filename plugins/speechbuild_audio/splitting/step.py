@@ -19,7 +19,6 @@ class Split(Step):
     reads = ("recording",)
     optional_reads = ("text",)
     writes = ("recording",)
-    gives_way = True
     makes_pieces = True
 
     #: Silero VAD tells speech from other sound, and needs the extra `vad`.

@@ -4,7 +4,7 @@ import lhotse
 import pytest
 
 from speechbuild import BuildError
-from speechbuild.cache import known_files
+from speechbuild.cache import digest_cache
 from tests.support import computed
 
 
@@ -141,7 +141,7 @@ def test_a_command_runs_only_if_allowed_and_again_only_if_its_file_changes(corpu
 
 
 def test_a_command_that_failed_is_tried_again_though_no_file_changed(corpus, monkeypatch):
-    monkeypatch.setattr(known_files, "_SETTLING_NS", 0)
+    monkeypatch.setattr(digest_cache, "_SETTLING_NS", 0)
     corpus.audio("a.wav")
     corpus.text("wav.scp", "a a.wav", 'b test -n "$MOUNTED" && cat a.wav |')
     corpus.init(allow_commands=True)
@@ -151,7 +151,7 @@ def test_a_command_that_failed_is_tried_again_though_no_file_changed(corpus, mon
 
 
 def test_a_command_runs_again_if_any_file_that_it_names_is_another(corpus, monkeypatch):
-    monkeypatch.setattr(known_files, "_SETTLING_NS", 0)
+    monkeypatch.setattr(digest_cache, "_SETTLING_NS", 0)
     corpus.audio("wav/a.wav")
     corpus.audio("other/a.wav", 0.25)
     corpus.text("tool", 'cat "$1"')

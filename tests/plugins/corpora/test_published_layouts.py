@@ -5,7 +5,7 @@ import unicodedata
 import pytest
 from torchaudio import datasets
 
-from speechbuild.engine import fingerprints
+from speechbuild.job import fingerprints
 from tests.support import command
 
 

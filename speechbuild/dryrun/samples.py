@@ -1,0 +1,60 @@
+"""Predicts the samples that a build would publish."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speechbuild.dryrun.predicted_rows import PredictedRow
+from speechbuild.job.run import Run
+from speechbuild.shards.assignment import Assignment, shard_point
+from speechbuild.sources.sample_digests import Digests, digests_of, name_number
+from speechbuild.steps.leaks import held_out_twins
+
+
+@dataclass
+class PredictedSamples:
+    #: Has the rows whose results are all in the cache.
+    assignment: Assignment
+    #: By split: the shard points of the rows that await a result.
+    pending: dict[str, NDArray[np.uint64]]
+    #: Of those rows and these, with no `sample` for these. Rows that are sure to go are left out.
+    digests: Digests
+
+
+def predict_samples(run: Run, partitions: Iterable[list[PredictedRow]]) -> PredictedSamples:
+    """Return the samples that each partition's predicted rows would make."""
+    assignment, tables = Assignment(run), []
+    pending: dict[str, list[int]] = {}
+    for rows in partitions:
+        for each in rows:
+            if each.is_pending:
+                pending.setdefault(each.row.split, []).append(shard_point(each.row))
+        kept = [each for each in rows if not each.is_dropped]
+        kept = [each for each in kept if each.is_pending or "audio" in each.row.blobs]
+        samples = [0 if each.is_pending else assignment.add(each.row) for each in kept]
+        tables.append(digests_of(each.row for each in kept))
+        tables[-1]["sample"] = np.array(samples, np.uint64)
+    digests = np.concatenate(tables) if tables else digests_of([])
+    if run.job.drops_leaks:
+        is_copy = held_out_twins(digests) >= 0
+        for split in run.job.splits:
+            is_assigned = (digests["split"] == name_number(split)) & (digests["sample"] != 0)
+            assignment.remove(split, is_copy[is_assigned])
+        digests = digests[~is_copy]
+    points = {split: np.array(own, np.uint64) for split, own in pending.items()}
+    return PredictedSamples(assignment, points, digests[np.argsort(digests["key"])])
+
+
+def with_old_pieces(new: Digests, old: Digests) -> Digests:
+    """Let each row that is yet to be cut or copied stand for the pieces that it had before."""
+    pending = new[new["sample"] == 0]
+    pieces = old[np.isin(old["row"], pending["row"]) & ~np.isin(old["key"], new["key"])]
+    if not len(pieces):
+        return new
+    order = np.argsort(pending["row"])
+    rows = pending[order[np.searchsorted(pending["row"][order], pieces["row"])]]
+    pieces["sample"], pieces["split"], pieces["trains"] = 0, rows["split"], rows["trains"]
+    is_replaced = np.isin(new["key"], pieces["row"]) & ~np.isin(new["key"], old["key"])
+    return np.concatenate([new[~is_replaced], pieces])

@@ -1,1 +1,0 @@
-"""The work of a build, as plain functions. Nothing here knows of Luigi."""

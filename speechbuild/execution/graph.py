@@ -1,0 +1,250 @@
+"""The Luigi tasks of a run, in the order in which an utterance meets them.
+
+A task says what it depends on and which file shows that it is done. Its stage does the work.
+"""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import luigi
+
+from speechbuild.cache.files import load_if_sound
+from speechbuild.dataset.format import DESCRIPTION, DIGESTS
+from speechbuild.errors import CacheDamage
+from speechbuild.execution.task import BuildTask, ShareReport, ignore_percentage
+from speechbuild.job.job import Job
+from speechbuild.job.run import Run, open_run
+from speechbuild.locks import lock_output, using_namespaces
+from speechbuild.publish import checks
+from speechbuild.publish.guard import guard_staged_dataset
+from speechbuild.shards.description import write_description
+from speechbuild.shards.index import write_index
+from speechbuild.shards.layout import lay_out, load_layout
+from speechbuild.shards.writing import stage_shards
+from speechbuild.sources.partition_manifest import is_usable
+from speechbuild.sources.sample_digests import load_digests
+from speechbuild.steps import leaks, statistics
+from speechbuild.steps.records import manifest_after
+from speechbuild.steps.runner import StepRunner
+
+
+class RunTask(BuildTask):
+    """A task that works on a run's rows."""
+
+    @property
+    def context(self) -> Run:
+        """The run. Luigi has taken the name `run`."""
+        return open_run(self.folder)
+
+    def run(self) -> None:
+        """Do the task on one of Luigi's own workers, where no parent holds the locks."""
+        run = self.context
+        namespaces = run.cache.folders_of(run.job.namespaces)
+        with lock_output(run.output, shared=True), using_namespaces(namespaces):
+            self.execute("cuda", self.set_progress_percentage or ignore_percentage)
+
+    def invalidate(self, damage: CacheDamage | None = None) -> None:
+        self.context.attempts.invalidate(self.attempt, damage)
+
+    def folders_written(self) -> list[Path]:
+        run, attempt = self.context, self.paths.attempt(self.attempt)
+        own = [
+            run.paths.statistics_folder,
+            attempt.folder,
+            attempt.staging,
+            attempt.findings_folder,
+        ]
+        return [run.paths.folder, *own, *run.cache.folders_of(run.job.namespaces)]
+
+    def sibling(self, cls: type["RunTask"], **parameters: int) -> "RunTask":
+        """Return another task of the same attempt."""
+        return cls.of(self.paths.folder, self.attempt, **parameters)
+
+    def step_before(self, step_index: int, partition: int) -> list[BuildTask]:
+        """Return the task that brings a partition to a step, or none for the first step."""
+        if step_index == 0:
+            return []
+        family = named_family(StepTask, self.context.job.steps[step_index - 1].plugin.name)
+        return [self.sibling(family, step_index=step_index - 1, partition=partition)]
+
+    def last_steps(self) -> list[BuildTask]:
+        """Return the tasks that take every partition through the last step."""
+        end = len(self.context.job.steps)
+        return [task for each in self.context.partitions for task in self.step_before(end, each)]
+
+
+class StepTask(RunTask):
+    """Runs one step over one partition."""
+
+    step_index = luigi.IntParameter()
+    partition = luigi.IntParameter()
+
+    @property
+    def needs_gpu(self) -> bool:
+        return self.context.job.steps[self.step_index].plugin.device == "cuda"
+
+    @property
+    def priority(self) -> int:  # type: ignore[override]
+        # A GPU is fed first. Otherwise step by step, so that no long chain is left for the end.
+        return 1000 if self.needs_gpu else 500 - self.step_index
+
+    def portable(self) -> tuple[type[BuildTask], dict[str, Any]]:
+        return StepTask, self.param_kwargs
+
+    def requires(self) -> list[BuildTask]:
+        return self.step_before(self.step_index, self.partition)
+
+    def is_done(self) -> bool:
+        run = self.context
+        return is_usable(manifest_after(run, self.step_index, self.partition), run.cache.packs)
+
+    def work(self, device: str, report: ShareReport) -> None:
+        StepRunner(self.context, self.step_index, self.partition, device).run(report)
+
+
+class Summarize(RunTask):
+    """Summarises one partition for the statistics that are due at a barrier."""
+
+    activity = "statistics"
+    step_index = luigi.IntParameter()
+    partition = luigi.IntParameter()
+
+    def requires(self) -> list[BuildTask]:
+        return self.step_before(self.step_index, self.partition)
+
+    def is_done(self) -> bool:
+        file = statistics.summaries_file(self.context, self.step_index, self.partition)
+        return load_if_sound(file, statistics.Summaries) is not None
+
+    def work(self, device: str, report: ShareReport) -> None:
+        statistics.summarize(self.context, self.step_index, self.partition)
+
+
+class Statistics(RunTask):
+    """Merges the summaries into the values that are due at a barrier."""
+
+    activity = "statistics"
+    step_index = luigi.IntParameter()
+
+    def requires(self) -> list[BuildTask]:
+        return [
+            self.sibling(Summarize, step_index=self.step_index, partition=partition)
+            for partition in statistics.partitions_to_summarize(self.context, self.step_index)
+        ]
+
+    def is_done(self) -> bool:
+        return self.paths.statistics(self.step_index).exists()
+
+    def work(self, device: str, report: ShareReport) -> None:
+        statistics.gather(self.context, self.step_index)
+
+
+class Leaks(RunTask):
+    """Finds the clips in train whose audio is also held out."""
+
+    activity = "layout and index"
+
+    def requires(self) -> list[BuildTask]:
+        return self.last_steps()
+
+    def is_done(self) -> bool:
+        return self.paths.partitions_with_copies.exists()
+
+    def work(self, device: str, report: ShareReport) -> None:
+        leaks.find_copies(self.context)
+
+
+class Layout(RunTask):
+    """Decides each sample's shard."""
+
+    activity = "layout and index"
+
+    def requires(self) -> list[BuildTask]:
+        end, tasks = len(self.context.job.steps), self.last_steps()
+        if end in statistics.barriers(self.context):
+            tasks.append(self.sibling(Statistics, step_index=end))
+        return tasks
+
+    def is_done(self) -> bool:
+        return self.paths.attempt(self.attempt).layout.exists()
+
+    def work(self, device: str, report: ShareReport) -> None:
+        lay_out(self.context, self.attempt)
+
+
+class Shards(RunTask):
+    """Stages every `stride`-th shard, from `first` on."""
+
+    activity = "shards"
+    first = luigi.IntParameter()
+    stride = luigi.IntParameter()
+
+    def is_done(self) -> bool:
+        return self.paths.attempt(self.attempt).shards_done(self.first).exists()
+
+    def work(self, device: str, report: ShareReport) -> None:
+        shards = load_layout(self.context, self.attempt).shards[self.first :: self.stride]
+        stage_shards(self.context, self.attempt, shards, report)
+        self.paths.attempt(self.attempt).shards_done(self.first).touch()
+
+
+class Index(RunTask):
+    """Indexes the shards, compares them with the dataset being replaced, and describes them."""
+
+    activity = "layout and index"
+
+    def requires(self) -> list[BuildTask]:
+        run = self.context
+        count = min(len(load_layout(run, self.attempt).shards), run.setup.writers)
+        return [self.sibling(Shards, first=first, stride=count) for first in range(count)]
+
+    def is_done(self) -> bool:
+        return (self.paths.attempt(self.attempt).staging / DESCRIPTION).exists()
+
+    def work(self, device: str, report: ShareReport) -> None:
+        run = self.context
+        shards = write_index(run, self.attempt)
+        digests = load_digests(self.paths.attempt(self.attempt).staging / DIGESTS)
+        values = guard_staged_dataset(run, self.attempt, digests, shards)
+        write_description(run, self.attempt, shards, values, digests)
+
+
+class CheckTask(RunTask):
+    """Runs one check on the staged dataset."""
+
+    check_index = luigi.IntParameter()
+
+    @property
+    def needs_gpu(self) -> bool:
+        return self.context.job.checks[self.check_index].device == "cuda"
+
+    def portable(self) -> tuple[type[BuildTask], dict[str, Any]]:
+        return CheckTask, self.param_kwargs
+
+    def requires(self) -> list[BuildTask]:
+        return [self.sibling(Index)]
+
+    def is_done(self) -> bool:
+        return self.paths.attempt(self.attempt).findings(self.check_index).exists()
+
+    def work(self, device: str, report: ShareReport) -> None:
+        checks.run_check(self.context, self.attempt, self.check_index, device)
+
+
+@cache
+def named_family(base: Any, name: str) -> type[RunTask]:
+    """Return a subclass with a plugin's name, since Luigi shows a task under its class's name."""
+    namespace = "speechbuild" if base is StepTask else "speechbuild.check"
+    family: type[RunTask] = type(base)(
+        name, (base,), {"task_namespace": namespace, "__module__": __name__}
+    )
+    return family
+
+
+def register_families(job: Job) -> None:
+    """Let Luigi find a job's tasks by name, when a forked task asks its parent for them."""
+    for step in job.steps:
+        named_family(StepTask, step.plugin.name)
+    for check in job.checks:
+        named_family(CheckTask, check.name)

@@ -1,0 +1,1 @@
+"""The settled recipe: fingerprints, devices, and every path of a run."""

@@ -1,0 +1,152 @@
+"""Makes the job of a recipe, by taking the fingerprint of each plugin."""
+
+import importlib.metadata
+import json
+from dataclasses import asdict
+from typing import Any
+
+from speechbuild import versions
+from speechbuild.api.plugin import Plugin
+from speechbuild.api.step import wants_gpu
+from speechbuild.dataset.format import is_training_split
+from speechbuild.job.fingerprints import Fingerprinter, fingerprint_of, settings_of
+from speechbuild.job.job import Job, PluginSpec, StepSpec
+from speechbuild.recipe.ancestry import Ancestor
+from speechbuild.recipe.chain import Chain
+from speechbuild.recipe.model import Entry, Recipe
+from speechbuild.redaction import redact_values
+
+
+def spec_of(
+    plugin: Plugin, label: str, fingerprint: str = "", device: str | None = None
+) -> PluginSpec:
+    """Return the spec from which a worker can make this plugin again."""
+    settings = plugin.model_dump_json(by_alias=True, round_trip=True)
+    return PluginSpec(plugin.name, label, settings, fingerprint, device)
+
+
+def check_portable(entry: Entry[Plugin]) -> None:
+    """Raise RecipeError unless a plugin's settings survive JSON, as which workers get them."""
+    plugin = entry.plugin
+    try:
+        copy = plugin.model_validate(json.loads(spec_of(plugin, entry.label).settings))
+    except ValueError as error:
+        raise entry.error(f"its settings do not survive being written as JSON: {error}") from None
+    for name in type(plugin).model_fields:
+        if getattr(copy, name) != getattr(plugin, name):
+            raise entry.error(f"its setting {name} does not survive being written as JSON")
+
+
+class JobMaker:
+    def __init__(self, fingerprinter: Fingerprinter, device: str) -> None:
+        self._fingerprinter = fingerprinter
+        self._device = device
+        #: By title, a step's being its label: what went into each fingerprint, and other settings.
+        self.ingredients: dict[str, dict[str, Any]] = {}
+
+    def make(self, recipe: Recipe, chain: Chain, ancestor: Ancestor | None) -> Job:
+        """Return the job, and fill in `ingredients`."""
+        steps, history = [], []
+        for entry, step in zip(recipe.steps, chain.steps, strict=True):
+            only = {key: names for key, names in settings_of(entry.only).items() if names}
+            spec = self._spec(entry.label, entry, step, wants_gpu(step))
+            self.ingredients[entry.label] |= {"only": only}
+            asked = [self._statistic(f"{entry.label}'s ", each) for each in step.statistics]
+            steps.append(StepSpec(spec, only, [each.fingerprint for each in asked]))
+            history.append(self._history(step, spec, only))
+        release = importlib.metadata.version("speechbuild")
+        self._add_recipe_settings(recipe, ancestor, release)
+        holds_some_out = not all(map(is_training_split, recipe.split_names))
+        conditions = {each.name: each.conditions(history) for each in chain.statistics}
+        conditions = {name: own for name, own in conditions.items() if own}
+        inheritance = {}
+        if ancestor:
+            for statistic in chain.statistics:
+                ancestor.check_conditions(statistic, conditions.get(statistic.name, {}))
+            inheritance = ancestor.provenance(conditions)
+        writer = recipe.writer
+        return Job(
+            name=recipe.name,
+            steps=steps,
+            statistics=[self._statistic("", each) for each in chain.statistics],
+            owners=chain.owners,
+            writer=self._spec(f"writer {writer.label}", writer, writer.plugin, gpu=False),
+            checks=[
+                self._spec(f"check {check.label}", check, check.plugin, check.plugin.gpu)
+                for check in recipe.checks
+            ],
+            arrays={name: asdict(array) for name, array in chain.arrays.items()},
+            splits=recipe.split_names,
+            drops_leaks=recipe.splits.leaks == "drop" and holds_some_out,
+            max_size=int(recipe.shards.max_size),
+            count=recipe.shards.count,
+            buckets=recipe.shards.buckets,
+            fields=recipe.shards.fields,
+            float16=recipe.shards.dtype == "float16",
+            max_faulty=recipe.max_faulty,
+            provenance={
+                "speechbuild": release,
+                "sources": [
+                    {"name": each.label, "kind": each.plugin.name, "split": each.split}
+                    for each in recipe.sources
+                ],
+                "steps": history,
+                "splits": recipe.splits.model_dump(),
+                "writer": writer.label,
+                "conditions": conditions,
+                **inheritance,
+            },
+            dataset_version=versions.DATASET,
+        )
+
+    def _add_recipe_settings(self, recipe: Recipe, ancestor: Ancestor | None, release: str) -> None:
+        """Keep the settings that belong to no plugin, so that a dry run can name a change."""
+        settings: dict[str, Any] = {"name": recipe.name, "max_faulty": recipe.max_faulty}
+        written = dict(settings)
+        if ancestor and recipe.extends:
+            settings["extends"], written["extends"] = ancestor.identity, recipe.extends.name
+        splits = {"by": recipe.splits.by, "leaks": recipe.splits.leaks, **recipe.splits.shares}
+        self.ingredients |= {
+            "the recipe": {"settings": settings, "written": written},
+            "recipe splits": {"settings": splits},
+            "recipe shards": {"settings": settings_of(recipe.shards)},
+            "speechbuild": {"settings": {"version": release, "dataset version": versions.DATASET}},
+        }
+
+    def _statistic(self, owner: str, plugin: Plugin) -> PluginSpec:
+        fingerprint = self._fingerprint(f"{owner}statistic {plugin.name}", plugin, plugin, None)
+        return spec_of(plugin, plugin.name, fingerprint)
+
+    def _spec(self, title: str, entry: Entry[Plugin], plugin: Plugin, gpu: bool) -> PluginSpec:
+        device = self._device if gpu else None
+        try:
+            fingerprint = self._fingerprint(title, entry.plugin, plugin, device)
+        except importlib.metadata.PackageNotFoundError as error:
+            raise entry.error(f"it needs {error.name}. Run: pip install {error.name}") from None
+        except (FileNotFoundError, NotADirectoryError) as error:
+            raise entry.error(f"{error.filename} does not exist") from None
+        return spec_of(plugin, entry.label, fingerprint, device)
+
+    def _fingerprint(
+        self, title: str, written: Plugin, prepared: Plugin, device: str | None
+    ) -> str:
+        """Return a fingerprint, and keep its ingredients with the settings as written."""
+        ingredients = self._fingerprinter.ingredients(prepared, device)
+        settings = redact_values(settings_of(written, lambda path: path.name))
+        self.ingredients[title] = ingredients | {"written": settings}
+        return fingerprint_of(ingredients)
+
+    def _history(self, prepared: Plugin, spec: PluginSpec, only: dict[str, Any]) -> dict[str, Any]:
+        """Return what dataset.json records of a step."""
+        ingredients = self.ingredients[spec.label]
+        record = {
+            "name": spec.name,
+            "settings": ingredients["written"],
+            **{key: ingredients[key] for key in ("code", "libraries", "device")},
+            "fingerprint": spec.fingerprint,
+        }
+        if prepared.notes:
+            record["notes"] = list(prepared.notes)
+        if only:
+            record["only"] = only
+        return record

@@ -1,0 +1,69 @@
+"""Every path in a run's folder, which is all that the run's workers share beside the cache."""
+
+from pathlib import Path
+
+
+class RunPaths:
+    """The files that last as long as the run."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        #: Written last, so a folder that has it is whole.
+        self.setup = folder / "setup"
+        #: The drops that came before any step.
+        self.rejected = folder / "rejected"
+        #: The digests of every row that the sources list.
+        self.listed = folder / "listed"
+        #: The statistics of the dataset that the recipe extends.
+        self.inherited = folder / "inherited"
+        #: The partitions that `copies` has a file for.
+        self.partitions_with_copies = folder / "copies"
+        self.statistics_folder = folder / "statistics"
+        self.warnings = folder / "warnings"
+
+    def first_manifest(self, partition: int) -> Path:
+        """Return the file with a partition's rows before any step."""
+        return self.folder / "rows" / str(partition)
+
+    def locations(self, partition: int) -> Path:
+        """Return the file with the paths and origins that a partition's rows leave out."""
+        return self.folder / "locations" / str(partition)
+
+    def statistics(self, step_index: int) -> Path:
+        """Return the file with the statistics that a step asks for, or those after the last."""
+        return self.statistics_folder / str(step_index)
+
+    def suspects(self, step_index: int, partition: int) -> Path:
+        """Return the file with the ids that a worker had in hand when it died."""
+        return self.folder / "suspects" / f"{step_index}-{partition}"
+
+    def copies(self, partition: int) -> Path:
+        """Return the file with a partition's copies of held-out audio."""
+        return self.folder / f"copies-{partition}"
+
+    def attempt(self, number: int) -> "AttemptPaths":
+        return AttemptPaths(self.folder / f"attempt-{number}")
+
+
+class AttemptPaths:
+    """The files that point into packs, and so do not outlast an attempt."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        #: Exists once the attempt is invalid.
+        self.invalid = folder.with_suffix(".invalid")
+        self.layout = folder / "layout"
+        #: A file of rows for each shard.
+        self.spool = folder / "spool"
+        #: The dataset as it will be published.
+        self.staging = folder / "dataset"
+        #: How the staged dataset compares with the one that it replaces.
+        self.verdict = folder / "verdict"
+        self.findings_folder = folder / "findings"
+
+    def shards_done(self, first: int) -> Path:
+        """Return the file that the task for the shards from `first` on leaves when it is done."""
+        return self.folder / f"shards-{first}"
+
+    def findings(self, check_index: int) -> Path:
+        return self.findings_folder / str(check_index)

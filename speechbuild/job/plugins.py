@@ -1,0 +1,80 @@
+"""The plugins of one process, made from their specs, with their models kept loaded."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from msgspec import Struct
+
+from speechbuild.api.plugin import Plugin
+from speechbuild.api.source import Source
+from speechbuild.api.step import Step
+from speechbuild.cache.store import Cache
+from speechbuild.errors import BuildError
+from speechbuild.job.fingerprints import SETTINGS_FILES, Fingerprinter
+from speechbuild.job.job import PluginSpec
+from speechbuild.job.maker import spec_of
+from speechbuild.recipe.model import Recipe
+from speechbuild.registry import PluginError, Registry
+
+P = TypeVar("P", bound=Plugin)
+
+
+class PluginSetup(Struct, frozen=True):
+    """What a worker needs to find a recipe's plugins."""
+
+    files: list[str]
+    use: dict[str, str]
+    #: By label. They have no fingerprints: the files that their settings name are the whole corpus.
+    sources: dict[str, PluginSpec]
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> Self:
+        sources = {each.label: spec_of(each.plugin, each.label) for each in recipe.sources}
+        return cls([str(file) for file in recipe.plugin_files], recipe.use, sources)
+
+
+class LoadedPlugins:
+    def __init__(self, setup: PluginSetup, cache: Cache) -> None:
+        self._setup = setup
+        self._cache = cache
+        self._instances: dict[tuple[type[Plugin], PluginSpec], Any] = {}
+        self._ready: set[PluginSpec] = set()
+
+    def load(self, kind: type[P], spec: PluginSpec) -> P:
+        """Return this process's instance. Raise BuildError if its fingerprint is not the spec's."""
+        if (kind, spec) not in self._instances:
+            self._instances[kind, spec] = self._make(kind, spec)
+        instance: P = self._instances[kind, spec]
+        return instance
+
+    def source(self, label: str) -> Source:
+        return self.load(Source, self._setup.sources[label])
+
+    def set_up(self, spec: PluginSpec, device: str) -> None:
+        """Call a step's `setup`, unless this process has done so."""
+        if spec not in self._ready:
+            self.load(Step, spec).setup(device)
+            self._ready.add(spec)
+
+    def _make(self, kind: type[P], spec: PluginSpec) -> P:
+        try:
+            plugin = self._registry.find(kind, spec.name).model_validate(json.loads(spec.settings))
+        except PluginError as error:
+            raise BuildError(str(error)) from None
+        expected = spec.fingerprint
+        if expected and expected != self._fingerprinter.fingerprint(plugin, spec.device):
+            raise BuildError(
+                f"the code or the files of {spec.label} changed during the build, or since "
+                "this Python process loaded it. Build again, in a new process."
+            )
+        return plugin
+
+    @cached_property
+    def _registry(self) -> Registry:
+        return Registry(map(Path, self._setup.files), self._setup.use)
+
+    @cached_property
+    def _fingerprinter(self) -> Fingerprinter:
+        return Fingerprinter(self._cache.digest_cache(SETTINGS_FILES), as_loaded=True)

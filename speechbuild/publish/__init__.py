@@ -1,0 +1,1 @@
+"""From a staged dataset to the output: compare, check, rename into place, and record."""

@@ -1,0 +1,134 @@
+"""What a build leaves in the cache about itself: for `cache gc`, the next build and a dry run."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from speechbuild.cache import files
+from speechbuild.cache.history import GcRoots, Latest
+from speechbuild.errors import CacheDamage
+from speechbuild.job.fingerprints import SETTINGS_FILES
+from speechbuild.job.run import Run
+from speechbuild.publish import checks
+from speechbuild.shards import writing
+from speechbuild.shards.layout import Layout, load_layout
+from speechbuild.shards.output_files import output_scope
+from speechbuild.shards.summary import StepTotal
+from speechbuild.sources.row_table import TRAITS, RowTable
+from speechbuild.sources.scan import Scan
+from speechbuild.steps import statistics
+from speechbuild.steps.records import keys_file, manifest_after
+
+# The sections of a record's file, after its GC roots.
+_RECORD, _INPUTS, _TRAITS = 1, 2, 3
+
+
+class BuildRecord(Struct, frozen=True):
+    """What a build made."""
+
+    checksums: dict[str, str]
+    #: Each step's work, as a build with nothing to do reports it.
+    steps: list[StepTotal]
+    #: Whether its numbers are those of a first build.
+    has_fresh_numbers: bool
+
+
+class BuildInputs(Struct, frozen=True):
+    """What a build was made from, to explain how the next one differs."""
+
+    #: By title, in the order of the recipe.
+    ingredients: list[tuple[str, dict[str, Any]]]
+    writer: str
+    shard_counts: dict[str, int]
+    shard_contents: dict[str, str]
+
+
+class LastBuild(NamedTuple):
+    record: BuildRecord
+    inputs: BuildInputs
+    traits: NDArray[np.void]
+
+
+def record_start(scan: Scan, identity: str) -> None:
+    """Tell `cache gc` that a build has begun, and may need anything in its namespaces."""
+    roots = _gc_roots(scan, dict.fromkeys(scan.job.namespaces))
+    files.save(scan.history.started(identity), roots)
+
+
+def record_finish(
+    scan: Scan, rows: RowTable, run: Run, checksums: dict[str, str], has_fresh_numbers: bool
+) -> None:
+    """Write a build's record, before its renames. A reader checks the record against the files."""
+    # The cache may have been deleted during the build.
+    scan.cache.claim()
+    layout = load_layout(run, run.attempts.current())
+    namespaces: dict[str, Any] = {namespace: [] for namespace in scan.job.namespaces}
+    for record in _records_used(run, layout):
+        namespaces[record.parent.name].append(record.name)
+    steps = [
+        StepTotal(step.label, reused=step.computed + step.reused, microseconds=step.microseconds)
+        for step in layout.steps
+    ]
+    inputs = BuildInputs(
+        ingredients=list(scan.settled.ingredients.items()),
+        writer=scan.job.writer.fingerprint,
+        shard_counts=layout.counts,
+        shard_contents={shard.name: shard.content for shard in layout.shards},
+    )
+    files.save(
+        scan.history.finished(run.setup.identity),
+        _gc_roots(scan, namespaces),
+        BuildRecord(checksums, steps, has_fresh_numbers),
+        inputs,
+        rows.traits.tobytes(),
+    )
+
+
+def mark_latest(scan: Scan, identity: str) -> None:
+    """Record that the output holds the dataset of the build with this identity."""
+    history = scan.history
+    history.mark_latest(Latest(scan.job.name, history.output, identity, scan.trusted_stat_digest()))
+
+
+def load_build_record(scan: Scan, identity: str) -> BuildRecord | None:
+    return files.load_if_sound(scan.history.finished(identity), BuildRecord, _RECORD)
+
+
+def load_last_build(scan: Scan) -> LastBuild | None:
+    """Return the last build of the output that succeeded, if the cache still has its record."""
+    latest = scan.history.latest()
+    if latest is None:
+        return None
+    file = scan.history.finished(latest.identity)
+    try:
+        return LastBuild(
+            files.load(file, BuildRecord, _RECORD),
+            files.load(file, BuildInputs, _INPUTS),
+            np.frombuffer(files.load_bytes(file, _TRAITS), TRAITS),
+        )
+    except CacheDamage:
+        return None
+
+
+def _gc_roots(scan: Scan, namespaces: dict[str, list[str] | None]) -> GcRoots:
+    sources = [source.digest_scope for source in scan.sources]
+    scopes = [SETTINGS_FILES, *sources, output_scope(scan.recipe.output)]
+    digest_caches = [scan.cache.digest_cache_file(scope).name for scope in scopes]
+    return GcRoots(scan.job.name, scan.history.output, list(namespaces.items()), digest_caches)
+
+
+def _records_used(run: Run, layout: Layout) -> Iterator[Path]:
+    for partition in run.partitions:
+        for step_index in range(len(run.job.steps)):
+            yield manifest_after(run, step_index, partition)
+            yield keys_file(run, step_index, partition)
+    for step_index in statistics.barriers(run):
+        yield from statistics.records_used(run, step_index)
+    for shard in layout.shards:
+        yield writing.written_file(run, shard)
+    for check_index in range(len(run.job.checks)):
+        yield checks.passed_file(run, run.attempts.current(), check_index)

@@ -1,0 +1,115 @@
+"""Pairs the samples of a build with those of an earlier dataset, and counts what changed."""
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from speechbuild.publish.previous import PreviousDataset
+from speechbuild.sources.sample_digests import Digests, name_number
+from speechbuild.steps.twins import Numbers
+
+Column = NDArray[np.uint64]
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Changes(Struct, frozen=True):
+    """Counts of clips. One may both change and move."""
+
+    added: int = 0
+    removed: int = 0
+    #: In its id, its source, its text, its audio or any other field.
+    changed: int = 0
+    #: To another split.
+    moved: int = 0
+
+
+class Comparison:
+    """A sample's partner has its key, or else its audio, so a clip is followed under a new id."""
+
+    def __init__(
+        self, previous: PreviousDataset, old: Digests, new: Digests, sources: list[str]
+    ) -> None:
+        """`sources` are the names of those in the recipe."""
+        self.previous, self.old, self.new, self.sources = previous, old, new, sources
+        old_audio, new_audio = old["sounds"][:, -1], new["sounds"][:, -1]
+        #: For each old sample, the number of its partner among the new ones, or -1.
+        self.partners = pair_up(
+            (both(old["key"], old_audio), both(new["key"], new_audio)),
+            (both(old["key"], old["row_audio"]), both(new["key"], new["row_audio"])),
+            (old_audio, new_audio),
+            (_stretches(old), _stretches(new)),
+            (old["key"], new["key"]),
+        )
+        self.old_sources: list[str] = [
+            each["name"] for each in previous.provenance.get("sources", ())
+        ]
+        #: For each old source whose clips are now another's: the name of that one.
+        self.renamed = self._find_renamed()
+
+    def changes(self) -> Changes:
+        """Count the clips that were added, removed, changed and moved."""
+        is_paired = self.partners >= 0
+        old, new = self.old[is_paired], self.new[self.partners[is_paired]]
+        # An old sample has no digest if its whole shard is known to be the same.
+        is_same = (old["sample"] == new["sample"]) | (old["sample"] == 0)
+        return Changes(
+            added=len(self.new) - len(new),
+            removed=len(self.old) - len(old),
+            changed=int((~is_same | (new["sample"] == 0)).sum()),
+            moved=int((old["split"] != new["split"]).sum()),
+        )
+
+    def is_in_recipe(self, old_source: str) -> bool:
+        """Return whether an old source is still there, under any name."""
+        has_lost_its_name = old_source in self.renamed.values()
+        return old_source in self.renamed or (old_source in self.sources and not has_lost_its_name)
+
+    def _find_renamed(self) -> dict[str, str]:
+        """Follow each source by where most of its clips are, unless two have become one."""
+        names = {name_number(name): name for name in self.sources}
+        heirs = {}
+        for source in self.old_sources:
+            partners = self.partners[self.old["source"] == name_number(source)]
+            found, counts = np.unique(
+                self.new["source"][partners[partners >= 0]], return_counts=True
+            )
+            if len(found) and 2 * counts.max() > len(partners):
+                heirs[source] = names[int(found[counts.argmax()])]
+        taken = list(heirs.values())
+        return {old: new for old, new in heirs.items() if old != new and taken.count(new) == 1}
+
+
+def both(first: Column, second: Column) -> Column:
+    """Combine two digests into one, which is 0 where the second is not known."""
+    return np.where(second == 0, second, first * _ODD + second)
+
+
+def _stretches(digests: Digests) -> Column:
+    """Return what stands for each sample's audio before any step changed it."""
+    return both(np.ascontiguousarray(digests["start"]).view(np.uint64), digests["row_audio"])
+
+
+def pair_up(*rounds: tuple[Column, Column]) -> Numbers:
+    """Return, for each old item, the number of a new item of its own, or -1.
+
+    Each round has a digest for the old items and for the new ones, and pairs those that are left.
+    """
+    partners = np.full(len(rounds[0][0]), -1)
+    is_taken = np.zeros(len(rounds[0][1]), bool)
+    for old, new in rounds:
+        olds, news = np.flatnonzero((partners < 0) & (old != 0)), np.flatnonzero(~is_taken)
+        _, left, right = np.intersect1d(
+            _distinct(old[olds]), _distinct(new[news]), return_indices=True
+        )
+        partners[olds[left]] = news[right]
+        is_taken[news[right]] = True
+    return partners
+
+
+def _distinct(digests: Column) -> Column:
+    """Tell equal digests apart by their order, so that the first pairs with the first."""
+    order = np.argsort(digests, kind="stable")
+    ranks = np.empty(len(digests), np.uint64)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(digests[order], digests[order])
+    return digests + ranks * _ODD

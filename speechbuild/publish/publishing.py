@@ -1,0 +1,76 @@
+"""The publish stage: the last checks on a finished run, its build record, and the renames."""
+
+from pathlib import Path
+from typing import Any
+
+from speechbuild.cache import files
+from speechbuild.dataset import format
+from speechbuild.job.paths import AttemptPaths
+from speechbuild.job.run import Run
+from speechbuild.job.warnings import load_warnings
+from speechbuild.profiler import timed
+from speechbuild.publish import build_record
+from speechbuild.publish.guard import Verdict
+from speechbuild.publish.id_checks import check_ids
+from speechbuild.publish.output import DOCUMENTS
+from speechbuild.publish.previous import find_replaced, keep_spares
+from speechbuild.publish.renames import move_into_place
+from speechbuild.publish.renumbering import keep_description
+from speechbuild.publish.summary import Summary, summarize_build
+from speechbuild.shards.layout import load_layout
+from speechbuild.shards.output_files import clear_staged
+from speechbuild.sources.row_table import RowTable
+from speechbuild.sources.scan import Scan
+
+
+@timed("publishing")
+def publish(scan: Scan, rows: RowTable, run: Run) -> Summary:
+    """Move a finished run's dataset into place. The caller holds the output's lock."""
+    attempt = run.attempts.current()
+    paths, layout = run.paths.attempt(attempt), load_layout(run, attempt)
+    for entry, step, total in zip(scan.recipe.steps, scan.settled.steps, layout.steps, strict=True):
+        check_ids(run, entry, step, total.met, paths.staging)
+    _stage_findings(run, paths)
+    shards, documents = _staged_checksums(paths.staging)
+    checksums = shards | documents
+    verdict = files.load(paths.verdict, Verdict)
+    warnings = [*load_warnings(run.paths), *_keep_old_numbers(run, verdict)]
+
+    build_record.record_finish(scan, rows, run, checksums, verdict.has_fresh_numbers)
+    keep_spares(paths.staging, run.output)
+    changed = move_into_place(paths.staging, run.output, checksums, run.cache)
+    build_record.mark_latest(scan, run.setup.identity)
+    clear_staged(run.output)
+    written = len(shards.keys() & changed)
+    return summarize_build(scan, layout.steps, verdict.changes, written, warnings)
+
+
+def _stage_findings(run: Run, paths: AttemptPaths) -> None:
+    findings = {
+        check.label: files.load(paths.findings(check_index), dict[str, Any])
+        for check_index, check in enumerate(run.job.checks)
+    }
+    with files.open_to_write(paths.staging / format.VALIDATION) as file:
+        file.write(format.encode_document(findings))
+
+
+def _staged_checksums(staging: Path) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the SHA-256 of each shard, and of each other file, by their names in the output."""
+    description = format.read_description(staging)
+    shards = {f"{format.SHARDS}/{each['name']}": each["sha256"] for each in description["shards"]}
+    names = dict.fromkeys((*DOCUMENTS, *description["files"]))
+    return shards, {name: format.sha256_of(staging / name) for name in names}
+
+
+def _keep_old_numbers(run: Run, verdict: Verdict) -> list[str]:
+    """Copy a description whose numbers are about to move, and return a warning that says so."""
+    previous = find_replaced(run.output) if verdict.renumbered else None
+    if previous is None:
+        return []
+    copy = keep_description(previous)
+    if run.setup.renumber:
+        return []
+    return [
+        f"this build renumbered {' and '.join(verdict.renumbered)}, which breaks checkpoints of "
+        f"the last one. To get the old numbers back, build with `extends:` and a copy of {copy}"
+    ]

@@ -1,0 +1,1 @@
+"""From finished rows to a staged dataset: layout, tars, index and description."""

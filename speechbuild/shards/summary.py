@@ -1,0 +1,166 @@
+"""The dataset summary: the fields, the drops and the work, from one pass over the finished rows."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from speechbuild.cache import files
+from speechbuild.cache.records import Blob
+from speechbuild.digests import number_of
+from speechbuild.drops import (
+    DropRecord,
+    all_dropped_error,
+    drop_order,
+    refuse_faulty_sources,
+    refuse_missing_field,
+)
+from speechbuild.errors import BuildError
+from speechbuild.job.run import Run
+from speechbuild.job.warnings import save_warning
+from speechbuild.shards.samples import shipped_blobs, shipped_dtype
+from speechbuild.sources.locations import load_locations
+from speechbuild.sources.partition_manifest import PartitionManifest, StepCount
+from speechbuild.sources.rows import Row, drop_row
+
+_NO_AUDIO = DropRecord("missing_field", "no step gave it audio")
+
+
+class StepTotal(Struct):
+    """What one step did to the whole corpus."""
+
+    label: str
+    computed: int = 0
+    reused: int = 0
+    #: The audio that is left after it.
+    microseconds: int = 0
+    #: What it took in this run, over all workers.
+    seconds: float = 0.0
+    #: The ids that reached it, of those that it names.
+    met: list[str] = []
+
+    def add(self, count: StepCount, run_token: str) -> None:
+        """Add one partition. Its work counts as reused unless this run did it."""
+        computed = 0
+        if count.run == run_token:
+            computed = count.computed
+            self.seconds += count.seconds
+        self.computed += computed
+        self.reused += count.seen - computed
+        self.microseconds += count.microseconds
+        self.met += count.met
+
+
+class DatasetSummary:
+    """Takes in one partition at a time."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.dropped = files.load(run.paths.rejected, list[DropRecord])
+        self.steps = [StepTotal(step.plugin.label) for step in run.job.steps]
+        #: The keys of the rows that a step found faulty.
+        self.unreadable: list[int] = []
+        self._faulty = Counter(run.setup.faulty)
+        self._kept: Counter[str] = Counter()
+        self._types: dict[str, set[str]] = defaultdict(set)
+        #: By field: its first blob, and the id of that row.
+        self._blobs: dict[str, tuple[Blob, str]] = {}
+        self._uneven: set[str] = set()
+        self._sample_rates: dict[str, set[int]] = defaultdict(set)
+
+    def add(self, manifest: PartitionManifest, partition: int) -> None:
+        """Add a finished partition. A row that has no audio becomes a drop."""
+        for total, count in zip(self.steps, manifest.step_counts, strict=True):
+            total.add(count, self._run.token)
+        dropped = list(manifest.dropped)
+        for row in manifest.rows:
+            if "audio" in row.blobs:
+                self._add_row(row)
+            else:
+                dropped.append(drop_row(row, "shards", _NO_AUDIO))
+        if dropped:
+            self._add_dropped(dropped, load_locations(self._run.paths, partition).origins)
+
+    def close(self) -> None:
+        """Put the drops in a stable order, and raise BuildError if too much was lost."""
+        self.dropped.sort(key=drop_order)
+        run = self._run
+        refuse_faulty_sources(run.setup.totals, self._faulty, run.job.max_faulty, self.dropped)
+        if not self._kept:
+            raise all_dropped_error(self.dropped)
+        stages = [*(step.label for step in self.steps), "shards", "splits"]
+        for source in run.setup.totals:
+            if not self._kept[source]:
+                refuse_missing_field(source, self.dropped, stages)
+
+    def columns(self) -> dict[str, str]:
+        """Return a type for each scalar field that holds all its values."""
+        return {name: _common_type(types) for name, types in sorted(self._types.items())}
+
+    def fields(self) -> dict[str, dict[str, Any]]:
+        """Return the description of each audio and array field."""
+        fields = {}
+        for name, (blob, _) in sorted(self._blobs.items()):
+            rates = self._sample_rates.get(name)
+            if rates:
+                rate = min(rates) if len(rates) == 1 else None
+                fields[name] = {"dtype": blob.dtype, "time_axis": 0, "rate": rate, "pad": 0}
+            else:
+                array = self._run.job.arrays[name]
+                fields[name] = {
+                    "dtype": shipped_dtype(blob, self._run.job),
+                    **{key: array[key] for key in ("time_axis", "rate", "pad")},
+                    **{key: array[key] for key in ("hop_length", "vocabulary") if array[key]},
+                }
+        return fields
+
+    def _add_row(self, row: Row) -> None:
+        self._kept[row.source] += 1
+        for name, value in row.scalars.items():
+            self._types[name].add(_type_of(value))
+        for name, blob in shipped_blobs(row, self._run.job).items():
+            first, first_id = self._blobs.setdefault(name, (blob, row.id))
+            if blob.dtype != first.dtype:
+                raise BuildError(
+                    f"the field {name!r} is {first.dtype} for {first_id!r} but {blob.dtype} for "
+                    f"{row.id!r}. Its step should always return one dtype."
+                )
+            if blob.shape != first.shape:
+                self._compare_shapes(name, first.shape, blob.shape)
+            if blob.sample_rate:
+                self._sample_rates[name].add(blob.sample_rate)
+
+    def _compare_shapes(self, name: str, first: tuple[int, ...], other: tuple[int, ...]) -> None:
+        """Warn once if the frames of an array with a steady rate differ in width."""
+        array = self._run.job.arrays.get(name)
+        if name in self._uneven or not array or not (array["rate"] or array["hop_length"]):
+            return
+        axis = (array["time_axis"] or 0) % max(len(first), 1)
+        if (*first[:axis], *first[axis + 1 :]) != (*other[:axis], *other[axis + 1 :]):
+            self._uneven.add(name)
+            save_warning(
+                self._run.paths,
+                f"the frames of {name!r} differ in shape: it is both {first} and {other}",
+            )
+
+    def _add_dropped(self, dropped: list[DropRecord], origins: dict[str, str]) -> None:
+        self.dropped += (replace(drop, origin=origins[drop.root]) for drop in dropped)
+        # The pieces of one row count once.
+        sources_by_root = {drop.root: drop.source for drop in dropped if drop.faulty}
+        self._faulty.update(sources_by_root.values())
+        self.unreadable += map(number_of, sources_by_root)
+
+
+def _type_of(value: Any) -> str:
+    if type(value) is int and not -(2**63) <= value < 2**63:
+        return "json"
+    names = {type(None): "null", bool: "bool", int: "int64", float: "float64", str: "string"}
+    return names.get(type(value), "json")
+
+
+def _common_type(types: set[str]) -> str:
+    present = types - {"null"} or {"string"}
+    if present == {"int64", "float64"}:
+        return "float64"
+    return min(present) if len(present) == 1 else "json"

@@ -1,0 +1,1 @@
+"""From sources to rows: scan, hash, assign splits, and partition."""

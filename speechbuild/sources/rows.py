@@ -1,0 +1,52 @@
+"""An utterance between two steps."""
+
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from speechbuild.cache.records import Blob
+from speechbuild.drops import DropRecord
+
+
+class Span(Struct, frozen=True, array_like=True, gc=False):
+    """A stretch of a recording. The recording is named by its digest, not by its path."""
+
+    digest: str
+    offset: float
+    duration: float | None
+    channel: int | None
+
+
+class Row(Struct, frozen=True, array_like=True, gc=False):
+    """An utterance. It holds no path and no line number, so moving a corpus changes no row."""
+
+    id: str
+    source: str
+    split: str
+    #: The key of the source's row that it comes from.
+    root: str
+    span: Span
+    scalars: dict[str, Any]
+    blobs: dict[str, Blob]
+    #: The seconds of audio that it first had, before any trimming.
+    decoded: float | None = None
+    #: By the label of the step that wants it: a name, and the digest of the file if there is one.
+    sidecars: dict[str, tuple[str, str | None]] | None = None
+    #: The span of the source's row, once a step has cut it.
+    uncut: Span | None = None
+    #: The digest of each audio that it has had, in order.
+    sounds: tuple[int, ...] = ()
+
+    @property
+    def duration(self) -> float:
+        return seconds_of(self.blobs["audio"])
+
+
+def seconds_of(audio: Blob) -> float:
+    return audio.shape[0] / (audio.sample_rate or 1)
+
+
+def drop_row(row: Row, step: str, drop: DropRecord) -> DropRecord:
+    """Return a drop, filled in with the row that it is of and the step that made it."""
+    return replace(drop, step=step, id=row.id, source=row.source, root=row.root)

@@ -1,0 +1,51 @@
+"""Names the records that a partition leaves in the cache as it passes through the steps.
+
+A `step_index` also stands for the point before that step. One past the last step is the end of the
+chain.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from speechbuild.cache import files
+from speechbuild.cache.namespace import KEYS
+from speechbuild.digests import digest_of
+from speechbuild.job.run import Run
+
+
+def partition_identity(run: Run, step_index: int, partition: int) -> str:
+    """Return the digest that stands for a partition's rows as they reach a step."""
+    identity = run.setup.partitions[partition].identity
+    for earlier, step in enumerate(run.job.steps[:step_index]):
+        statistics = load_statistics(run, earlier) if step.statistics else None
+        plugin = step.plugin
+        identity = digest_of(identity, plugin.label, plugin.fingerprint, step.only, statistics)
+    return identity
+
+
+def manifest_before(run: Run, step_index: int, partition: int) -> Path:
+    """Return the file with a partition's rows as they reach a step."""
+    if step_index == 0:
+        return run.paths.first_manifest(partition)
+    namespace = run.job.steps[step_index - 1].plugin.namespace
+    return run.cache.record(namespace, partition_identity(run, step_index, partition), "manifest")
+
+
+def manifest_after(run: Run, step_index: int, partition: int) -> Path:
+    """Return the file with a partition's rows as they leave a step."""
+    return manifest_before(run, step_index + 1, partition)
+
+
+def last_manifest(run: Run, partition: int) -> Path:
+    """Return the file with a partition's rows after the last step."""
+    return manifest_before(run, len(run.job.steps), partition)
+
+
+def keys_file(run: Run, step_index: int, partition: int) -> Path:
+    """Return the file that tells `cache gc` which of a step's results a partition uses."""
+    return manifest_after(run, step_index, partition).with_suffix(f".{KEYS}")
+
+
+def load_statistics(run: Run, step_index: int) -> dict[str, Any]:
+    """Return the statistics that a step asks for, or at the end those of the dataset."""
+    return files.load(run.paths.statistics(step_index), dict[str, Any])

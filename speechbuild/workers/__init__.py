@@ -1,1 +1,0 @@
-"""Long-lived worker processes. Their parent asks Luigi's scheduler what each is to run."""

@@ -10,13 +10,15 @@ if TYPE_CHECKING:
     from speechbuild.api.numbering import Numbering
     from speechbuild.api.source import BadRow, Origin, Recording, Source, Utterance
     from speechbuild.api.statistic import Statistic
-    from speechbuild.api.step import Array, BuildIds, Drop, Piece, Sidecar, Step
+    from speechbuild.api.step import Array, BuildIds, Drop, Piece, Sidecar, Step, choose_hop_length
+    from speechbuild.api.text_files import open_text, read_text
     from speechbuild.api.url import Url
     from speechbuild.api.writer import Member, Sample, Writer
     from speechbuild.audio import Audio
     from speechbuild.builder import build
     from speechbuild.dataset.reader import Dataset, open_dataset
     from speechbuild.errors import BuildError, DatasetError, RecipeError, SpeechbuildError
+    from speechbuild.extras import require_extra
     from speechbuild.loader.loader import Loader as Loader
     from speechbuild.loader.sampler import DistributedBucketSampler as DistributedBucketSampler
 else:
@@ -28,13 +30,15 @@ else:
         "api.numbering": ("Numbering",),
         "api.source": ("BadRow", "Origin", "Recording", "Source", "Utterance"),
         "api.statistic": ("Statistic",),
-        "api.step": ("Array", "BuildIds", "Drop", "Piece", "Sidecar", "Step"),
+        "api.step": ("Array", "BuildIds", "Drop", "Piece", "Sidecar", "Step", "choose_hop_length"),
+        "api.text_files": ("open_text", "read_text"),
         "api.url": ("Url",),
         "api.writer": ("Member", "Sample", "Writer"),
         "audio": ("Audio",),
         "builder": ("build",),
         "dataset.reader": ("Dataset", "open_dataset"),
         "errors": ("BuildError", "DatasetError", "RecipeError", "SpeechbuildError"),
+        "extras": ("require_extra",),
         # These import torch, so a plugin's `import *` must not bring them.
         "loader.loader": ("Loader",),
         "loader.sampler": ("DistributedBucketSampler",),
@@ -79,8 +83,12 @@ __all__ = [
     "Utterance",
     "Writer",
     "build",
+    "choose_hop_length",
     "downloading_model",
     "fetch_model",
     "hookimpl",
     "open_dataset",
+    "open_text",
+    "read_text",
+    "require_extra",
 ]

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from numpy.typing import NDArray
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
-from speechbuild import Array, Audio, BuildError, Drop, Sidecar, Step, Utterance
+from speechbuild import Array, Audio, BuildError, Drop, Sidecar, Step, Utterance, choose_hop_length
 from speechbuild_attach.fitting import fit_durations, fit_frames
 from speechbuild_attach.loading import as_array, load
 
@@ -85,8 +85,7 @@ class Attach(Step):
         raise ValueError(f"no source has the column {min(lacking)!r}")
 
     def prepare_beside(self, arrays: Mapping[str, Array]) -> Self:
-        hops = (self.hop_length, *(each.hop_length for each in arrays.values()))
-        return self.model_copy(update={"hop_length": next(filter(None, hops), 256)})
+        return self.model_copy(update={"hop_length": choose_hop_length(self.hop_length, arrays)})
 
     def find_sidecar(self, utterance: Utterance) -> Sidecar | None:
         if self.file:

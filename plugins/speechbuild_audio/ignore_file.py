@@ -1,11 +1,12 @@
 """Reads the ids and paths that `filter` is to drop."""
 
-import codecs
 import json
 import pickletools
 import unicodedata
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from speechbuild import read_text
 
 # All that the pickle of a list, a tuple or a set of strings has, beside the strings.
 _STRUCTURE = {
@@ -37,7 +38,7 @@ def read_entries(path: Path) -> list[Entry]:
     if content.startswith(b"\x80") or path.suffix.lower() in (".pkl", ".pickle"):
         items: list[Any] = _pickled(content, path)
     else:
-        items = _written(_decoded(content, path), path)
+        items = _written(_decoded(path), path)
     entries = []
     for number, item in enumerate(items, 1):
         fields = item if isinstance(item, dict) else {"id": item}
@@ -64,20 +65,16 @@ def _pickled(content: bytes, path: Path) -> list[str]:
     return names
 
 
-def _decoded(content: bytes, path: Path) -> str:
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = content.decode("utf-16" if wide else "utf-8").replace("\ufeff", "")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
+def _decoded(path: Path) -> str:
+    # Files that were joined with `cat` have a byte-order mark at the start of each part.
+    text = read_text(path).replace("\ufeff", "")
     if "\0" in text:
         raise ValueError(f"{path} is not text; save the file as UTF-8")
     return text
 
 
 def _written(text: str, path: Path) -> list[Any]:
-    lines, suffix = text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), path.suffix.lower()
+    lines, suffix = text.split("\n"), path.suffix.lower()
     if suffix == ".jsonl":
         return [_parsed(line, path, at) for at, line in enumerate(lines) if line.strip()]
     # An id may begin with a bracket too.

@@ -1,7 +1,6 @@
 """What the steps share: preparing the model, and the grid of frames."""
 
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from speechbuild import Array, Audio, Drop, Model, Step
+from speechbuild import Array, Audio, Drop, Model, Step, choose_hop_length, require_extra
 from speechbuild_models.files import fetch_with_weights, read_json, weight_patterns
 
 if TYPE_CHECKING:
@@ -45,8 +44,7 @@ class ModelStep(Step):
         raise NotImplementedError
 
     def prepare(self, sample_rate: int | None) -> Self:
-        if find_spec("transformers") is None:
-            raise ValueError("it needs an extra. Run: pip install 'speechbuild[models]'")
+        require_extra("models", "it")
         folder = fetch_with_weights(self.model, self.settings_files)
         classes = read_json(folder / "config.json").get("architectures") or ["model of no class"]
         if not any(str(each).endswith(self._head) for each in classes):
@@ -70,8 +68,7 @@ class FrameStep(ModelStep):
     max_duration: float = Field(120, gt=0)
 
     def prepare_beside(self, arrays: Mapping[str, Array]) -> Self:
-        hops = (self.hop_length, *(each.hop_length for each in arrays.values()))
-        return self.model_copy(update={"hop_length": next(filter(None, hops), 256)})
+        return self.model_copy(update={"hop_length": choose_hop_length(self.hop_length, arrays)})
 
     def _samples(self, audio: Audio) -> NDArray[np.float32]:
         if audio.duration > self.max_duration:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from speechbuild import Audio
+from speechbuild import Audio, fetch_model
 from speechbuild_snac.layouts import Layout, tokens_to_codes
-from speechbuild_snac.models import DEFAULT_MODEL, fetch
+from speechbuild_snac.models import DEFAULT_MODEL, FILES
 
 
 class Decoder:
@@ -16,8 +16,11 @@ class Decoder:
     def __init__(self, model: str | os.PathLike[str] = DEFAULT_MODEL, device: str = "cpu") -> None:
         from speechbuild_snac.loading import load_model
 
-        local = isinstance(model, os.PathLike) or os.path.isdir(model)
-        self._model = load_model(Path(model) if local else fetch(str(model))).to(device)
+        if isinstance(model, os.PathLike) or os.path.isdir(model):
+            folder = Path(model)
+        else:
+            folder = fetch_model(model, FILES)
+        self._model = load_model(folder).to(device)
         self._device = device
 
     def decode(self, tokens: ArrayLike, layout: Layout = "frames") -> Audio:

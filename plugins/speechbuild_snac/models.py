@@ -1,4 +1,4 @@
-"""Finds a SNAC model's files and reads its architecture, without importing torch."""
+"""Reads a SNAC model's architecture, without importing torch."""
 
 import json
 import math
@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from speechbuild import downloading_model
 from speechbuild_snac.layouts import CODEBOOK_SIZE
 
 CONFIG = "config.json"
 WEIGHTS = "pytorch_model.bin"
+FILES = (CONFIG, WEIGHTS)
 DEFAULT_MODEL = "hubertsiuzdak/snac_24khz"
 
 _COMMON = {"codebook_size": 4096, "codebook_dim": 8, "noise": True, "depthwise": True}
@@ -56,7 +56,7 @@ def shape_of(config: dict[str, Any]) -> Shape:
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    for name in (CONFIG, WEIGHTS):
+    for name in FILES:
         if not (folder / name).is_file():
             raise ValueError(
                 f"{folder} has no {name}. A model's folder holds {CONFIG} and {WEIGHTS}."
@@ -69,24 +69,3 @@ def read_config(folder: Path) -> dict[str, Any]:
             f"{folder / CONFIG} is not a usable SNAC configuration: {error!r}"
         ) from None
     return config
-
-
-def fetch(name: str, *, patient: bool = True) -> Path:
-    """The folder of a hub model. Once it is downloaded, the hub is not asked again."""
-    from huggingface_hub import (
-        get_hf_file_metadata,
-        hf_hub_download,
-        hf_hub_url,
-        try_to_load_from_cache,
-    )
-
-    cached = [try_to_load_from_cache(name, file) for file in (CONFIG, WEIGHTS)]
-    if all(isinstance(path, str) for path in cached):
-        return Path(str(cached[0])).parent
-    with downloading_model(name):
-        if not patient:
-            # One request. A download keeps retrying an unreachable hub for half a minute.
-            get_hf_file_metadata(hf_hub_url(name, CONFIG))
-        folder = Path(hf_hub_download(name, CONFIG)).parent
-        hf_hub_download(name, WEIGHTS, revision=folder.name)
-    return folder

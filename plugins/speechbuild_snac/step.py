@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from speechbuild import Array, Audio, BuildError, Model, Step
+from speechbuild import Array, Audio, BuildError, Model, Step, fetch_model
 from speechbuild_snac import layouts, models
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ class Snac(Step):
     version = 1
     reads = ("audio",)
     libraries = ("numba", "numpy", "snac", "torch")
-    file_patterns = (models.CONFIG, models.WEIGHTS)
+    file_patterns = models.FILES
 
     #: A hub name, or a folder with config.json and pytorch_model.bin.
     model: Model = models.DEFAULT_MODEL
@@ -53,15 +53,13 @@ class Snac(Step):
 
     def prepare(self, sample_rate: int | None) -> Self:
         self._check_layout()
-        if isinstance(self.model, Path):
-            folder = self.model
-        else:
-            try:
-                folder = models.fetch(self.model, patient=self.if_unavailable == "fail")
-            except BuildError:
-                if self.if_unavailable == "untrained" and self.model in models.ARCHITECTURES:
-                    return self
-                raise
+        has_fallback = self.if_unavailable == "untrained" and self.model in models.ARCHITECTURES
+        try:
+            folder = fetch_model(self.model, models.FILES, fail_fast=has_fallback)
+        except BuildError:
+            if has_fallback:
+                return self
+            raise
         step = self.model_copy(update={"model": folder, "if_unavailable": "fail"})
         step._check_layout()
         return step

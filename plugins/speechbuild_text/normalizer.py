@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from speechbuild import Drop
+from speechbuild import Drop, require_extra
 
 LIBRARY = "nemo_text_processing"
 _MARKUP = "} tokens {"
@@ -18,9 +18,10 @@ _MARKUP = "} tokens {"
 
 def check_language(language: str) -> None:
     """Without importing it, which takes seconds."""
-    if (spec := importlib.util.find_spec(LIBRARY)) is None or spec.origin is None:
-        raise ValueError("the normalizer needs an extra. Run: pip install 'speechbuild[nemo]'")
-    grammars = Path(spec.origin).parent.glob("text_normalization/*/taggers")
+    require_extra("nemo", "the normalizer")
+    spec = importlib.util.find_spec(LIBRARY)
+    assert spec is not None
+    grammars = Path(str(spec.origin)).parent.glob("text_normalization/*/taggers")
     # Its Russian gives several readings, and no single one.
     known = sorted({each.parent.name for each in grammars} - {"ru"})
     if _without_region(language) not in known:

@@ -1,12 +1,11 @@
 from collections import Counter
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, PrivateAttr, model_validator
 
-from speechbuild import Array, Drop, Model, Statistic, Step, fetch_model
+from speechbuild import Array, Drop, Model, Statistic, Step, fetch_model, require_extra
 from speechbuild_text import normalizer
 from speechbuild_text.cleaning import Cleaning
 from speechbuild_text.tokenizers import huggingface, phonemes
@@ -194,8 +193,7 @@ def _check_sentencepiece(model: Path | str) -> None:
 
 
 def _tokenizer_folder(model: Path | str) -> Path:
-    if find_spec("transformers") is None:
-        raise ValueError("this tokenizer needs an extra. Run: pip install 'speechbuild[models]'")
+    require_extra("models", "this tokenizer")
     folder = fetch_model(model, huggingface.FILES)
     # Given only a config.json, transformers makes up an empty tokenizer.
     if not any(file for pattern in huggingface.FILES[1:] for file in folder.glob(pattern)):

@@ -1,5 +1,6 @@
 """Settings that name a pretrained model, and the download of its files."""
 
+import glob
 import json
 import os
 import re
@@ -15,6 +16,7 @@ from speechbuild.digests import digest_of
 from speechbuild.errors import BuildError
 
 _may_download = ContextVar("may_download", default=True)
+_PROBE_TIMEOUT_SECONDS = 10
 
 
 class NotDownloaded(Exception):
@@ -42,41 +44,88 @@ def _tell_path_from_name(model: Path | str, info: ValidationInfo) -> Path | str:
 Model = Annotated[Path | str, AfterValidator(_tell_path_from_name)]
 
 
-def fetch_model(model: Path | str, patterns: Sequence[str]) -> Path:
-    """The folder with a model's files that match. Once they are here, the hub is not asked again.
+def fetch_model(model: Path | str, patterns: Sequence[str], *, fail_fast: bool = False) -> Path:
+    """Return the folder with a model's files, downloading those that match `patterns` if need be.
 
-    Call it in `prepare`, and keep the folder in the setting, so that its content is in the key.
+    `model` is the value of a `Model` setting: a local folder, or a name on the Hugging Face hub.
+    Once the files are downloaded, the hub is not asked again. Files in subfolders are left out.
+
+    Call it in `prepare`, and return a copy of the step with the folder as its setting, so that the
+    files' content is part of the cache key. A failed download raises BuildError. With `fail_fast`
+    that also happens if the hub is silent for ten seconds, which suits a step that has a fallback.
     """
     if isinstance(model, Path):
         if not model.is_dir():
             raise ValueError(f"{model} is not a folder. A name on the hub has the form owner/name.")
         return model
-    from huggingface_hub import constants
-
-    # The hub's cache does not tell a whole download from one of other files, or an interrupted one.
-    receipt = Path(constants.HF_HUB_CACHE, ".speechbuild", digest_of(model, patterns))
-    with suppress(OSError, ValueError):
-        name, files = json.loads(receipt.read_bytes())
-        if all((receipt.parent / name / file).is_file() for file in files):
-            return (receipt.parent / str(name)).resolve()
-    folder = _download(model, patterns)
-    files = [file.name for pattern in patterns for file in folder.glob(pattern)]
-    with suppress(OSError):
-        receipt.parent.mkdir(exist_ok=True)
-        receipt.write_text(json.dumps([os.path.relpath(folder, receipt.parent), files]))
+    folder = _find_recorded(model, patterns) or _find_by_names(model, patterns)
+    if folder is None:
+        folder = _download(model, patterns, fail_fast)
+        _record_download(model, patterns, folder)
     return folder.resolve()
 
 
-def _download(name: str, patterns: Sequence[str]) -> Path:
-    from huggingface_hub import snapshot_download
+def _record_path(name: str, patterns: Sequence[str]) -> Path:
+    """Return the file that records a finished download.
+
+    The hub's cache cannot tell whether every file that matches a wildcard is there.
+    """
+    from huggingface_hub import constants
+
+    return Path(constants.HF_HUB_CACHE, ".speechbuild", digest_of(name, patterns))
+
+
+def _record_download(name: str, patterns: Sequence[str], folder: Path) -> None:
+    record = _record_path(name, patterns)
+    files = [file.name for pattern in patterns for file in folder.glob(pattern)]
+    with suppress(OSError):
+        record.parent.mkdir(exist_ok=True)
+        record.write_text(json.dumps([os.path.relpath(folder, record.parent), files]))
+
+
+def _find_recorded(name: str, patterns: Sequence[str]) -> Path | None:
+    """Return the folder of an earlier download, if all its files are still there."""
+    record = _record_path(name, patterns)
+    with suppress(OSError, ValueError):
+        relative_folder, files = json.loads(record.read_bytes())
+        folder = record.parent / str(relative_folder)
+        if all((folder / file).is_file() for file in files):
+            return folder
+    return None
+
+
+def _find_by_names(name: str, patterns: Sequence[str]) -> Path | None:
+    """Return the model's folder in the hub's cache, if each pattern is the name of a file there.
+
+    This finds a model that another program downloaded.
+    """
+    from huggingface_hub import try_to_load_from_cache
+
+    if not patterns or any(glob.escape(pattern) != pattern for pattern in patterns):
+        return None
+    cached = [try_to_load_from_cache(name, file) for file in patterns]
+    if all(isinstance(path, str) for path in cached):
+        return Path(str(cached[0])).parent
+    return None
+
+
+def _download(name: str, patterns: Sequence[str], fail_fast: bool) -> Path:
+    from huggingface_hub import model_info, snapshot_download
 
     with downloading_model(name):
+        if fail_fast:
+            # The first request of `snapshot_download` has no timeout.
+            model_info(name, timeout=_PROBE_TIMEOUT_SECONDS)
         return Path(snapshot_download(name, allow_patterns=list(patterns), ignore_patterns="*/*"))
 
 
 @contextmanager
 def downloading_model(name: str) -> Iterator[None]:
-    """Wrap a download from the hub. `plan` stops short of it, and a failure says what to do."""
+    """Wrap a download from the Hugging Face hub that does not go through `fetch_model`.
+
+    `speechbuild plan` then stops short of the download, and a failure becomes a BuildError that
+    says what to do, such as logging in for a gated model.
+    """
     from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
     if not _may_download.get():

@@ -10,7 +10,7 @@ from typing import IO, Any, ClassVar, NamedTuple
 from pydantic import PrivateAttr
 
 from speechbuild.api.plugin import Plugin
-from speechbuild.api.url import Url
+from speechbuild.api.url import open_binary
 
 
 class Origin(NamedTuple):
@@ -42,7 +42,7 @@ class Recording:
 
     def open(self) -> AbstractContextManager[IO[bytes]]:
         """The bytes of the whole recording, for use in a `with` block."""
-        return self._opener() if self._opener else _open(self.path)
+        return self._opener() if self._opener else open_binary(self.path)
 
     def cut(self, start: float, duration: float | None) -> "Recording":
         """The span that begins `start` seconds into this one, and ends within it."""
@@ -99,7 +99,7 @@ class Source(Plugin):
 
         Raise Drop if the bytes cannot be had. The next build asks again.
         """
-        return _open(recording.path)
+        return open_binary(recording.path)
 
     def is_own_file(self, path: str | PathLike[str]) -> bool:
         """Whether a path is in the recipe's output, cache or exports. A search must skip those."""
@@ -108,7 +108,3 @@ class Source(Plugin):
 
 def set_own_files(source: Source, holds: Callable[[str | PathLike[str]], bool]) -> None:
     source._own_files = holds
-
-
-def _open(place: str | PathLike[str]) -> IO[bytes]:
-    return url.open() if (url := Url.parse(place)) else open(place, "rb")

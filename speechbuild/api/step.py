@@ -81,6 +81,9 @@ class BuildIds:
     dropped: Callable[[], Iterable[tuple[str, str]]]
 
 
+#: That of the `features` step with its default settings.
+_DEFAULT_HOP_LENGTH = 256
+
 Outcome = Mapping[str, Any] | Sequence[Piece] | Drop | None
 
 
@@ -163,6 +166,20 @@ class Step(Plugin):
 
     def check_ids(self, ids: BuildIds) -> None:
         """Called before publishing. Raise ValueError if an id in the settings missed its clip."""
+
+
+def choose_hop_length(setting: int | None, arrays: Mapping[str, Array]) -> int:
+    """Return the hop length for a step whose frames should line up with the other steps' frames.
+
+    Call it in `prepare_beside`. The result is the step's own `setting` if it has one, or else the
+    first `hop_length` among `arrays`, or else 256, which is the default of `features`.
+    """
+    if setting:
+        return setting
+    for array in arrays.values():
+        if array.hop_length:
+            return array.hop_length
+    return _DEFAULT_HOP_LENGTH
 
 
 def is_batched(step: Step) -> bool:

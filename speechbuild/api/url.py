@@ -3,6 +3,7 @@
 import posixpath
 import tempfile
 from dataclasses import dataclass
+from os import PathLike
 from typing import IO, Any, Self
 from urllib.parse import unquote
 
@@ -90,3 +91,11 @@ class Url:
     @classmethod
     def __get_pydantic_json_schema__(cls, *_: Any) -> dict[str, str]:
         return {"type": "string", "format": "uri"}
+
+
+def open_binary(path: str | PathLike[str]) -> IO[bytes]:
+    """Open a local file or a URL for reading."""
+    url = Url.parse(path)
+    if url:
+        return url.open()
+    return open(path, "rb")

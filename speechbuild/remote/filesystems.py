@@ -6,6 +6,7 @@ from typing import Any
 import fsspec
 
 from speechbuild.errors import RecipeError
+from speechbuild.extras import require_extra
 from speechbuild.remote import urls
 
 _EXTRAS = {"s3": "s3", "s3a": "s3", "http": "http", "https": "http"}
@@ -28,9 +29,10 @@ def filesystem_for(url: str) -> tuple[Any, str]:
             return _chained_filesystem(url)
         system = _filesystem(scheme, url)
     except ImportError as error:
-        fix = f"Run: pip install 'speechbuild[{extra}]'" if extra else str(error)
+        if extra:
+            require_extra(extra, urls.without_credentials(url))
         raise RecipeError(
-            f"{urls.without_credentials(url)} needs a library that is not installed. {fix}"
+            f"{urls.without_credentials(url)} needs a library that is not installed. {error}"
         ) from None
     return system, system._strip_protocol(url)
 

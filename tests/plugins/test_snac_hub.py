@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -11,21 +12,35 @@ import pytest
 from speechbuild import open_dataset
 from tests.support import ROOT, computed, run
 
+COMMIT = "1" * 40
+
 
 class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.server.requests.append(self.path)
-        file = self.server.folder and self.server.folder / self.path.rpartition("/")[2]
-        served = file and "/hubertsiuzdak/snac_24khz/resolve/" in self.path
-        content = file.read_bytes() if served else b""
+        served = self.server.folder and "/hubertsiuzdak/snac_24khz" in self.path
+        content = self.content() if served else b""
         self.send_response(200 if served else 403)
         self.send_header("Content-Length", str(len(content)))
         self.send_header("ETag", hashlib.sha256(content).hexdigest())
         if "/gated/" in self.path:
             self.send_header("X-Error-Code", "GatedRepo")
-        self.send_header("X-Repo-Commit", "1" * 40)
+        self.send_header("X-Repo-Commit", COMMIT)
         self.end_headers()
         return content
+
+    def content(self):
+        if "/resolve/" in self.path:
+            return (self.server.folder / self.path.rpartition("/")[2]).read_bytes()
+        files = list(self.server.folder.iterdir())
+        if "/tree/" in self.path:
+            tree = [
+                {"type": "file", "path": file.name, "size": file.stat().st_size, "oid": file.name}
+                for file in files
+            ]
+            return json.dumps(tree).encode()
+        siblings = [{"rfilename": file.name} for file in files]
+        return json.dumps({"id": "snac", "sha": COMMIT, "siblings": siblings}).encode()
 
     def do_GET(self):
         self.wfile.write(self.do_HEAD())
@@ -112,6 +127,16 @@ def test_a_hub_that_cannot_be_reached_is_asked_once_before_going_on_untrained(hu
     assert result.returncode == 0, result.stderr
     assert "UNTRAINED" in result.stderr
     assert "Retrying" not in result.stderr
+
+
+def test_a_model_that_another_program_downloaded_needs_no_hub(hub, project, snac_folders, tmp_path):
+    repository = tmp_path / "hub/models--hubertsiuzdak--snac_24khz"
+    shutil.copytree(snac_folders["24khz"], repository / "snapshots" / COMMIT)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(COMMIT)
+    project.recipe["steps"].append("snac")
+    result = run("speechbuild", "plan", project.save(), "--json", env=hub.environment)
+    assert (json.loads(result.stdout)["warnings"], hub.requests) == ([], [])
 
 
 def test_the_demo_corpus_is_small_and_has_several_voices():

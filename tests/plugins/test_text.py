@@ -97,7 +97,7 @@ def test_a_given_vocabulary_keeps_its_order_and_unknown_symbols_are_reported(pro
         ({"vocabulary": "v.txt"}, b"a\nbc\n", r"v.txt:2: 'bc' should be one character"),
         ({"vocabulary": "v.txt"}, b"a\nb\na", r"v.txt:3: 'a' is there twice"),
         ({"vocabulary": "v.txt"}, b"a\n\xe9", r"v.txt:2: not UTF-8"),
-        ({"vocabulary": "abc"}, b"", "cannot read the vocabulary"),
+        ({"vocabulary": "abc"}, b"", "cannot read .*abc: No such file"),
         ({"vocab_size": 10}, b"", "`vocab_size` is for the tokenizer sentencepiece"),
         ({"tokenizer": "sentencepiece", "model": "v.txt"}, b"junk", "not a SentencePiece model"),
         ({"tokenizer": "huggingface"}, b"", "name the tokenizer"),

@@ -1,10 +1,9 @@
 import math
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from speechbuild import Drop, Piece, Recording, Step
+from speechbuild import Drop, Piece, Recording, Step, require_extra
 from speechbuild_audio.splitting.cuts import Cutter, Limits
 
 if TYPE_CHECKING:
@@ -55,8 +54,8 @@ class Split(Step):
         return ["av", *["silero-vad", "torch"] * (self.detector == "silero")]
 
     def prepare(self, sample_rate: int | None) -> Self:
-        if self.detector == "silero" and find_spec("silero_vad") is None:
-            raise ValueError("silero needs an extra. Run: pip install 'speechbuild[vad]'")
+        if self.detector == "silero":
+            require_extra("vad", "silero")
         return self
 
     def setup(self, device: str) -> None:

@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import msgspec
 
-from speechbuild import BadRow, Origin
+from speechbuild import BadRow, Origin, open_text
 from speechbuild_corpora.reading import lines
 
 _CHUNK = 1 << 16
@@ -18,7 +18,7 @@ Row = tuple[Origin, dict[str, Any]]
 
 
 def read_json_rows(path: lines.StrPath) -> Iterator[Row | BadRow]:
-    with lines.open_text(path) as file:
+    with open_text(path) as file:
         start = file.read(_CHUNK)
         if re.match(r"\s*\[\s*[{\]]", start):
             yield from _array(path, file, start)

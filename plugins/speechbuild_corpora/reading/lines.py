@@ -1,17 +1,11 @@
-"""Reads a text file as people save it: with a byte-order mark, in UTF-16, with any line ends."""
+"""Reads the lines of a corpus's text files, and gives a BadRow for each that is not text."""
 
-import codecs
-import gzip
-import io
 import re
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from os import PathLike
-from typing import IO, Any
 
-from speechbuild import BadRow, Origin, RecipeError, Url
+from speechbuild import BadRow, Origin, RecipeError, open_text
 
 #: A Lhotse cut of an hour, with an alignment for every word, is a tenth of this.
 MAX_LINE = 10_000_000
@@ -19,23 +13,6 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 StrPath = str | PathLike[str]
 Line = tuple[Origin, str]
-
-
-@contextmanager
-def open_text(path: StrPath, encoding: str | None = None) -> Iterator[IO[str]]:
-    """Bytes that do not decode arrive as surrogates, for `undecodable` to find."""
-    file: Any
-    with url.open() if (url := Url.parse(path)) else open(path, "rb") as file:
-        binary: Any = gzip.open(file) if file.peek(2)[:2] == b"\x1f\x8b" else file  # noqa: SIM115
-        try:
-            wide = binary.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-            yield io.TextIOWrapper(
-                binary, encoding or ("utf-16" if wide else "utf-8-sig"), "surrogateescape"
-            )
-        except UnicodeError as error:
-            raise RecipeError(f"{path}: {error}") from None
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise RecipeError(f"{path}: its compression is damaged or cut short: {error}") from None
 
 
 def read_lines(

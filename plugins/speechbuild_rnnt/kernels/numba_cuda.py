@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numba import config
 
+# Not `require_extra`: the loss imports nothing of speechbuild, and the fix depends on torch's CUDA.
 if importlib.util.find_spec("numba_cuda") is None:
     raise ImportError(
-        "the RNN-T loss needs numba-cuda for tensors on a GPU. Install speechbuild's `cuda` extra, "
-        "or run: pip install 'numba-cuda[cu13]' (cu12 beside a torch for CUDA 12)"
+        "the RNN-T loss needs numba-cuda for tensors on a GPU. In your clone of speechbuild, run: "
+        "pip install '.[cuda]'. Beside a torch for CUDA 12, run: pip install 'numba-cuda[cu12]'"
     )
 
 cuda: Any = importlib.import_module("numba.cuda")

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from speechbuild import read_text
+
 PAD, UNKNOWN = "<pad>", "<unk>"
 _SPACE = "<space>"
 
@@ -49,22 +51,16 @@ def _is_special(symbol: str) -> bool:
 
 
 def _read(path: Path) -> list[tuple[str, Any]]:
+    text = read_text(path, "utf-8-sig")
+    if path.suffix.lower() != ".json":
+        lines = text.rstrip("\n").split("\n")
+        return [(f"{path}:{number}", line) for number, line in enumerate(lines, 1)]
     try:
-        content = path.read_bytes()
-        text = content.decode("utf-8-sig")
-        document = json.loads(text) if path.suffix.lower() == ".json" else None
-    except OSError as error:
-        raise ValueError(f"cannot read the vocabulary {path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
+        document = json.loads(text)
     except json.JSONDecodeError as error:
         raise ValueError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
     except RecursionError:
         raise ValueError(f"{path} is nested too deeply") from None
-    if path.suffix.lower() != ".json":
-        lines = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\n").split("\n")
-        return [(f"{path}:{at}", line) for at, line in enumerate(lines, 1)]
     if not isinstance(document, list):
         raise ValueError(f"{path} should hold a list of symbols, in the order of their ids")
-    return [(f"{path}: entry {at}", each) for at, each in enumerate(document, 1)]
+    return [(f"{path}: entry {number}", symbol) for number, symbol in enumerate(document, 1)]

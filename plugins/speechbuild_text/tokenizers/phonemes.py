@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import groupby, islice
 from typing import NamedTuple
 
+from speechbuild import require_extra
 from speechbuild_text.cleaning import is_within_word
 
 # With plain spaces eSpeak joins words, such as "of the". With these it keeps them apart, and still
@@ -25,12 +26,9 @@ class Transcription(NamedTuple):
 
 
 def espeak_version(language: str) -> str:
-    try:
-        from phonemizer.backend import EspeakBackend
-    except ImportError:
-        raise ValueError(
-            "phonemes need an extra. Run: pip install 'speechbuild[phonemes]'"
-        ) from None
+    require_extra("phonemes", "the tokenizer `phonemes`")
+    from phonemizer.backend import EspeakBackend
+
     if not EspeakBackend.is_available():
         raise ValueError(
             "phonemes need eSpeak NG. Install the system package espeak-ng, or name its library in "

@@ -1,4 +1,4 @@
-"""What is done with remote files. Every call is retried, and none is answered from a cache."""
+"""Reads, writes and lists remote files. Every call is retried, and none is cached."""
 
 import errno
 import os
@@ -17,7 +17,7 @@ from speechbuild.remote.urls import is_http as is_http
 T = TypeVar("T")
 
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]+)://")
-# What a store says of a file that changes with it, the surest first.
+# The metadata keys that change when a file does, the most reliable first.
 _VERSIONS = (
     *(("ETag",), ("etag",), ("Content-MD5",), ("Last-Modified",)),
     *(("mtime", "created"), ("mtime",), ("LastModified",), ("last_modified",), ("created",)),
@@ -25,8 +25,10 @@ _VERSIONS = (
 
 
 class Entry(NamedTuple):
+    """A remote file's size and version."""
+
     size: int
-    #: Its ETag, or else its time. None if the store gives neither.
+    #: The ETag, or else the modification time. None if the store gives neither.
     version: str | None
 
 
@@ -47,19 +49,23 @@ def entry_of(url: str) -> Entry | None:
 
 
 def entries_in(url: str) -> dict[str, Entry | None]:
-    """Return every page of a folder's listing, by name. A folder in it has None."""
+    """Return the entries of a folder by name, with None for each subfolder."""
     if is_http(url):
         raise RecipeError(
             f"{urls.without_credentials(url)} cannot be listed, as HTTP has no folders. "
             "Name each file."
         )
     entries: dict[str, Entry | None] = {}
-    own, listing = _call(url, lambda system, path: (path, system.ls(path, detail=True)))
-    for info in listing:
+    own_path, infos = _call(url, lambda system, path: (path, system.ls(path, detail=True)))
+    for info in infos:
         folder, name = posixpath.split(info["name"].strip("/"))
         # A store may list a marker for the folder itself, or a file of its name.
-        if folder == own.strip("/"):
-            entries[name] = _entry(info) if info["type"] != "directory" else entries.get(name)
+        if folder != own_path.strip("/"):
+            continue
+        if info["type"] == "directory":
+            entries.setdefault(name, None)
+        else:
+            entries[name] = _entry(info)
     return entries
 
 
@@ -89,7 +95,7 @@ def write(url: str, content: bytes) -> None:
     except FileNotFoundError:
         if _has_folders(url):
             raise
-        # Nothing else can be missing there.
+        # An object store has no folders, so only the bucket can be missing.
         bucket = urls.split(urls.without_credentials(url)).origin
         raise FileNotFoundError(errno.ENOENT, "No such bucket", bucket) from None
 
@@ -111,7 +117,7 @@ def remove(url: str) -> None:
 
 
 def _create(url: str, call: Callable[[Any, str], None]) -> None:
-    # Asking a store of objects for a folder would create a bucket.
+    # On an object store, `makedirs` would create a bucket.
     if _has_folders(url):
         _call(url, lambda system, path: system.makedirs(posixpath.dirname(path), exist_ok=True))
     _call(url, call)
@@ -130,8 +136,12 @@ def _call(url: str, call: Callable[[Any, str], T]) -> T:
 
 
 def _entry(info: dict[str, Any]) -> Entry:
-    keys = next((keys for keys in _VERSIONS if all(map(info.get, keys))), ())
-    return Entry(info.get("size") or 0, " ".join(str(info[key]).strip('"') for key in keys) or None)
+    size = info.get("size") or 0
+    for keys in _VERSIONS:
+        if all(map(info.get, keys)):
+            version = " ".join(str(info[key]).strip('"') for key in keys)
+            return Entry(size, version or None)
+    return Entry(size, None)
 
 
 @cache

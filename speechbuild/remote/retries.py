@@ -1,10 +1,11 @@
-"""Tells the errors that pass from those that stay, and waits out the first kind."""
+"""Retries a remote call after a transient error, and turns any other error into an OSError."""
 
 import errno
 import random
 import re
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 from urllib.parse import unquote
 
@@ -14,19 +15,44 @@ from speechbuild.remote.urls import without_credentials
 
 T = TypeVar("T")
 
-#: From the first failure on.
+#: How long a call is retried, counted from its first failure.
 PATIENCE_SECONDS = 30.0
 _FIRST_PAUSE = 0.2
-_PASSING_NUMBERS = {errno.EIO, errno.EBUSY, errno.EAGAIN, errno.ENETUNREACH, errno.EHOSTUNREACH}
-# Each protocol's library has errors of its own.
-_PASSING_NAMES = re.compile(r"Connect|Disconnect|Timeout|Payload|Incomplete|ResponseParser")
+_TRANSIENT_ERRNOS = {errno.EIO, errno.EBUSY, errno.EAGAIN, errno.ENETUNREACH, errno.EHOSTUNREACH}
+# The exception classes for a lost connection, a timeout or a response that was cut short, by
+# module. The libraries are optional and slow to import, so the classes are looked up when needed.
+_TRANSIENT_TYPES = {
+    "builtins": ("ConnectionError", "TimeoutError"),
+    "aiohttp": ("ClientConnectionError", "ClientPayloadError"),
+    "asyncio": ("IncompleteReadError",),
+    "botocore.exceptions": (
+        "ConnectionClosedError",
+        "ConnectionError",
+        "IncompleteReadError",
+        "ReadTimeoutError",
+    ),
+    "botocore.parsers": ("ResponseParserError",),
+    "http.client": ("IncompleteRead",),
+    # huggingface_hub uses one of the next three, depending on its version.
+    "httpx": ("NetworkError", "TimeoutException"),
+    "httpx2": ("NetworkError", "TimeoutException"),
+    "requests": ("ConnectionError", "Timeout"),
+    "urllib3.exceptions": ("ProtocolError", "TimeoutError"),
+}
+# Some of these are connection errors too, but a bad certificate stays bad.
+_TLS_TYPES = {
+    "aiohttp": ("ClientSSLError",),
+    "botocore.exceptions": ("SSLError",),
+    "requests.exceptions": ("SSLError",),
+    "ssl": ("SSLError",),
+}
 _QUERY = re.compile(r"(https?://[^?]*)\?.*")
 
 
 def with_retries(url: str, call: Callable[[], T]) -> T:
-    """Return what `call` returns, and try it again after an error that may pass.
+    """Return what `call` returns, and try it again after a transient error.
 
-    A lasting error is raised as an OSError that names the URL and holds none of its credentials.
+    Any other error is raised as an OSError that names the URL and holds none of its credentials.
     """
     pause, deadline = _FIRST_PAUSE, None
     while True:
@@ -39,22 +65,34 @@ def with_retries(url: str, call: Callable[[], T]) -> T:
                 raise
             cause = _true_cause(error)
         deadline = deadline or time.monotonic() + PATIENCE_SECONDS
-        if not _passes(cause) or time.monotonic() >= deadline:
-            raise _plain(url, cause)
-        # So that many workers do not all come back at once.
+        if not _is_transient(cause) or time.monotonic() >= deadline:
+            raise _as_os_error(url, cause)
+        # The jitter keeps many workers from retrying at the same moment.
         time.sleep(pause * random.uniform(0.5, 1))
         pause *= 2
 
 
+def _is_instance(error: object, types: Mapping[str, tuple[str, ...]]) -> bool:
+    """Tell whether an error has one of these types. A module that is not loaded raised nothing."""
+    for module, names in types.items():
+        for name in names:
+            if isinstance(error, getattr(sys.modules.get(module), name, ())):
+                return True
+    return False
+
+
 def _true_cause(error: BaseException) -> BaseException:
-    """fsspec calls a file missing whatever an HTTP server answers, or if none does."""
+    """Return the error behind a FileNotFoundError, which fsspec raises for any HTTP failure."""
     cause = error.__cause__
-    is_aiohttp = type(cause).__module__.startswith("aiohttp") or isinstance(cause, OSError)
-    return cause if cause and is_aiohttp and isinstance(error, FileNotFoundError) else error
+    if cause is None or not isinstance(error, FileNotFoundError):
+        return error
+    if isinstance(cause, OSError) or _is_instance(cause, {"aiohttp": ("ClientError",)}):
+        return cause
+    return error
 
 
-def _status(error: BaseException) -> int | None:
-    """That of HTTP, as aiohttp or botocore has it."""
+def _http_status(error: BaseException) -> int | None:
+    """Return the HTTP status of an error from aiohttp or botocore, if it has one."""
     response = getattr(error.__cause__, "response", None)
     if isinstance(response, dict):
         return response.get("ResponseMetadata", {}).get("HTTPStatusCode") or None
@@ -62,18 +100,20 @@ def _status(error: BaseException) -> int | None:
     return status if isinstance(status, int) else None
 
 
-def _passes(error: BaseException) -> bool:
-    # huggingface_hub's errors have theirs in the response.
-    status = _status(error) or getattr(getattr(error, "response", None), "status_code", None)
+def _is_transient(error: BaseException) -> bool:
+    # huggingface_hub's errors have their status in the response.
+    status = _http_status(error) or getattr(getattr(error, "response", None), "status_code", None)
     if isinstance(status, int):
         return status in (408, 429) or (status >= 500 and status != 501)
-    names = " ".join(cls.__name__ for cls in type(error).__mro__)
-    is_passing = _PASSING_NAMES.search(names) or getattr(error, "errno", None) in _PASSING_NUMBERS
-    return bool(is_passing) and "SSL" not in names
+    if _is_instance(error, _TLS_TYPES):
+        return False
+    if _is_instance(error, _TRANSIENT_TYPES):
+        return True
+    return getattr(error, "errno", None) in _TRANSIENT_ERRNOS
 
 
-def _plain(url: str, error: BaseException) -> OSError:
-    shown, status = without_credentials(url), _status(error)
+def _as_os_error(url: str, error: BaseException) -> OSError:
+    shown, status = without_credentials(url), _http_status(error)
     if isinstance(error, FileNotFoundError | NotADirectoryError) or status in (404, 410):
         return FileNotFoundError(errno.ENOENT, "No such file", shown)
     # aiohttp's messages quote the URL, which after a redirect has a signature of its own.

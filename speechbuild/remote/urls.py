@@ -15,7 +15,7 @@ _ALLOWED = "/?:@!$&'()*+,;=%"
 _LONE_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
-class Parts(NamedTuple):
+class UrlParts(NamedTuple):
     #: The protocol and the host or bucket, with any user and password.
     origin: str
     path: str
@@ -33,14 +33,14 @@ def is_chain(url: str) -> bool:
     return "::" in url and _CHAIN.match(url) is not None
 
 
-def split(url: str) -> Parts:
+def split(url: str) -> UrlParts:
     """Return the parts of a URL, which add up to the URL again."""
     scheme, _, rest = url.partition("://")
     mark = query = ""
     if is_http(url):
         rest, mark, query = rest.partition("?")
     host, slash, path = rest.partition("/")
-    return Parts(f"{scheme}://{host}", slash + path, mark + query)
+    return UrlParts(f"{scheme}://{host}", slash + path, mark + query)
 
 
 def join(folder: str, name: str) -> str:

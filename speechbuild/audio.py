@@ -32,7 +32,7 @@ class Audio:
         return len(self.samples) / self.sample_rate
 
     def resampled(self, sample_rate: int) -> "Audio":
-        """This audio at another rate: soxr HQ, to exactly ceil(n * ratio) samples."""
+        """Return this audio at another rate: soxr HQ, to exactly ceil(n * ratio) samples."""
         if sample_rate == self.sample_rate:
             return self
         import soxr
@@ -53,7 +53,7 @@ def encode_flac(audio: Audio) -> bytes:
 
 
 def stated_duration(stream: IO[bytes]) -> float | None:
-    """The seconds that an audio file's header states, or None if it cannot be read."""
+    """Return the seconds that an audio file's header states, or None if it cannot be read."""
     import soundfile
 
     try:
@@ -71,6 +71,7 @@ def stated_duration(stream: IO[bytes]) -> float | None:
 
 
 def decode_flac(data: bytes) -> Audio:
+    """Decode what `encode_flac` wrote."""
     import soundfile
 
     return Audio(*soundfile.read(io.BytesIO(data), dtype="float32"))

@@ -20,6 +20,8 @@ class CheckFailed(Exception):
 
 
 class Check(Plugin):
+    """Examines a staged dataset. A failure keeps the dataset from being published."""
+
     #: Whether to run on a GPU where there is one.
     gpu: ClassVar[bool] = False
 

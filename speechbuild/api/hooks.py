@@ -16,24 +16,24 @@ hookimpl = pluggy.HookimplMarker("speechbuild")
 
 @hookspec
 def speechbuild_sources() -> Sequence[type[Source]] | None:
-    """Classes that a recipe may name under `sources`."""
+    """Return the classes that a recipe may name under `sources`."""
 
 
 @hookspec
 def speechbuild_steps() -> Sequence[type[Step]] | None:
-    """Classes that a recipe may name under `steps`."""
+    """Return the classes that a recipe may name under `steps`."""
 
 
 @hookspec
 def speechbuild_statistics() -> Sequence[type[Statistic]] | None:
-    """Classes that summarise every dataset that has the fields they read."""
+    """Return the classes that summarise every dataset that has the fields they read."""
 
 
 @hookspec
 def speechbuild_writers() -> Sequence[type[Writer]] | None:
-    """Classes that a recipe may name under `shards.writer`."""
+    """Return the classes that a recipe may name under `shards.writer`."""
 
 
 @hookspec
 def speechbuild_checks() -> Sequence[type[Check]] | None:
-    """Classes that a recipe may name under `validate`."""
+    """Return the classes that a recipe may name under `validate`."""

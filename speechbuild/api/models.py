@@ -25,6 +25,7 @@ class NotDownloaded(Exception):
 
 @contextmanager
 def allowing_downloads(allowed: bool) -> Iterator[None]:
+    """Allow or forbid model downloads in the block. A forbidden one raises NotDownloaded."""
     token = _may_download.set(allowed)
     try:
         yield
@@ -136,7 +137,7 @@ def downloading_model(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        # A full disk is not the hub's doing. Its own errors are OSErrors too, without a number.
+        # A local fault, such as a full disk, has an errno. The hub's OSErrors have none.
         if isinstance(error, OSError) and error.errno:
             raise
         advice = (

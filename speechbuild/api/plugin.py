@@ -38,8 +38,10 @@ class Settings(BaseModel):
 
 
 def _resolved(value: Any, folder: Path) -> Any:
+    """Return a setting's value with every path in it made relative to `folder`."""
     if isinstance(value, Path):
-        if scheme := url_scheme(value, folder):
+        scheme = url_scheme(value, folder)
+        if scheme:
             raise ValueError(f"should be a local path here, and cannot be a URL with {scheme}")
         return folder / os.path.expanduser(value)
     if type(value) in (list, tuple):

@@ -32,20 +32,20 @@ class Recording:
     duration: float | None = None
     #: Names the audio within `path`, such as a tar member. `Source.open` interprets it.
     member: str | None = None
-    #: Stands for the content. The core hashes the bytes unless the source knows better.
+    #: Identifies the content in cache keys. If it is None, the core hashes the bytes.
     digest: str | None = None
     _opener: Callable[[], AbstractContextManager[IO[bytes]]] | None = field(
         default=None, repr=False, compare=False
     )
-    #: The one channel that is meant, counted from 0.
+    #: The channel to decode, counted from 0. None leaves the choice to the step.
     channel: int | None = field(default=None, kw_only=True)
 
     def open(self) -> AbstractContextManager[IO[bytes]]:
-        """The bytes of the whole recording, for use in a `with` block."""
+        """Open the bytes of the whole recording, for use in a `with` block."""
         return self._opener() if self._opener else open_binary(self.path)
 
     def cut(self, start: float, duration: float | None) -> "Recording":
-        """The span that begins `start` seconds into this one, and ends within it."""
+        """Return the span that begins `start` seconds into this one, and ends within it."""
         if start < 0:
             raise ValueError(f"a cut should start at 0 or later, not at {start}")
         if self.duration is not None:
@@ -75,6 +75,8 @@ class BadRow:
     origin: Origin
     detail: str
     id: str | None = None
+    #: A setting of the source that would let the row be read if it were true.
+    needs_setting: str | None = field(default=None, kw_only=True)
 
 
 class Source(Plugin):
@@ -87,7 +89,10 @@ class Source(Plugin):
 
     @classmethod
     def recognise(cls, path: Path) -> Sequence[Mapping[str, Any]]:
-        """For `speechbuild init`: if this is our layout, the settings of a source for each part."""
+        """Return the settings of a source for each part of the corpus at `path`.
+
+        `speechbuild init` calls this. Return nothing if the path is not in this source's layout.
+        """
         return ()
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
@@ -95,16 +100,20 @@ class Source(Plugin):
         raise NotImplementedError
 
     def open(self, recording: Recording) -> AbstractContextManager[IO[bytes]]:
-        """A seekable stream of a recording's bytes. Override this if recordings have members.
+        """Open a seekable stream of a recording's bytes. Override this if recordings have members.
 
         Raise Drop if the bytes cannot be had. The next build asks again.
         """
         return open_binary(recording.path)
 
     def is_own_file(self, path: str | PathLike[str]) -> bool:
-        """Whether a path is in the recipe's output, cache or exports. A search must skip those."""
+        """Tell whether a path is in the recipe's output, cache or exports.
+
+        A source that searches for its files must skip such paths.
+        """
         return self._own_files is not None and self._own_files(path)
 
 
 def set_own_files(source: Source, holds: Callable[[str | PathLike[str]], bool]) -> None:
+    """Give a source the test that its `is_own_file` applies."""
     source._own_files = holds

@@ -15,7 +15,10 @@ class Statistic(Plugin):
     automatic: ClassVar[bool] = True
 
     def prepare_for(self, sources: Mapping[str, Iterable[Utterance]]) -> Self:
-        """As a step's. It is not called on a statistic that a step asks for."""
+        """Return the statistic to compute, given each source's rows.
+
+        This is not called on a statistic that a step asks for.
+        """
         return self
 
     def summarize(self, *args: Any, **kwargs: Any) -> Any:
@@ -31,20 +34,24 @@ class Statistic(Plugin):
         return summary
 
     def extend(self, old: Any, new: Any) -> Any:
-        """The value under `extends`, given the old dataset's and this corpus's own.
+        """Return the value under `extends`, given the old dataset's value and this corpus's.
 
-        Raise ValueError if the two cannot go together. To refuse a recipe early, it is first called
-        with None for `new`, which is also the value of a corpus that lacks the fields. By default
-        the old value is kept, but for new `symbols`, which the reader could not number otherwise.
+        Raise ValueError if the two cannot go together. To refuse a recipe early, this is first
+        called with None for `new`, which is also the value of a corpus that lacks the fields. By
+        default the old value is kept, and any new `symbols` are appended to it.
         """
-        return old | _continued(old, new) if is_numbering(old) and is_numbering(new) else old
+        if is_numbering(old) and is_numbering(new):
+            return old | _append_symbols(old, new)
+        return old
 
     def keep_numbers(self, old: Any, new: Any) -> Any:
         """Return the value for a rebuild, given that of the dataset it replaces and its own.
 
         By default any `symbols` keep their places, and new ones are appended.
         """
-        return new | _continued(old, new) if is_numbering(old) and is_numbering(new) else new
+        if is_numbering(old) and is_numbering(new):
+            return new | _append_symbols(old, new)
+        return new
 
     def conditions(self, steps: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
         """Return the settings that the value holds for, given each step's `name` and `settings`.
@@ -54,15 +61,15 @@ class Statistic(Plugin):
         return {}
 
     def documents_of(self, value: Any) -> Mapping[str, bytes]:
-        """Files for the dataset's folder `statistics`, by name."""
+        """Return the files to write to the dataset's folder `statistics`, by name."""
         return {}
 
     def warnings_about(self, value: Any) -> Iterable[str]:
-        """Shown by every build."""
+        """Return the warnings that every build shows about this value."""
         return ()
 
 
-def _continued(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+def _append_symbols(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     known = set(map(repr, old["symbols"]))
     return {
         "symbols": old["symbols"] + [each for each in new["symbols"] if repr(each) not in known]
@@ -70,4 +77,5 @@ def _continued(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
 
 
 def is_frozen_by_extends(statistic: Statistic, old: Any) -> bool:
+    """Tell whether `extends` keeps the old value as it is, so that the corpus has no say."""
     return old is not None and type(statistic).extend is Statistic.extend and not is_numbering(old)

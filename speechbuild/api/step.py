@@ -64,7 +64,7 @@ class Sidecar:
     _reader: Callable[[], bytes] | None = field(default=None, repr=False, compare=False)
 
     def read(self) -> bytes | None:
-        """In `process`: the file's content, or None if there is no such file."""
+        """Return the file's content, or None if there is no such file. Call this in `process`."""
         return self._reader() if self._reader else None
 
 
@@ -74,16 +74,17 @@ class BuildIds:
 
     #: The ids that reached the step and for which `names_id` holds, without their sources.
     met: Collection[str]
-    #: Those that ship, of the splits and sources that the step applies to.
+    #: The utterances that ship, of the splits and sources that the step applies to.
     shipped: Callable[[], Iterable[tuple[str, str]]]
-    #: Those of the dataset that this build replaces.
+    #: The utterances of the dataset that this build replaces.
     replaced: Callable[[], Iterable[tuple[str, str]]]
     dropped: Callable[[], Iterable[tuple[str, str]]]
 
 
-#: That of the `features` step with its default settings.
+#: The default hop length of the `features` step.
 _DEFAULT_HOP_LENGTH = 256
 
+#: What a step gives for one utterance: new fields, pieces, a drop, or None for no change.
 Outcome = Mapping[str, Any] | Sequence[Piece] | Drop | None
 
 
@@ -114,7 +115,7 @@ class Step(Plugin):
 
         @property
         def expected_reads(self) -> Sequence[str]:
-            """Those of `optional_reads` that some source or earlier step must provide."""
+            """The fields among `optional_reads` that some source or earlier step must provide."""
 
     else:
         writes: ClassVar = ()
@@ -138,15 +139,24 @@ class Step(Plugin):
         return self
 
     def prepare_for(self, sources: Mapping[str, Iterable[Utterance]]) -> Self:
-        """Follows `prepare`, and is shown each source's rows: to match a list against them, say."""
+        """Return the step to run, given each source's rows. Called after `prepare`.
+
+        A step can match a list of ids against the rows here.
+        """
         return self
 
     def prepare_beside(self, arrays: Mapping[str, Array]) -> Self:
-        """Follows `prepare_for`, and is shown the other steps' arrays: to share their grid, say."""
+        """Return the step to run, given the arrays that the other steps declare. Called last.
+
+        A step can take its `hop_length` from them here, with `choose_hop_length`.
+        """
         return self
 
     def find_sidecar(self, utterance: Utterance) -> Sidecar | None:
-        """Called for each source's row as the build is planned. `process` gets it as `sidecar`."""
+        """Return the sidecar of a source's row, which `process` gets as `sidecar`.
+
+        This is called for every row, before any step runs.
+        """
         raise NotImplementedError
 
     def setup(self, device: str) -> None:
@@ -161,11 +171,11 @@ class Step(Plugin):
         raise NotImplementedError
 
     def names_id(self, id: str) -> bool:
-        """Whether the settings, or a file that they name, single this utterance out."""
+        """Tell whether the settings, or a file that they name, mention this utterance."""
         return False
 
     def check_ids(self, ids: BuildIds) -> None:
-        """Called before publishing. Raise ValueError if an id in the settings missed its clip."""
+        """Raise ValueError if an id in the settings missed its clip. Called before publishing."""
 
 
 def choose_hop_length(setting: int | None, arrays: Mapping[str, Array]) -> int:
@@ -183,18 +193,22 @@ def choose_hop_length(setting: int | None, arrays: Mapping[str, Array]) -> int:
 
 
 def is_batched(step: Step) -> bool:
+    """Tell whether a step defines `process_batch`."""
     return type(step).process_batch is not Step.process_batch
 
 
 def has_sidecars(step: Step) -> bool:
+    """Tell whether a step defines `find_sidecar`."""
     return type(step).find_sidecar is not Step.find_sidecar
 
 
 def wants_gpu(step: Step) -> bool:
+    """Tell whether a step should run on a GPU where there is one."""
     if step.gpu is not None:
         return step.gpu
     return is_batched(step) and type(step).setup is not Step.setup
 
 
 def written_names(step: Step) -> list[str]:
+    """Return the names of the fields that a step writes."""
     return [each.name if isinstance(each, Array) else each for each in step.writes]

@@ -14,10 +14,10 @@ from speechbuild.remote import files, urls
 
 @dataclass(frozen=True, repr=False)
 class Url:
-    """For a source's settings, as `Url | Path`, and for the path of a recording.
+    """The address of a remote file or folder, for settings (as `Url | Path`) and recordings.
 
-    `os.fspath` gives all of it, and `str` leaves out credentials. What reaches the network is
-    retried, and then raises OSError.
+    `os.fspath` gives the whole URL, and `str` leaves out credentials. Methods that reach the
+    network retry transient errors, and then raise OSError.
     """
 
     _text: str
@@ -28,7 +28,7 @@ class Url:
 
     @classmethod
     def parse(cls, place: object) -> Self | None:
-        """None for a local path."""
+        """Return `place` as a Url, or None if it is a local path."""
         if isinstance(place, cls):
             return place
         text = place._text if isinstance(place, Url) else place
@@ -44,35 +44,38 @@ class Url:
         return f"Url({str(self)!r})"
 
     def __truediv__(self, relative: str) -> "Url":
-        """Any query stays, since a token may hold for a whole folder."""
+        """Append a relative path. The query stays, since a token may hold for a whole folder."""
         origin, path, query = urls.split(urls.join(self._text, relative))
         return Url(origin + posixpath.normpath(path or "/").rstrip("/") + query)
 
     @property
     def parent(self) -> "Url":
+        """The folder that holds this file or folder."""
         return self / ".."
 
     @property
     def path(self) -> str:
-        """What follows the host or the bucket."""
+        """The part after the host or the bucket, without the query."""
         path = urls.split(self._text).path
         return unquote(path) if urls.is_http(self._text) else path
 
     @property
     def name(self) -> str:
+        """The last component of the path."""
         return posixpath.basename(self.path.rstrip("/"))
 
     def is_file(self) -> bool:
+        """Ask the store whether this is a file."""
         return files.entry_of(self._text) is not None
 
     def listing(self) -> tuple[list[str], list[str]]:
-        """The names of the folders in this one, and those of the files, each in order."""
+        """Return the sorted names of this folder's subfolders, and those of its files."""
         entries = sorted(files.entries_in(self._text).items())
         folders = [name for name, entry in entries if entry is None]
         return folders, [name for name, entry in entries if entry is not None]
 
     def open(self) -> IO[bytes]:
-        """Downloads it to a temporary file, which is gone once it is closed."""
+        """Download the file and open the copy, which is deleted once it is closed."""
         with tempfile.NamedTemporaryFile(prefix="speechbuild-") as copy:
             files.download(self._text, copy.name)
             return open(copy.name, "rb")

@@ -15,6 +15,8 @@ class Member(NamedTuple):
 
 
 class Sample(NamedTuple):
+    """One utterance as a shard holds it: the files that share a key."""
+
     key: str
     members: Sequence[Member]
 
@@ -28,7 +30,7 @@ class Writer(Plugin):
     overhead: ClassVar[int] = 0
 
     def size(self, sample: Sample) -> int:
-        """The bytes that this sample adds to a shard."""
+        """Return the number of bytes that this sample adds to a shard."""
         raise NotImplementedError
 
     def write(self, samples: Iterable[Sample]) -> Iterator[bytes | Member]:

@@ -1,1 +1,1 @@
-"""What plugins say of themselves: for `speechbuild plugins`, editors and the manual."""
+"""Describes the plugins, for `speechbuild plugins`, for editors and for the manual."""

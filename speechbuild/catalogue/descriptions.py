@@ -19,7 +19,7 @@ from speechbuild.registry import Registry
 
 
 class _Lenient(GenerateJsonSchema):
-    """A type that JSON Schema cannot express takes anything, and a set's default has one order."""
+    """Allows any value for a type that JSON Schema cannot express, and sorts default sets."""
 
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
         return {}
@@ -29,6 +29,7 @@ class _Lenient(GenerateJsonSchema):
 
 
 def describe_plugins(registry: Registry) -> list[dict[str, Any]]:
+    """Return each registered plugin's kind, name, origin, summary, fields and settings."""
     return [
         {
             "kind": kind.__name__.lower(),
@@ -44,7 +45,7 @@ def describe_plugins(registry: Registry) -> list[dict[str, Any]]:
 
 
 def schema_of(model: type[BaseModel]) -> dict[str, Any]:
-    """Without references, and with each setting's `#:` comment as its description."""
+    """Return a model's JSON Schema, without references, and with its `#:` comments."""
     try:
         schema = model.model_json_schema(schema_generator=_Lenient)
     except PydanticUserError:
@@ -52,12 +53,14 @@ def schema_of(model: type[BaseModel]) -> dict[str, Any]:
     schema = _inlined(schema, schema.pop("$defs", {}), ())
     comments = _comments(model)
     for name, field in model.model_fields.items():
-        if name in comments and (own := schema["properties"].get(field.alias or name)) is not None:
-            own["description"] = comments[name]
+        setting = schema["properties"].get(field.alias or name)
+        if setting is not None and name in comments:
+            setting["description"] = comments[name]
     return dict(schema)
 
 
 def settings_in(schema: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return the name, type, default and description of each setting in a schema."""
     return [
         {
             "name": name,
@@ -71,7 +74,7 @@ def settings_in(schema: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _fields(cls: type[Plugin]) -> dict[str, list[str] | None]:
-    """With the default settings. None where some setting must be given first."""
+    """Return the fields that a plugin reads and writes by default, or None if it depends."""
     found: dict[str, list[str] | None] = {"reads": None, "writes": None}
     for make in (cls, cls.model_construct):
         # A property may need any setting, and fail in any way without it.
@@ -84,6 +87,7 @@ def _fields(cls: type[Plugin]) -> dict[str, list[str] | None]:
 
 
 def _inlined(value: Any, definitions: dict[str, Any], within: tuple[str, ...]) -> Any:
+    """Return a schema with its references resolved. `within` stops recursive ones."""
     if isinstance(value, list):
         return [_inlined(each, definitions, within) for each in value]
     if not isinstance(value, dict):
@@ -91,12 +95,14 @@ def _inlined(value: Any, definitions: dict[str, Any], within: tuple[str, ...]) -
     own = {key: _inlined(each, definitions, within) for key, each in value.items()}
     if isinstance(own.get("title"), str):
         del own["title"]
-    if (name := own.pop("$ref", "").rpartition("/")[2]) and name not in within:
+    name = own.pop("$ref", "").rpartition("/")[2]
+    if name and name not in within:
         return _inlined(definitions[name], definitions, (*within, name)) | own
     return own
 
 
 def _comments(model: type[BaseModel]) -> dict[str, str]:
+    """Return the `#:` comment above each setting in a model's source, by the setting's name."""
     comments: dict[str, str] = {}
     for cls in reversed(model.__mro__[: model.__mro__.index(BaseModel)]):
         try:
@@ -107,14 +113,17 @@ def _comments(model: type[BaseModel]) -> dict[str, str]:
         for node in ast.iter_child_nodes(definition):
             if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
                 above = (line.strip() for line in reversed(lines[: node.lineno - 1]))
-                own = [line[2:].strip() for line in takewhile(re.compile("#:").match, above)]
-                comments |= {node.target.id: " ".join(reversed(own))} if own else {}
+                texts = [line[2:].strip() for line in takewhile(re.compile("#:").match, above)]
+                if texts:
+                    comments[node.target.id] = " ".join(reversed(texts))
     return comments
 
 
 def _type_of(schema: dict[str, Any]) -> str:
-    if choices := schema.get("enum") or ([schema["const"]] if "const" in schema else None):
-        return " or ".join(map(str, choices))
+    if schema.get("enum"):
+        return " or ".join(map(str, schema["enum"]))
+    if "const" in schema:
+        return str(schema["const"])
     if "anyOf" in schema:
         kinds = (_type_of(each) for each in schema["anyOf"] if each.get("type") != "null")
         return " or ".join(dict.fromkeys(kinds))

@@ -26,6 +26,7 @@ _BLOCKS: dict[str, type[BaseModel]] = {
 
 
 def reference_page() -> str:
+    """Return the page's Markdown."""
     parts = [_HEAD]
     for title, model in _BLOCKS.items():
         parts += [f"## {title}", _table(settings_in(schema_of(model)))]
@@ -37,10 +38,15 @@ def reference_page() -> str:
 
 
 def shown_default(setting: dict[str, Any]) -> str:
+    """Return a setting's default as a table shows it."""
     default = setting["default"]
-    if setting["required"] or default is None:
-        return "required" if setting["required"] else ""
-    return default if isinstance(default, str) and default else json.dumps(default)
+    if setting["required"]:
+        return "required"
+    if default is None:
+        return ""
+    if isinstance(default, str) and default:
+        return default
+    return json.dumps(default)
 
 
 def _section(plugin: dict[str, Any]) -> Iterator[str]:
@@ -51,7 +57,8 @@ def _section(plugin: dict[str, Any]) -> Iterator[str]:
         if plugin[verb]
     ]
     yield " ".join([plugin["summary"], *fields]).strip()
-    yield _table(plugin["settings"]) if plugin["settings"] else ""
+    if plugin["settings"]:
+        yield _table(plugin["settings"])
 
 
 def _table(settings: list[dict[str, Any]]) -> str:

@@ -16,6 +16,8 @@ _VARIABLE = {"type": "string", "pattern": r"\$\{"}
 
 
 def recipe_schema(registry: Registry) -> Schema:
+    """Return the JSON Schema of a recipe that may name any of the registry's plugins."""
+
     def item(kind: type[Plugin], common: Schema) -> Schema:
         classes = {cls.name: cls for _, own, cls in registry.entries() if own is kind}
         return _item({name: _relaxed(schema_of(cls)) for name, cls in classes.items()}, common)
@@ -48,7 +50,7 @@ def recipe_schema(registry: Registry) -> Schema:
 
 
 def _item(plugins: dict[str, Schema], common: Schema) -> Schema:
-    """A bare name, or a name with its settings."""
+    """Return the schema of one item of a list: a bare name, or a name with its settings."""
     settings = {
         name: each | {"type": ["object", "null"], "properties": each["properties"] | common}
         for name, each in plugins.items()
@@ -65,7 +67,7 @@ def _item(plugins: dict[str, Schema], common: Schema) -> Schema:
 
 
 def _relaxed(model: Schema) -> Schema:
-    """As recipes are read: `${VAR}` for any value, one item for a list, and a number for text."""
+    """Widen a schema to allow `${VAR}` for any value, one item for a list, a number for text."""
     properties = {}
     for name, own in model["properties"].items():
         notes = {key: own.pop(key) for key in ("description", "default") if key in own}

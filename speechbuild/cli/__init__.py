@@ -30,7 +30,7 @@ _COMMANDS = {
 
 
 def app_for(arguments: Collection[str]) -> typer.Typer:
-    """Only a command that the arguments name is imported. The rest are there to be listed."""
+    """Return the Typer app. Only the command that `arguments` names is imported."""
     app = typer.Typer(
         help="make for speech corpora: a YAML recipe in, validated WebDataset shards out.",
         no_args_is_help=True,
@@ -44,8 +44,9 @@ def app_for(arguments: Collection[str]) -> typer.Typer:
         function = _load(module, name) if name in arguments else lambda: None
         app.command(name, help=purpose)(function)
     cache = typer.Typer(help="Look at a cache, or free space in it.", no_args_is_help=True)
-    for name in ("info", "gc") if "cache" in arguments else ():
-        cache.command(name)(_load("cache", name))
+    if "cache" in arguments:
+        for name in ("info", "gc"):
+            cache.command(name)(_load("cache", name))
     app.add_typer(cache, name="cache")
     return app
 

@@ -23,14 +23,19 @@ def init_command(
         "recipe.yaml"
     ),
 ) -> None:
+    """Recognise the corpus at `path`, and write a first recipe for it."""
     with reporting_errors(as_json=False), explaining_faults():
         if output.exists():
             raise RecipeError(f"{output} exists. Move it, or name another file with --output.")
-        # As a recipe's folder is, so that the way from one to the other holds.
-        path = path.resolve() if path.is_dir() else path.absolute().parent.resolve() / path.name
+        # A recipe's folder is resolved too, so the relative path between the two stays valid.
+        if path.is_dir():
+            path = path.resolve()
+            name = path.name
+        else:
+            path = path.absolute().parent.resolve() / path.name
+            name = path.parent.name
         corpus = recognise(path)
         purpose = choose_purpose(corpus, purpose)
-        name = path.name if path.is_dir() else path.parent.name
         text = recipe_text(corpus, purpose, name, output.absolute().parent.resolve())
         output.parent.mkdir(parents=True, exist_ok=True)
         with open(output, "x", encoding="utf-8") as file:
@@ -40,9 +45,10 @@ def init_command(
         f"Found {counted(len(corpus.sources), f'{corpus.kind} source')}, with {columns}.",
         f"Wrote {output}, for {purpose}. Next: speechbuild build {shlex.quote(str(output))}",
     ]
-    lines += [
-        f"warning: {len(corpus.faults):,} of the first {corpus.rows:,} rows cannot be read. "
-        f"{':'.join(map(str, filter(None, fault.origin)))}: {fault.detail}"
-        for fault in corpus.faults[:1]
-    ]
+    if corpus.faults:
+        fault = corpus.faults[0]
+        lines.append(
+            f"warning: {len(corpus.faults):,} of the first {corpus.rows:,} rows cannot be read. "
+            f"{':'.join(map(str, filter(None, fault.origin)))}: {fault.detail}"
+        )
     print("\n".join(map(inert, lines)), file=sys.stderr)

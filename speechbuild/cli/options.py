@@ -17,7 +17,9 @@ class Device(StrEnum):
 
 
 def local(path: Path | None) -> Path | None:
-    if path and (scheme := url_scheme(path, Path())):
+    """Return the path of an argument, unless it is a URL."""
+    scheme = path and url_scheme(path, Path())
+    if scheme:
         raise typer.BadParameter(f"expected a local path, not a URL with {scheme}")
     return path
 
@@ -54,6 +56,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, str]:
+    """Return the value of each `--set NAME=VALUE`, by its name."""
     overrides = {}
     for text in settings or ():
         target, equals, value = text.partition("=")

@@ -28,20 +28,27 @@ def plugins_command(
     files: LocalFiles = None,
     as_json: options.AsJson = False,
 ) -> None:
+    """List the plugins, or show the one called `name` in full."""
     with reporting_errors(as_json), redirect_stdout(sys.stderr):
         registry = _registry(files)
         plugins = describe_plugins(registry)
-        if name and name not in (names := {each["name"] for each in plugins}):
+        names = {each["name"] for each in plugins}
+        if name and name not in names:
             raise RecipeError(f"no plugin is called {name!r}. {suggest(name, names)}")
     plugins = [each for each in plugins if name in (None, each["name"])]
     problems = [*registry.broken, *registry.clashes()]
-    blocks = [block for each in plugins for block in _in_full(each)] if name else _overview(plugins)
-    show({"plugins": plugins, "problems": problems} if as_json else blocks)
+    if as_json:
+        show({"plugins": plugins, "problems": problems})
+    elif name:
+        show([block for each in plugins for block in _in_full(each)])
+    else:
+        show(_overview(plugins))
     for problem in problems:
         print(f"warning: {inert(problem)}", file=sys.stderr)
 
 
 def schema_command(files: LocalFiles = None) -> None:
+    """Print the JSON Schema of a recipe."""
     with reporting_errors(as_json=False), redirect_stdout(sys.stderr):
         schema = recipe_schema(_registry(files))
     print(json.dumps(schema, indent=1))
@@ -50,6 +57,7 @@ def schema_command(files: LocalFiles = None) -> None:
 def new_plugin_command(
     name: Annotated[str, typer.Argument(metavar="NAME", help="What recipes will call its step.")],
 ) -> None:
+    """Write a new plugin's package in the current folder."""
     with reporting_errors(as_json=False), explaining_faults():
         folder = shlex.quote(str(write_plugin(name, Path())))
     print(
@@ -65,27 +73,27 @@ def _registry(files: list[Path] | None) -> Registry:
 
 
 def _overview(plugins: list[dict[str, Any]]) -> list[list[str]]:
-    blocks = []
-    for kind in dict.fromkeys(each["kind"] for each in plugins):
-        rows: list[list[str]] = []
-        for each in (each for each in plugins if each["kind"] == kind):
-            settings = ", ".join(setting["name"] for setting in each["settings"])
-            details = [
-                _fields(each) if kind == "step" else "",
-                settings and f"settings: {settings}",
-            ]
-            first, *more = list(filter(None, details)) or [""]
-            rows += [
-                [f"  {each['name']}", _origin(each), first],
-                *(["", "", line] for line in more),
-            ]
-        blocks.append([f"{kind}s", *table(rows)])
+    rows_by_kind: dict[str, list[list[str]]] = {}
+    for plugin in plugins:
+        details = []
+        if plugin["kind"] == "step":
+            details.append(_fields(plugin))
+        if plugin["settings"]:
+            names = ", ".join(setting["name"] for setting in plugin["settings"])
+            details.append(f"settings: {names}")
+        first, *more = details or [""]
+        rows = rows_by_kind.setdefault(plugin["kind"], [])
+        rows.append([f"  {plugin['name']}", _origin(plugin), first])
+        rows += [["", "", line] for line in more]
+    blocks = [[f"{kind}s", *table(rows)] for kind, rows in rows_by_kind.items()]
     return [*blocks, ["`speechbuild plugins NAME` shows one with its types and defaults."]]
 
 
 def _in_full(plugin: dict[str, Any]) -> list[list[str]]:
     heading = f"{plugin['name']}: a {plugin['kind']} from {_origin(plugin)}"
-    lines = [heading, plugin["summary"], _fields(plugin) if plugin["kind"] == "step" else ""]
+    lines = [heading, plugin["summary"]]
+    if plugin["kind"] == "step":
+        lines.append(_fields(plugin))
     rows = [
         [each["name"], shown_default(each), each["type"], each["description"]]
         for each in plugin["settings"]
@@ -99,8 +107,10 @@ def _origin(plugin: dict[str, Any]) -> str:
 
 
 def _fields(step: dict[str, Any]) -> str:
-    reads, writes = (
-        "(as its settings say)" if step[key] is None else ", ".join(step[key]) or "nothing"
-        for key in ("reads", "writes")
-    )
-    return f"{reads} → {writes}"
+    return f"{_field_names(step['reads'])} → {_field_names(step['writes'])}"
+
+
+def _field_names(names: list[str] | None) -> str:
+    if names is None:
+        return "(as its settings say)"
+    return ", ".join(names) or "nothing"

@@ -19,6 +19,7 @@ def report_command(
         typer.Option(metavar="FILE", help=f"By default DIR/{REPORT}.", callback=options.local),
     ] = None,
 ) -> None:
+    """Write a dataset's report, and print its path."""
     target = output or folder / REPORT
     with reporting_errors(as_json=False), explaining_faults():
         write_report(folder, target)

@@ -16,6 +16,7 @@ _INTERRUPTED = 130
 
 @contextmanager
 def reporting_errors(as_json: bool, if_interrupted: str = "") -> Iterator[None]:
+    """Print a SpeechbuildError or an interrupt as one message, and exit with its status."""
     try:
         yield
     except SpeechbuildError as error:
@@ -40,7 +41,7 @@ def show(result: dict[str, Any] | list[list[str]]) -> None:
 
 
 def table(rows: Sequence[Sequence[object]], numbers: Sequence[int] = ()) -> list[str]:
-    """Lines of aligned cells. The columns in `numbers` are aligned to the right."""
+    """Return lines of aligned cells. The columns in `numbers` are aligned to the right."""
     cells = [[f"{cell:,}" if type(cell) is int else inert(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [
@@ -53,7 +54,10 @@ def table(rows: Sequence[Sequence[object]], numbers: Sequence[int] = ()) -> list
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """Return a count with its noun, as in `1 shard` or `2,000 shards`."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
 
 
 def changes(counts: dict[str, int]) -> str:
@@ -66,6 +70,7 @@ def changes(counts: dict[str, int]) -> str:
 
 
 def size(count: int) -> str:
+    """Return a number of bytes in the largest decimal unit that it fills."""
     for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if count >= scale:
             return f"{count / scale:,.1f} {unit}"
@@ -73,4 +78,7 @@ def size(count: int) -> str:
 
 
 def hours(amount: float) -> str:
-    return f"{amount:,.2f} hours" if amount >= 1 else f"{amount:.3f} hours ({amount * 3600:,.0f} s)"
+    """Return a number of hours as text, with the seconds too if it is under one hour."""
+    if amount >= 1:
+        return f"{amount:,.2f} hours"
+    return f"{amount:.3f} hours ({amount * 3600:,.0f} s)"

@@ -13,7 +13,7 @@ from speechbuild.errors import DatasetError, RecipeError
 
 
 class Ancestor:
-    """Only its dataset.json is needed, so a copy of that beside a checkpoint is enough."""
+    """The dataset that a recipe extends. Only its dataset.json is read, so a copy is enough."""
 
     def __init__(self, path: Path, where: str, output: Path) -> None:
         self._where = where
@@ -33,10 +33,11 @@ class Ancestor:
         # is up to date, though the file that it started from is gone.
         self.is_own = self.file.resolve() == output / DESCRIPTION
         self._provenance: dict[str, Any] = description.get("provenance") or {}
-        #: Stands for what is inherited.
+        #: Identifies what is inherited, in the build's digest.
         self.identity = "itself" if self.is_own else digest_of(self.statistics)
 
     def check(self, name: str, statistic: Statistic) -> None:
+        """Raise RecipeError if a statistic cannot extend its old value."""
         if name not in self.statistics:
             return
         try:
@@ -61,18 +62,27 @@ class Ancestor:
                 )
 
     def provenance(self, conditions: dict[str, Any]) -> dict[str, Any]:
-        """Return what a dataset records of this one. `conditions` are those of its own steps."""
+        """Return what a new dataset records of its ancestor, with its own steps' `conditions`."""
         recorded = self._provenance.get("conditions", {})
-        inherited = {name: own for name, own in recorded.items() if name in self.statistics}
+        inherited = {name: value for name, value in recorded.items() if name in self.statistics}
         record: dict[str, Any] = {"extends": self.identity, "conditions": inherited | conditions}
         if not self.is_own:
-            numberings = (item for item in self.statistics.items() if is_numbering(item[1]))
-            record["inherited"] = {name: len(value["symbols"]) for name, value in numberings}
+            record["inherited"] = {
+                name: len(value["symbols"])
+                for name, value in self.statistics.items()
+                if is_numbering(value)
+            }
         return record
 
     def drop_unwanted(self, idle: Iterable[Statistic]) -> None:
-        """What this recipe does not compute is handed on to later ones, if it is worth keeping."""
-        for statistic in (each for each in idle if each.name in self.statistics):
+        """Forget the old value of each `idle` statistic whose `extend` would not keep it.
+
+        An idle statistic is one that this recipe does not compute. The other old values are handed
+        on to later datasets.
+        """
+        for statistic in idle:
+            if statistic.name not in self.statistics:
+                continue
             with suppress(ValueError, LookupError, TypeError, AttributeError):
                 if statistic.extend(self.statistics[statistic.name], None) is None:
                     del self.statistics[statistic.name]

@@ -24,7 +24,10 @@ _ADVICE = {
 
 
 class Chain:
-    """By the name of each source, `columns` are the fields that it gives, and `rows` its rows."""
+    """Prepares a recipe's steps in order, and checks that each gets the fields that it reads.
+
+    `columns` has the fields that each source gives, and `rows` has its rows, both by its name.
+    """
 
     def __init__(
         self,
@@ -33,9 +36,9 @@ class Chain:
         rows: Mapping[str, Iterable[Utterance]],
     ) -> None:
         self._columns, self._rows = columns, rows
-        all_columns = {name for own in columns.values() for name in own}
+        all_columns = {name for names in columns.values() for name in names}
         self._splits_by = recipe.splits.by if recipe.splits.shares else None
-        #: Prepared, and so ready to run.
+        #: The prepared steps, which are ready to run.
         self.steps: list[Step] = []
         #: The arrays that reach the shards, with their rates worked out.
         self.arrays: dict[str, Array] = {}
@@ -45,8 +48,8 @@ class Chain:
         #: For each field that a step wrote, all the fields that went into it.
         self._made_from: dict[str, set[str]] = {}
         self._sample_rate: int | None = None
-        for position, entry in enumerate(recipe.steps):
-            later = recipe.steps[position + 1 :]
+        for step_index, entry in enumerate(recipe.steps):
+            later = recipe.steps[step_index + 1 :]
             self._check_inputs(entry, later)
             step = self._prepare(entry, later)
             self.warnings += self._missed_arrays(entry, step, later)
@@ -57,16 +60,19 @@ class Chain:
             self._check_inputs(check, [])
         self._check_shipping(recipe)
         final = FinalStatistics(recipe, self.steps, self.arrays, self._available, rows)
-        #: Those that summarise the finished dataset.
+        #: The statistics of the finished dataset. See FinalStatistics for `owners`.
         self.statistics, self.owners = final.chosen, final.owners
         self.warnings += final.warnings(all_columns)
 
     def _check_inputs(self, entry: Entry[Plugin], later: list[StepEntry]) -> None:
         plugin = entry.plugin
-        asked = plugin.statistics if isinstance(plugin, Step) else ()
-        expected = plugin.expected_reads if isinstance(plugin, Step) else ()
+        needed = list(plugin.reads)
+        if isinstance(plugin, Step):
+            needed += plugin.expected_reads
+            for statistic in plugin.statistics:
+                needed += statistic.reads
         available = self._available_to(entry)
-        for name in [*plugin.reads, *expected, *(name for each in asked for name in each.reads)]:
+        for name in needed:
             if name in available:
                 continue
             advice = _ADVICE.get(name) or suggest(name, available)
@@ -86,6 +92,7 @@ class Chain:
         return self._available - (others - own - self._made_from.keys())
 
     def _missed_arrays(self, entry: StepEntry, step: Step, later: list[StepEntry]) -> Iterator[str]:
+        """Yield a warning for each optional input of a step that only a later step writes."""
         lacking = set(step.optional_reads) - self._available
         for other in later:
             for array in other.plugin.writes:
@@ -99,7 +106,7 @@ class Chain:
         others = [*self.arrays.values(), *(each for step in later for each in step.plugin.writes)]
         arrays = {each.name: each for each in others if isinstance(each, Array)}
         try:
-            step = self._with_its_model(entry)
+            step = self._prepare_unless_downloading(entry)
             if isinstance(step, Step):
                 names = entry.only.source or self._rows
                 step = step.prepare_for({name: self._rows[name] for name in names})
@@ -114,7 +121,7 @@ class Chain:
         check_declarations(entry, step)
         return step
 
-    def _with_its_model(self, entry: StepEntry) -> Step:
+    def _prepare_unless_downloading(self, entry: StepEntry) -> Step:
         try:
             return entry.plugin.prepare(self._sample_rate)
         except NotDownloaded as error:
@@ -122,17 +129,20 @@ class Chain:
             return entry.plugin
 
     def _add(self, entry: StepEntry, step: Step) -> None:
+        """Record what a prepared step reads and writes."""
         read, written = {*step.reads, *step.optional_reads}, written_names(step)
         if "recording" in written and "audio" in self._available:
             raise entry.error("it cuts recordings that are already decoded. Move it to the top.")
         if "audio" in written:
-            if outdated := self._outdated("audio"):
+            outdated = self._outdated("audio")
+            if outdated:
                 raise entry.error(outdated)
             self._sample_rate = self._rate_after(entry, step)
             self._available |= _COME_WITH_AUDIO
         self.arrays = {name: array for name, array in self.arrays.items() if name not in written}
         self._unread_columns -= read
-        self.warnings += [f"{entry.where}: {entry.label}: {each}" for each in self._doubts(written)]
+        for warning in self._warnings_about_writes(written):
+            self.warnings.append(f"{entry.where}: {entry.label}: {warning}")
         self._unread_columns.difference_update(written)
         inputs = read.union(*(self._made_from.get(name, ()) for name in read))
         self._made_from |= dict.fromkeys(written, inputs)
@@ -147,6 +157,7 @@ class Chain:
         self.steps.append(step)
 
     def _outdated(self, field: str) -> str | None:
+        """Return a message if rewriting `field` would leave an array made from it stale."""
         for name in sorted(self.arrays):
             if field in self._made_from[name]:
                 return (
@@ -155,10 +166,11 @@ class Chain:
                 )
         return None
 
-    def _doubts(self, written: list[str]) -> Iterator[str]:
-        """What is allowed, but is more often a mistake."""
+    def _warnings_about_writes(self, written: list[str]) -> Iterator[str]:
+        """Yield a warning for each write that is allowed, but is more often a mistake."""
         if "text" in written:
-            if outdated := self._outdated("text"):
+            outdated = self._outdated("text")
+            if outdated:
                 yield outdated
             elif "normalized_text" in self._unread_columns - set(written):
                 yield "it rewrites `text` but not `normalized_text`, which the `text` step prefers"
@@ -168,9 +180,12 @@ class Chain:
             yield f"it replaces the source's column {name!r}"
 
     def _rate_after(self, entry: StepEntry, step: Step) -> int | None:
+        """Return the audio's sample rate after a step, or None if it is unknown or mixed."""
         after = step.output_sample_rate or self._sample_rate
         leaves_some_unchanged = "audio" in self._available and entry.only != Only()
-        return None if leaves_some_unchanged and after != self._sample_rate else after
+        if leaves_some_unchanged and after != self._sample_rate:
+            return None
+        return after
 
     def _check_shipping(self, recipe: Recipe) -> None:
         fields = recipe.shards.fields
@@ -184,7 +199,9 @@ class Chain:
         for check in recipe.checks:
             for name in sorted(left_out.intersection(check.plugin.reads)):
                 raise check.error(f"it reads {name!r}, which `shards.fields` leaves out")
-        for name, array in self.arrays.items() if recipe.shards.dtype == "float16" else ():
+        if recipe.shards.dtype != "float16":
+            return
+        for name, array in self.arrays.items():
             is_too_large = isinstance(array.pad, float) and abs(array.pad) > _LARGEST_FLOAT16
             if is_too_large and name not in left_out:
                 raise RecipeError(

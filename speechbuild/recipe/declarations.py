@@ -22,12 +22,16 @@ _SEQUENCES: dict[str, tuple[type, ...]] = {
 
 
 def check_declarations(entry: Entry[Plugin], plugin: Plugin) -> None:
+    """Raise RecipeError if a plugin's `reads`, `writes` or the like are malformed."""
     for attribute, types in _SEQUENCES.items():
-        with _evaluating(entry):
-            value = getattr(plugin, attribute) if attribute in plugin.__class_vars__ else ()
+        if attribute not in plugin.__class_vars__:
+            continue
+        with _wrap_errors(entry):
+            value = getattr(plugin, attribute)
         if not isinstance(value, tuple | list):
             raise entry.error(f"`{attribute}` should be a tuple, as in ({value!r},)")
-        if wrong := [item for item in value if not isinstance(item, types)]:
+        wrong = [item for item in value if not isinstance(item, types)]
+        if wrong:
             kinds = " or ".join(each.__name__ for each in types)
             raise entry.error(f"`{attribute}` should hold instances of {kinds}, not {wrong[0]!r}")
     if isinstance(plugin, Step):
@@ -36,8 +40,8 @@ def check_declarations(entry: Entry[Plugin], plugin: Plugin) -> None:
 
 
 @contextmanager
-def _evaluating(entry: Entry[Plugin]) -> Iterator[None]:
-    """A property may refuse its settings with ValueError, or have a bug."""
+def _wrap_errors(entry: Entry[Plugin]) -> Iterator[None]:
+    """Report an error in a plugin's property at the plugin's line of the recipe."""
     try:
         yield
     except ValueError as error:
@@ -60,7 +64,8 @@ def _check_arguments(entry: Entry[Plugin], step: Step) -> None:
         raise entry.error("the class defines neither `process` nor `process_batch`")
     method = step.process_batch if is_batched(step) else step.process
     names = [*step.reads, *step.optional_reads, *(each.name for each in step.statistics)]
-    names += ["sidecar"] * has_sidecars(step)
+    if has_sidecars(step):
+        names.append("sidecar")
     try:
         inspect.signature(method).bind(**dict.fromkeys(names))
     except TypeError as error:

@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from speechbuild.errors import RecipeError, suggest
 
+#: The keys and list indices that lead to a value.
 Address = tuple[str | int, ...]
 M = TypeVar("M", bound=BaseModel)
 
@@ -23,7 +24,7 @@ _MERGE = "tag:yaml.org,2002:merge"
 
 
 class _Loader(yaml.SafeLoader):
-    """Without YAML 1.1's surprises: `no`, `007`, `1:30` and `2024-01-01` stay text."""
+    """A YAML loader for which `no`, `007`, `1:30` and `2024-01-01` stay text."""
 
     yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
 
@@ -41,6 +42,8 @@ for _tag, _pattern in {
 
 
 class Document:
+    """A recipe's data, with the `file:line` of each value for error messages."""
+
     def __init__(self, path: Path, folder: Path, place: str, data: Any = None) -> None:
         self.path, self.folder, self.data = path, folder, data
         self._places: dict[Address, str] = {(): place}
@@ -48,6 +51,7 @@ class Document:
 
     @classmethod
     def read(cls, path: Path) -> "Document":
+        """Read and parse a recipe's file. Raise RecipeError if that fails."""
         document = cls(path, path.absolute().parent.resolve(), f"{path}:1")
         try:
             with open(path, "rb") as file:
@@ -72,12 +76,13 @@ class Document:
         return document
 
     def where(self, address: Address) -> str:
-        """`file:line` of the value at an address, or else of the nearest that holds it."""
+        """Return the `file:line` of the value at an address, or of its nearest container."""
         while address not in self._places:
             address = address[:-1]
         return self._places[address]
 
     def error(self, address: Address, message: str) -> RecipeError:
+        """Return a RecipeError whose message begins with the `file:line` of an address."""
         return RecipeError(f"{self.where(address)}: {message}")
 
     def override(self, address: Address, text: str, place: str) -> None:
@@ -88,7 +93,8 @@ class Document:
                 holder[part] = {}
                 self._places.setdefault(address[:depth], place)
             holder = holder[part]
-            if not isinstance(holder, list if isinstance(address[depth], int) else dict):
+            container = list if isinstance(address[depth], int) else dict
+            if not isinstance(holder, container):
                 raise RecipeError(f"{place}: {part!r} has no settings")
         self._places[address] = place
         try:
@@ -105,7 +111,7 @@ class Document:
         except ValidationError as error:
             # A misspelt key also makes its right spelling missing: report the cause.
             problems = sorted(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
-            message = _explain(problems, subject, [*model.model_fields, *also])
+            message = _explain_problems(problems, subject, [*model.model_fields, *also])
             raise self.error((*address, *problems[0]["loc"]), message) from None
 
     def _parse(self, content: bytes | str, address: Address, place: str | None) -> Any:
@@ -162,7 +168,7 @@ class Document:
         return re.sub(r"\$\{([A-Za-z_]\w*)\}", lookup, text)
 
 
-def _explain(problems: list[ErrorDetails], subject: str, keys: list[str]) -> str:
+def _explain_problems(problems: list[ErrorDetails], subject: str, keys: list[str]) -> str:
     problem = problems[0]
     key = str(problem["loc"][0]) if problem["loc"] else ""
     if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:

@@ -9,6 +9,8 @@ from speechbuild.recipe.model import number_repeats
 
 @dataclass(frozen=True)
 class Item:
+    """One item of a list of plugins, before its plugin is looked up."""
+
     name: str
     label: str
     settings: dict[str, Any]
@@ -16,6 +18,7 @@ class Item:
 
 
 def read_item(document: Document, data: Any, address: Address) -> tuple[str, dict[str, Any]]:
+    """Return the name and the settings of one item."""
     if isinstance(data, str):
         return data, {}
     if not isinstance(data, dict) or not data:
@@ -35,6 +38,7 @@ def read_item(document: Document, data: Any, address: Address) -> tuple[str, dic
 
 
 def read_items(document: Document, section: str, data: list[Any]) -> list[Item]:
+    """Return the items of a section, each with a label that is unique in the section."""
     pairs = [read_item(document, item, (section, number)) for number, item in enumerate(data)]
     labels = number_repeats(name for name, _ in pairs)
     return [

@@ -1,4 +1,4 @@
-"""From a YAML file to a Recipe."""
+"""Loads a Recipe from a YAML file."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -30,9 +30,10 @@ def load_recipe(
     cache: Path | None = None,
     overrides: Mapping[str, str] | None = None,
 ) -> Recipe:
-    """Read and check all that does not depend on the corpus. Overrides are YAML values."""
+    """Read a recipe, and check all that does not depend on the corpus. Overrides are YAML."""
     for noun, given in (("output", output), ("cache", cache)):
-        if given and (scheme := url_scheme(given, Path())):
+        scheme = given and url_scheme(given, Path())
+        if scheme:
             raise RecipeError(
                 f"the {noun} must be a folder, not a URL with {scheme}. "
                 "`speechbuild push` uploads a dataset once it is built."
@@ -41,11 +42,12 @@ def load_recipe(
     if not isinstance(document.data, dict):
         raise document.error((), "a recipe is a mapping with `name`, `sources` and `steps`")
     apply_overrides(document, overrides or {})
+    known = (*TOP_LEVEL_KEYS, *SECTIONS)
     for key in document.data:
-        if key not in (known := (*TOP_LEVEL_KEYS, *SECTIONS)):
+        if key not in known:
             raise document.error((key,), f"unknown key {key!r}. {suggest(key, known)}")
     top = document.validate(TopLevel, document.data, (), "the recipe")
-    reader = _Reader(document, top.plugins, top.use)
+    reader = _EntryReader(document, top.plugins, top.use)
     shards = dict(top.shards or {})
     recipe = Recipe(
         name=top.name,
@@ -82,17 +84,18 @@ def load_recipe(
 def load_checks(
     recorded: Mapping[str, Any], overrides: Mapping[str, str], origin: Path
 ) -> list[Entry[Check]]:
-    """Installed checks outside any recipe, from their settings as the file `origin` has them."""
+    """Return installed checks without a recipe, given the settings that `origin` records."""
     items = [{name: settings} for name, settings in recorded.items()]
     document = Document(origin, Path.cwd(), str(origin), {"validate": items})
-    reader = _Reader(document, (), {})
+    reader = _EntryReader(document, (), {})
     for name in recorded:
         try:
             reader.registry.find(Check, name)
         except PluginError as error:
             raise RecipeError(f"--check {name}: {error}") from None
     for target, value in overrides.items():
-        if (head := target.partition(".")[0]) not in recorded:
+        head = target.partition(".")[0]
+        if head not in recorded:
             example = f"{next(iter(recorded))}.{target.rpartition('.')[2]}={value}"
             raise RecipeError(
                 f"--set {target}={value}: {head!r} is not a check that runs. Write --set {example}"
@@ -101,7 +104,9 @@ def load_checks(
     return [reader.entry(Check, item) for item in read_items(document, "validate", items)]
 
 
-class _Reader:
+class _EntryReader:
+    """Turns a document's items into entries, with the plugins that the recipe can use."""
+
     def __init__(
         self, document: Document, plugin_files: Iterable[Path], use: Mapping[str, str]
     ) -> None:
@@ -119,6 +124,7 @@ class _Reader:
                 raise document.error(("use", name), str(error)) from None
 
     def entry(self, kind: type[P], item: Item, common: Iterable[str] = ()) -> Entry[P]:
+        """Look up an item's plugin, and give it the item's settings but for the `common` keys."""
         try:
             cls = self.registry.find(kind, item.name)
         except PluginError as error:
@@ -130,6 +136,7 @@ class _Reader:
         return entry
 
     def source(self, item: Item) -> SourceEntry:
+        """Return a source's entry, with the options that every source takes."""
         keys = SourceOptions.model_fields
         entry = self.entry(Source, item, keys)
         common = {key: value for key, value in item.settings.items() if key in keys}
@@ -138,23 +145,27 @@ class _Reader:
         return SourceEntry(entry.plugin, label, entry.where, options.split, options.set)
 
     def step(self, item: Item) -> StepEntry:
+        """Return a step's entry, with its `only`."""
         entry = self.entry(Step, item, ["only"])
         address = (*item.address, "only")
         only = self._document.validate(Only, item.settings.get("only", {}), address, "only")
         return StepEntry(entry.plugin, entry.label, entry.where, only)
 
     def statistics(self) -> list[type[Statistic]]:
+        """Return the classes of all registered statistics."""
         try:
             return self.registry.all(Statistic)
         except PluginError as error:
             raise self._document.error(("plugins",), str(error)) from None
 
     def writer(self, data: Any) -> Entry[Writer]:
+        """Return the entry for `shards.writer`."""
         address = ("shards", "writer")
         name, settings = read_item(self._document, data, address)
         return self.entry(Writer, Item(name, name, settings, (*address, name)))
 
     def splits(self, data: dict[str, Any]) -> Splits:
+        """Return `splits`, in which the shares stand beside `by` and `leaks`."""
         shares = dict(data)
         options = {key: shares.pop(key) for key in ("by", "leaks") if key in shares}
         shares = self._document.validate(Shares, shares, ("splits",), "splits").root

@@ -1,5 +1,6 @@
 """A recipe once it is read: plugins with their settings, each with its place in the file."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,8 @@ TRIAL = "-trial"
 
 @dataclass(frozen=True)
 class Entry(Generic[P]):
+    """A plugin with its settings, as one item of a recipe gives it."""
+
     plugin: P
     #: Unique among entries of its kind: `filter`, then `filter-2`.
     label: str
@@ -29,6 +32,7 @@ class Entry(Generic[P]):
     where: str
 
     def error(self, message: str) -> RecipeError:
+        """Return a RecipeError whose message begins with this entry's line and label."""
         return RecipeError(f"{self.where}: {self.label}: {message}")
 
 
@@ -62,7 +66,7 @@ class Recipe:
     extends: Path | None
     use: dict[str, str]
     report: bool
-    #: About the plugins.
+    #: Warnings about plugins that are broken, or that took another's name.
     warnings: list[str]
     #: `file:line` of the keys that can be checked only later.
     places: Mapping[str, str]
@@ -73,16 +77,17 @@ class Recipe:
 
     @property
     def split_names(self) -> list[str]:
+        """The sorted names of the splits that a row can be assigned to."""
         fixed = [source.split or "train" for source in self.sources]
         held_out = [name for name, share in self.splits.shares.items() if share]
         return sorted({*fixed, *held_out})
 
 
 def number_repeats(names: Iterable[str]) -> list[str]:
-    """`a, b, a` becomes `a, b, a-2`."""
-    seen: list[str] = []
+    """Return the names with each repeat numbered: `a, b, a` becomes `a, b, a-2`."""
+    seen: Counter[str] = Counter()
     labels = []
     for name in names:
-        seen.append(name)
-        labels.append(name if seen.count(name) == 1 else f"{name}-{seen.count(name)}")
+        seen[name] += 1
+        labels.append(name if seen[name] == 1 else f"{name}-{seen[name]}")
     return labels

@@ -14,6 +14,7 @@ TOP_LEVEL_KEYS = tuple(
 
 
 def apply_overrides(document: Document, overrides: Mapping[str, str]) -> None:
+    """Write each override into the document. A target begins with a label or a top-level key."""
     for target, value in overrides.items():
         place = f"--set {target}={value}"
         head, *rest = target.split(".")
@@ -35,8 +36,12 @@ def apply_overrides(document: Document, overrides: Mapping[str, str]) -> None:
 def _items_by_label(document: Document) -> dict[str, Item]:
     items = {}
     for section in SECTIONS:
-        if isinstance(data := document.data.get(section), list):
-            for item in read_items(document, section, data):
-                given = item.settings.get("name") if section == "sources" else None
-                items[str(given or item.label)] = item
+        data = document.data.get(section)
+        if not isinstance(data, list):
+            continue
+        for item in read_items(document, section, data):
+            label = item.label
+            if section == "sources":
+                label = str(item.settings.get("name") or label)
+            items[label] = item
     return items

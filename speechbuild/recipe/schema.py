@@ -27,7 +27,11 @@ def _plain_name(name: str) -> str:
 
 
 def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+    if isinstance(value, list | tuple):
+        return value
+    if value is None:
+        return []
+    return [value]
 
 
 # These end up in file names.
@@ -83,6 +87,7 @@ class Only(Settings):
     source: Names = ()
 
     def selects(self, split: str, source: str) -> bool:
+        """Tell whether the step applies to an utterance of this split and source."""
         return split in (self.split or [split]) and source in (self.source or [source])
 
 

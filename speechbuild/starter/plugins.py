@@ -12,6 +12,7 @@ _TEMPLATES = Path(__file__).with_name("package")
 
 
 def write_plugin(given: str, parent: Path) -> Path:
+    """Write a package with one step and its tests under `parent`, and return its folder."""
     name = re.sub(r"^speechbuild_", "", given.lower().replace("-", "_"))
     if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", name) or len(name) > 40:
         raise RecipeError(f"{given!r} should be a name of up to 40 letters, digits, '_' and '-'")

@@ -16,6 +16,8 @@ _COMMENT_COLUMN = 54
 
 
 class Purpose(StrEnum):
+    """The kind of model that a first recipe is for."""
+
     tts = "tts"
     asr = "asr"
     codec_lm = "codec-lm"
@@ -37,6 +39,7 @@ _STEPS = {
 
 
 def choose_purpose(corpus: Corpus, asked: Purpose | None) -> Purpose:
+    """Return the purpose that was asked for if the corpus can serve it, or else a default."""
     possible = [each for each in Purpose if _NEEDS.get(each, "") in {"", *corpus.columns}]
     # Speakers are classes too, and rows that could not be read may have anything.
     if asked in possible or (asked and not corpus.columns and corpus.faults):
@@ -55,12 +58,12 @@ def choose_purpose(corpus: Corpus, asked: Purpose | None) -> Purpose:
 
 
 def recipe_text(corpus: Corpus, purpose: Purpose, name: str, folder: Path) -> str:
-    """`folder` is where the recipe will be."""
+    """Return the YAML of a first recipe. `folder` is where the recipe will be saved."""
     name = re.sub(r"[^\w.-]+", "-", name).strip("-.")[:100] or "corpus"
     lines = [
         f"# A first recipe for {purpose}. Try it on a few clips by building with `--limit 100`.",
         "# Then change what you like: a rebuild redoes only what a change touches.",
-        f"name: {_value(name, folder)}",
+        f"name: {_as_yaml(name, folder)}",
         "",
         "sources:",
         *_sources(corpus, folder),
@@ -79,8 +82,8 @@ def recipe_text(corpus: Corpus, purpose: Purpose, name: str, folder: Path) -> st
 def _sources(corpus: Corpus, folder: Path) -> Iterator[str]:
     for settings in corpus.sources:
         yield f"  - {corpus.kind}:"
-        yield from (f"      {key}: {_value(value, folder)}" for key, value in settings.items())
-        if any("allow_commands" in fault.detail for fault in corpus.faults):
+        yield from (f"      {key}: {_as_yaml(value, folder)}" for key, value in settings.items())
+        if any(fault.needs_setting == "allow_commands" for fault in corpus.faults):
             yield "      # Its audio comes from shell commands. If you trust them, add:"
             yield "      # allow_commands: true"
 
@@ -101,27 +104,34 @@ def _steps(corpus: Corpus, purpose: Purpose) -> Iterator[tuple[str, str]]:
 def _splits(corpus: Corpus) -> Iterator[str]:
     if any("split" in settings for settings in corpus.sources):
         yield "# Held-out data comes from the sources that have a `split`."
-    else:
-        share = 0.01 if corpus.rows >= 1000 else 0.05
-        why = (
-            "`by: speaker` keeps each voice in one split"
-            if corpus.speakers > 1
-            else "the rest is train"
-        )
-        yield _commented(f"splits: {{valid: {share}}}", why)
+        return
+    share = 0.01 if corpus.rows >= 1000 else 0.05
+    comment = "the rest is train"
+    if corpus.speakers > 1:
+        comment = "`by: speaker` keeps each voice in one split"
+    yield _commented(f"splits: {{valid: {share}}}", comment)
 
 
 def _commented(line: str, comment: str) -> str:
     return f"{line:<{_COMMENT_COLUMN}}  # {comment}"
 
 
-def _value(value: Any, folder: Path) -> str:
-    """YAML that reads back as this very text, whatever a folder may be called."""
+def _path_text(path: Path, folder: Path) -> str:
+    """Return a path relative to the recipe's folder, unless it is far from that folder."""
+    relative = os.path.relpath(path, folder)
+    if relative.startswith("../../"):
+        return str(path)
+    if relative.startswith("~"):
+        return f"./{relative}"
+    return relative
+
+
+def _as_yaml(value: Any, folder: Path) -> str:
+    """Return YAML that reads back as exactly this value, whatever characters a path has."""
     if isinstance(value, list | tuple):
-        return f"[{', '.join(_value(each, folder) for each in value)}]"
+        return f"[{', '.join(_as_yaml(each, folder) for each in value)}]"
     if isinstance(value, Path):
-        near = os.path.relpath(value, folder)
-        value = str(value) if near.startswith("../../") else f"./{near}" if near[0] == "~" else near
+        value = _path_text(value, folder)
     if not isinstance(value, str):
         return json.dumps(value)
     if re.fullmatch(r"[A-Za-z/][\w./-]*", value) and value.lower() not in ("true", "false", "null"):

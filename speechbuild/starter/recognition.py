@@ -25,8 +25,10 @@ _WRAPPERS = 3
 
 @dataclass
 class Corpus:
+    """What `speechbuild init` found at a path."""
+
     kind: str
-    #: As a recipe has them.
+    #: The settings of each source, as a recipe has them.
     sources: Sequence[Mapping[str, Any]]
     #: These describe the first rows of the first source.
     rows: int
@@ -37,6 +39,7 @@ class Corpus:
 
 
 def recognise(path: Path) -> Corpus:
+    """Return the corpus at a path, as the first source that knows its layout sees it."""
     if not path.exists():
         raise RecipeError(f"{path} does not exist")
     classes = Registry().all(Source)
@@ -59,6 +62,7 @@ def recognise(path: Path) -> Corpus:
 
 
 def _unwrapped(path: Path) -> Iterator[Path]:
+    """Yield the path, and then each folder that is the only one in the last."""
     for _ in range(1 + _WRAPPERS):
         yield path
         inner = list(islice(path.glob("[!._]*/"), 2))
@@ -68,22 +72,23 @@ def _unwrapped(path: Path) -> Iterator[Path]:
 
 
 def _describe(cls: type[Source], sources: Sequence[Mapping[str, Any]]) -> Corpus:
-    own = {key: value for key, value in sources[0].items() if key not in SourceOptions.model_fields}
-    source = cls(**own)
+    options = SourceOptions.model_fields
+    source = cls(**{key: value for key, value in sources[0].items() if key not in options})
     rows = list(islice(source.utterances(), _ROWS))
-    sound = [row for row in rows if isinstance(row, Utterance)]
-    spread = sound[:: 1 + len(sound) // _HEADERS]
-    seconds = [each for row in spread if (each := _seconds(source, row))]
+    utterances = [row for row in rows if isinstance(row, Utterance)]
+    spread = utterances[:: 1 + len(utterances) // _HEADERS]
+    seconds = list(filter(None, (_seconds(source, row) for row in spread)))
+    columns: set[str] = set()
+    for row in utterances:
+        columns.update(name for name, value in row.fields.items() if value not in (None, ""))
     return Corpus(
         kind=cls.name,
         sources=sources,
         rows=len(rows),
-        columns={
-            name for row in sound for name, value in row.fields.items() if value not in (None, "")
-        },
-        speakers=len({str(row.fields.get("speaker")) for row in sound}),
+        columns=columns,
+        speakers=len({str(row.fields.get("speaker")) for row in utterances}),
         median_seconds=float(np.median(seconds)) if seconds else None,
-        faults=[fault for row in rows if (fault := _fault(row))],
+        faults=list(filter(None, map(_fault, rows))),
     )
 
 

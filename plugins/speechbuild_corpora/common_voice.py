@@ -8,7 +8,7 @@ from typing import Any
 from speechbuild import BadRow, RecipeError, Source, Utterance
 from speechbuild_corpora.reading.columns import AUDIO
 from speechbuild_corpora.reading.files import is_audio
-from speechbuild_corpora.reading.parts import Settings, as_sources
+from speechbuild_corpora.reading.parts import SourceSettings, as_sources
 from speechbuild_corpora.reading.path_ids import IdMaker, PathIds
 from speechbuild_corpora.reading.rows import utterance_of
 from speechbuild_corpora.reading.sheet import Sheet
@@ -27,7 +27,8 @@ class CommonVoice(Source):
     path: Path
 
     @classmethod
-    def recognise(cls, path: Path) -> list[Settings]:
+    def recognise(cls, path: Path) -> list[SourceSettings]:
+        """Recognise one table, a language's folder, or a folder of languages."""
         if not ((path.parent if path.is_file() else path) / "clips").is_dir():
             languages = sorted(clips.parent for clips in path.glob("*/clips"))
             if len(languages) < 2:
@@ -43,6 +44,7 @@ class CommonVoice(Source):
         return as_sources(parts)
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
+        """Yield each row of the tables, marking those that dev.tsv or test.tsv holds out."""
         return self._rows(PathIds(self._rows, has_audio_root=True))
 
     def _rows(self, make_id: IdMaker) -> Iterator[Utterance | BadRow]:
@@ -66,7 +68,8 @@ class CommonVoice(Source):
         if not self.path.is_dir():
             return [self.path]
         for names in (["validated.tsv"], _SPLITS):
-            if tables := [self.path / name for name in names if (self.path / name).exists()]:
+            tables = [self.path / name for name in names if (self.path / name).exists()]
+            if tables:
                 return tables
         raise RecipeError(
             f"{self.path} has no validated.tsv. Name a language's folder, or a table."
@@ -74,7 +77,7 @@ class CommonVoice(Source):
 
 
 def _sheet(table: Path) -> Sheet:
-    """Quote marks are text in the published tables, and many are never closed."""
+    """Open a table. Quote marks are text in the published ones, and many are never closed."""
     return Sheet(table, AUDIO, _ALIASES, {}, published_with="\t")
 
 

@@ -8,7 +8,12 @@ from typing import Literal
 from speechbuild import BadRow, Origin, Url, Utterance
 from speechbuild_corpora.reading.files import Root, composed, is_audio, relative, root_of
 from speechbuild_corpora.reading.finding import Finder
-from speechbuild_corpora.reading.parts import PartedSource, Settings, as_sources, names_a_split
+from speechbuild_corpora.reading.parts import (
+    PartedSource,
+    SourceSettings,
+    as_sources,
+    names_a_split,
+)
 from speechbuild_corpora.reading.remote import Mapper, mapping_for
 from speechbuild_corpora.reading.transcripts import paired
 
@@ -28,7 +33,8 @@ class Folder(PartedSource):
     subfolders: Literal["speaker", "label"] | None = None
 
     @classmethod
-    def recognise(cls, path: Path) -> list[Settings]:
+    def recognise(cls, path: Path) -> list[SourceSettings]:
+        """Recognise any folder with audio. Subfolders named for splits each get a source."""
         if not path.is_dir():
             return []
         tops = _with_audio(path)
@@ -37,7 +43,7 @@ class Folder(PartedSource):
         return [cls._guess(path)] if tops or _has_audio(path) else []
 
     @classmethod
-    def _guess(cls, path: Path) -> Settings:
+    def _guess(cls, path: Path) -> SourceSettings:
         if len(_with_audio(path)) < 2:
             return {"path": path}
         rows = islice(cls(path=path).utterances(), 200)
@@ -45,6 +51,7 @@ class Folder(PartedSource):
         return {"path": path, "subfolders": "speaker" if has_text else "label"}
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
+        """Yield each audio file, and a BadRow for each transcript that has no audio."""
         root = root_of(self.path)
         with mapping_for(root) as mapped:
             yield from self._list(root, mapped)
@@ -61,7 +68,8 @@ class Folder(PartedSource):
                 if name.lower().endswith(extension)
             }
             stems = {name: composed(os.path.splitext(name)[0]) for name in filter(is_audio, names)}
-            self._parts.update([top] * bool(stems and names_a_split(top)))
+            if stems and names_a_split(top):
+                self._parts.add(top)
             ids = [prefix + stem for stem in stems.values()]
             found = map(transcripts.get, stems.values())
             texts = [{"text": file} if file else {} for file in found]
@@ -69,7 +77,9 @@ class Folder(PartedSource):
             yield from mapped(partial(paired, fields=fields), ids, audio, texts)
             orphans = transcripts.keys() - stems.values()
             # Where no clip has a transcript, text files are something else.
-            for stem in sorted(orphans) if len(orphans) < len(transcripts) else ():
+            if len(orphans) == len(transcripts):
+                continue
+            for stem in sorted(orphans):
                 if not stem.lower().startswith(_NOT_TRANSCRIPTS):
                     cause = "no audio file has the name of this transcript"
                     yield BadRow(Origin(transcripts[stem]), cause, composed(prefix + stem))

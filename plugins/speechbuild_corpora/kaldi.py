@@ -13,7 +13,7 @@ from speechbuild_corpora.reading.columns import tidied
 from speechbuild_corpora.reading.files import composed, locate_above, roots_for
 from speechbuild_corpora.reading.lines import read_lines
 from speechbuild_corpora.reading.numbers import seconds, stated_seconds
-from speechbuild_corpora.reading.parts import Settings, as_sources
+from speechbuild_corpora.reading.parts import SourceSettings, as_sources
 
 _FIELDS = {"text": "text", "utt2spk": "speaker", "utt2lang": "lang", "utt2gender": "gender"}
 _IN_ARCHIVE = re.compile(r"(.+):(\d{1,18})")
@@ -27,23 +27,29 @@ class _Map:
         self.lines: dict[str, tuple[int | None, str]] = {}
         #: Lines that cannot be read.
         self.faults: list[BadRow] = []
-        self._doubts: dict[str, str] = {}
-        for item in read_lines(path) if required or path.exists() else ():
+        #: For a key that has two values: where they are.
+        self._conflicts: dict[str, str] = {}
+        if not (required or path.exists()):
+            return
+        for item in read_lines(path):
             if isinstance(item, BadRow):
                 self.faults.append(item)
                 continue
-            key, *rest = item[1].split(None, 1)
+            (_, line), text = item
+            key, *rest = text.split(None, 1)
             key, value = composed(key), "".join(rest).strip()
-            first, known = self.lines.setdefault(key, (item[0].line, value))
+            first, known = self.lines.setdefault(key, (line, value))
             if known != value:
-                self._doubts[key] = f"{path.name} has {key!r} on lines {first} and {item[0].line}"
+                self._conflicts[key] = f"{path.name} has {key!r} on lines {first} and {line}"
 
     def get(self, key: str) -> str | None:
-        if key in self._doubts:
-            raise ValueError(f"{self._doubts[key]}, which differ")
+        """Return a key's value, or None. Raise ValueError if the file gives it two."""
+        if key in self._conflicts:
+            raise ValueError(f"{self._conflicts[key]}, which differ")
         return self.lines[key][1] if key in self.lines else None
 
     def origin(self, key: str) -> Origin:
+        """Return the first line that has a key."""
         return Origin(self._path, self.lines[key][0])
 
 
@@ -60,15 +66,18 @@ class Kaldi(Source):
     allow_commands: bool = False
 
     @classmethod
-    def recognise(cls, path: Path) -> list[Settings]:
+    def recognise(cls, path: Path) -> list[SourceSettings]:
+        """Recognise each folder with a wav.scp, down to data/*/."""
         if path.name == "wav.scp":
             return [{"path": path.parent}]
         for pattern in ("wav.scp", "*/wav.scp", "data/*/wav.scp"):
-            if found := {file.parent.name: {"path": file.parent} for file in path.glob(pattern)}:
+            found = {file.parent.name: {"path": file.parent} for file in path.glob(pattern)}
+            if found:
                 return as_sources(found)
         return []
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
+        """Yield each line of `segments`, or of wav.scp if there is no `segments`."""
         folder = self.path.parent if self.path.is_file() else self.path
         audio = _Map(folder / "wav.scp", required=True)
         segments = _Map(folder / "segments") if (folder / "segments").exists() else None
@@ -78,7 +87,8 @@ class Kaldi(Source):
 
         def recording(key: str) -> Recording:
             if key not in recordings:
-                if not (written := audio.get(key)):
+                written = audio.get(key)
+                if not written:
                     raise ValueError(f"wav.scp has no audio for {key!r}")
                 recordings[key] = self._recording(written, roots, folder / "wav.scp")
             return recordings[key] if segments else recordings.pop(key)
@@ -96,34 +106,39 @@ class Kaldi(Source):
                     found, stated = recording(key), stated_seconds(durations.get(key))
                 yield Utterance(key, found, tidied(own), rows.origin(key), stated)
             except ValueError as error:
-                yield BadRow(rows.origin(key), str(error), key)
+                setting = commands.setting_needed(error)
+                yield BadRow(rows.origin(key), str(error), key, needs_setting=setting)
         for key in fields["text"].lines:
             if key not in rows.lines:
                 cause = f"it is not in {'segments' if segments else 'wav.scp'}"
                 yield BadRow(fields["text"].origin(key), cause, key)
 
     def open(self, recording: Recording) -> AbstractContextManager[IO[bytes]]:
+        """Open a file, a command's output, or a WAV at an offset in an archive."""
         if commands.is_command(recording):
             return commands.run_command(recording)
         if recording.member is None:
             return super().open(recording)
         with open(recording.path, "rb") as archive:
             left = os.fstat(archive.fileno()).st_size - int(recording.member)
-            archive.seek(int(recording.member) if left > 0 else 0)
-            riff = archive.read(8 if left > 0 else 0)
+            if left <= 0:
+                return io.BytesIO()
+            archive.seek(int(recording.member))
+            riff = archive.read(8)
             size = int.from_bytes(riff[4:], "little") if riff.startswith(b"RIFF") else 0
-            return io.BytesIO(riff + archive.read(max(0, min(size, left))))
+            return io.BytesIO(riff + archive.read(min(size, left)))
 
     def _recording(self, written: str, roots: list[str], scp: Path) -> Recording:
         if written.endswith("|"):
             return commands.command_recording(written[:-1].strip(), self.allow_commands, roots, scp)
-        if found := _IN_ARCHIVE.fullmatch(written):
+        found = _IN_ARCHIVE.fullmatch(written)
+        if found:
             return Recording(locate_above(roots, found[1]), member=found[2].zfill(18))
         return Recording(locate_above(roots, written))
 
 
 def _segment(value: str) -> tuple[str, dict[str, Any]]:
-    """recording start end [channel], where an end of -1 is that of the recording."""
+    """Parse `recording start end [channel]`. An end of -1 means the end of the recording."""
     words = value.split()
     if len(words) not in (3, 4) or not all(word.isdecimal() for word in words[3:]):
         raise ValueError(

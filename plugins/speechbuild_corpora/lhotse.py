@@ -11,9 +11,10 @@ from speechbuild_corpora.reading import commands
 from speechbuild_corpora.reading.columns import tidied
 from speechbuild_corpora.reading.files import Paths, composed, locate_above, roots_for
 from speechbuild_corpora.reading.json_rows import read_json_rows
-from speechbuild_corpora.reading.parts import PartedSource, Settings, as_sources
+from speechbuild_corpora.reading.parts import PartedSource, SourceSettings, as_sources
 
-Manifest = dict[str, Any]
+#: A cut, a recording or a supervision.
+JsonObject = dict[str, Any]
 
 _EXTENSIONS = (".jsonl.gz", ".jsonl", ".json.gz", ".json")
 _FIELDS = {"text": "text", "speaker": "speaker", "language": "lang", "gender": "gender"}
@@ -38,7 +39,8 @@ class Lhotse(PartedSource):
     allow_commands: bool = False
 
     @classmethod
-    def recognise(cls, path: Path) -> list[Settings]:
+    def recognise(cls, path: Path) -> list[SourceSettings]:
+        """Recognise manifests of cuts or of recordings, also in a subfolder `manifests`."""
         files = [path] if path.is_file() else _in_folder(path) or _in_folder(path / "manifests")
         names = {
             re.sub(r"[_-]?(cuts|recordings)|\.json.*", "", file.name).strip("_-."): {"path": file}
@@ -48,17 +50,23 @@ class Lhotse(PartedSource):
         return as_sources(names)
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
+        """Yield each supervision, or each cut or recording where there are no supervisions."""
         for path in self._finder.expand(self.path):
             files = _in_folder(path) if path.is_dir() else [path]
             if not files:
                 raise RecipeError(f"{path} has no manifest named for cuts or for recordings")
             for file in files:
                 self._parts.add(file.name)
-                if (kind := _kind(file)) == "supervisions":
+                kind = _kind(file)
+                if kind == "supervisions":
                     raise RecipeError(f"{file} has supervisions. Name their recordings as `path`.")
-                yield from self._recordings(file) if kind == "recordings" else self._cuts(file)
+                if kind == "recordings":
+                    yield from self._recordings(file)
+                else:
+                    yield from self._cuts(file)
 
     def open(self, recording: Recording) -> AbstractContextManager[IO[bytes]]:
+        """Open a file, a URL or a command's output."""
         if commands.is_command(recording):
             return commands.run_command(recording)
         return super().open(recording)
@@ -85,12 +93,17 @@ class Lhotse(PartedSource):
         for item in read_json_rows(file):
             if isinstance(item, BadRow):
                 yield item
-            elif (name := str(item[1].get("id"))) in recordings:
-                yield BadRow(item[0], "an earlier recording has this id", name)
+                continue
+            origin, recording = item
+            name = str(recording.get("id"))
+            if name in recordings:
+                yield BadRow(origin, "an earlier recording has this id", name)
             else:
                 recordings[name] = item
         beside = file.with_name(file.name.replace("recordings", "supervisions"))
-        supervisions = self.supervisions or (beside if beside != file and beside.exists() else None)
+        supervisions = self.supervisions
+        if supervisions is None and beside != file and beside.exists():
+            supervisions = beside
         if supervisions is None:
             for name, (origin, recording) in recordings.items():
                 whole = {"id": name, "start": 0, "duration": recording.get("duration")}
@@ -99,19 +112,24 @@ class Lhotse(PartedSource):
         for item in read_json_rows(supervisions):
             if isinstance(item, BadRow):
                 yield item
-            elif (name := str(item[1].get("recording_id"))) in recordings:
-                yield self._utterance(item[1], recordings[name][1], item[0], roots)
+                continue
+            origin, supervision = item
+            name = str(supervision.get("recording_id"))
+            if name in recordings:
+                yield self._utterance(supervision, recordings[name][1], origin, roots)
             else:
-                yield _bad_row(*item, ValueError(f"{file.name} has no recording {name!r}"))
+                error = ValueError(f"{file.name} has no recording {name!r}")
+                yield _bad_row(origin, supervision, error)
 
     def _utterance(
-        self, supervision: Manifest, recording: Manifest, origin: Origin, roots: list[str]
+        self, supervision: JsonObject, recording: JsonObject, origin: Origin, roots: list[str]
     ) -> Utterance | BadRow:
         try:
             found = self._source(recording, supervision.get("channel"), roots, Path(origin.file))
             start, duration = float(supervision["start"]), float(supervision["duration"])
             is_whole = start == 0 and abs(duration - recording["duration"]) < _SLACK_SECONDS
-            found = found if is_whole else replace(found, offset=start, duration=duration)
+            if not is_whole:
+                found = replace(found, offset=start, duration=duration)
             custom = supervision.get("custom") or {}
             # The dicts are manifests of arrays and of other recordings, with this machine's paths.
             fields = {name: value for name, value in custom.items() if not isinstance(value, dict)}
@@ -123,7 +141,9 @@ class Lhotse(PartedSource):
         except _MALFORMED as error:
             return _bad_row(origin, supervision, error)
 
-    def _source(self, recording: Manifest, channel: Any, roots: list[str], file: Path) -> Recording:
+    def _source(
+        self, recording: JsonObject, channel: Any, roots: list[str], file: Path
+    ) -> Recording:
         for transform in recording.get("transforms") or ():
             if transform["name"] != "Resample":
                 raise ValueError(f"its transform {transform['name']} is applied only by Lhotse")
@@ -151,25 +171,35 @@ class Lhotse(PartedSource):
         raise ValueError(f"its channels {sorted(wanted)} are neither one nor all of a single file")
 
 
-def _within_recording(cut: Manifest) -> list[Manifest]:
-    """A cut's supervisions, timed from the start of its recording. The only one takes its id."""
-    own = cut.get("supervisions") or [{"start": 0, "duration": cut["duration"]}]
-    first, last = own[0]["start"], own[0]["start"] + own[0]["duration"]
-    is_alone = len(own) == 1 and first > -_SLACK_SECONDS and last < cut["duration"] + _SLACK_SECONDS
-    channels = cut.get("channel")
-    return [
-        each
-        | {"start": round(cut["start"] + each["start"], 8)}
-        | {"custom": (cut.get("custom") or {}) | (each.get("custom") or {})}
-        | {"channel": each.get("channel", channels) if isinstance(channels, list) else channels}
-        | ({"id": cut["id"]} if is_alone else {})
-        for each in own
-    ]
+def _within_recording(cut: JsonObject) -> list[JsonObject]:
+    """Return a cut's supervisions, timed from the start of its recording.
+
+    A supervision that is alone in its cut, and lies within it, takes the cut's id.
+    """
+    given = cut.get("supervisions") or [{"start": 0, "duration": cut["duration"]}]
+    start, end = given[0]["start"], given[0]["start"] + given[0]["duration"]
+    is_alone = (
+        len(given) == 1 and start > -_SLACK_SECONDS and end < cut["duration"] + _SLACK_SECONDS
+    )
+    supervisions = []
+    for each in given:
+        supervision = each | {
+            "start": round(cut["start"] + each["start"], 8),
+            "custom": (cut.get("custom") or {}) | (each.get("custom") or {}),
+            "channel": cut.get("channel"),
+        }
+        if isinstance(cut.get("channel"), list) and "channel" in each:
+            supervision["channel"] = each["channel"]
+        if is_alone:
+            supervision["id"] = cut["id"]
+        supervisions.append(supervision)
+    return supervisions
 
 
-def _bad_row(origin: Origin, row: Manifest, error: Exception) -> BadRow:
+def _bad_row(origin: Origin, row: JsonObject, error: Exception) -> BadRow:
     cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-    return BadRow(origin, cause, str(row["id"]) if "id" in row else None)
+    name = str(row["id"]) if "id" in row else None
+    return BadRow(origin, cause, name, needs_setting=commands.setting_needed(error))
 
 
 def _kind(file: Path) -> str | None:
@@ -182,9 +212,10 @@ def _kind(file: Path) -> str | None:
 
 
 def _in_folder(folder: Path) -> list[Path]:
-    """Cuts hold their recordings and supervisions, so where there are both, they are enough."""
+    """Return a folder's manifests of cuts, which hold everything, or else of recordings."""
     for kind in ("cuts", "recordings"):
         named = sorted(folder.glob(f"*{kind}*"))
-        if files := [each for each in named if each.name.endswith(_EXTENSIONS)]:
+        files = [each for each in named if each.name.endswith(_EXTENSIONS)]
+        if files:
             return files
     return []

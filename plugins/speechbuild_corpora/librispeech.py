@@ -6,7 +6,7 @@ from speechbuild import BadRow, Recording, Utterance
 from speechbuild_corpora.reading.columns import tidied
 from speechbuild_corpora.reading.files import is_audio
 from speechbuild_corpora.reading.lines import read_lines
-from speechbuild_corpora.reading.parts import PartedSource, Settings, as_sources
+from speechbuild_corpora.reading.parts import PartedSource, SourceSettings, as_sources
 from speechbuild_corpora.reading.transcripts import paired
 
 _LISTS = (".trans.txt", ".trans.tsv")
@@ -22,7 +22,8 @@ class LibriSpeech(PartedSource):
     path: Path
 
     @classmethod
-    def recognise(cls, path: Path) -> list[Settings]:
+    def recognise(cls, path: Path) -> list[SourceSettings]:
+        """Recognise one subset, or a folder of subsets."""
         if not path.is_dir():
             return []
         if _is_subset(path):
@@ -31,6 +32,7 @@ class LibriSpeech(PartedSource):
         return as_sources({subset.name: {"path": subset} for subset in subsets})
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
+        """Yield each line of a chapter's lists, and then each clip that no list names."""
         for folder, names in self._finder.walk(os.path.abspath(self.path)):
             clips = {os.path.splitext(name)[0]: name for name in filter(is_audio, names)}
             lists = [name for name in names if name.endswith(_LISTS)]

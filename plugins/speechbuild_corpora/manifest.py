@@ -7,7 +7,7 @@ from speechbuild_corpora.reading.columns import ALIASES, AUDIO, plain_name
 from speechbuild_corpora.reading.files import Places, root_of
 from speechbuild_corpora.reading.json_rows import read_json_rows
 from speechbuild_corpora.reading.lists import recognise_lists
-from speechbuild_corpora.reading.parts import PartedSource, Settings
+from speechbuild_corpora.reading.parts import PartedSource, SourceSettings
 from speechbuild_corpora.reading.path_ids import IdMaker, PathIds
 from speechbuild_corpora.reading.rows import utterance_of
 
@@ -28,10 +28,12 @@ class Manifest(PartedSource):
     audio_root: Url | Path | None = None
 
     @classmethod
-    def recognise(cls, path: Path) -> list[Settings]:
+    def recognise(cls, path: Path) -> list[SourceSettings]:
+        """Recognise JSON lists whose first rows name audio that exists."""
         return recognise_lists(cls, path, (".json", ".jsonl", ".json.gz", ".jsonl.gz", ".manifest"))
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
+        """Yield each row of each manifest."""
         return self._rows(PathIds(self._rows, self.audio_root is not None))
 
     def _rows(self, make_id: IdMaker) -> Iterator[Utterance | BadRow]:
@@ -50,7 +52,7 @@ class Manifest(PartedSource):
 
 @lru_cache(maxsize=64)
 def _respelt(keys: tuple[str, ...]) -> list[tuple[str, str]]:
-    """The keys that are our own columns under another spelling."""
+    """Return each key that is one of our columns under another spelling, with that column."""
     fields = _HUGGING_FACE | _FIELDS if "file_name" in keys else _FIELDS
     spellings = {fields.get(plain_name(key)): key for key in keys}
     return [(key, field) for field, key in spellings.items() if field and field not in keys]

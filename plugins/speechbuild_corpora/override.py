@@ -43,16 +43,20 @@ class Override(Step):
 
     @property
     def writes(self) -> list[str]:
+        """The table's columns, and `normalized_text` if it follows a corrected `text`."""
         columns = self._load().columns
-        follows = self.normalized and "text" in columns and "normalized_text" not in columns
-        return [*columns, "normalized_text"] if follows else columns
+        if self.normalized and "text" in columns and "normalized_text" not in columns:
+            return [*columns, "normalized_text"]
+        return columns
 
     @property
     def optional_reads(self) -> list[str]:
+        """The fields that it writes, since an utterance keeps what is not corrected."""
         return self.writes
 
     @property
     def notes(self) -> list[str]:
+        """Warnings about columns and ids that no source has."""
         notes = [
             f"{self.path.name} adds the column {name!r}, which no source has" for name in self._new
         ]
@@ -64,6 +68,7 @@ class Override(Step):
         return notes
 
     def prepare_for(self, sources: Mapping[str, Iterable[Utterance]]) -> Self:
+        """Settle `normalized`, and note the table's ids and columns that no source has."""
         corrected, columns = self._load().rows, {"text", "speaker"}
         parents = {parent for name in corrected for parent in _lineage(name)}
         present = set()
@@ -72,27 +77,29 @@ class Override(Step):
                 if composed(row.id) in parents:
                     present.add(composed(row.id))
                 columns.update(row.fields)
-        has_normalized = "normalized_text" in columns
-        step = self.model_copy(
-            update={"normalized": has_normalized} if self.normalized is None else {}
-        )
+        update = {}
+        if self.normalized is None:
+            update["normalized"] = "normalized_text" in columns
+        step = self.model_copy(update=update)
         step._unmatched = [name for name in corrected if present.isdisjoint(_lineage(name))]
         step._new = [name for name in self._load().columns if name not in columns]
         return step
 
     def names_id(self, id: str) -> bool:
+        """Tell whether the table corrects this utterance."""
         return self._entry_for(id) is not None
 
     def check_ids(self, ids: BuildIds) -> None:
+        """Raise ValueError if a correction was meant for a clip and did not reach it."""
         met = {self._entry_for(name) for name in ids.met}
         missed = [name for name in self._load().rows if name not in met]
         if not missed:
             return
         dropped = {composed(name) for _, name in ids.dropped()}
-        # An id that was never a clip's is a slip, and has had its warning.
-        slips = set(self._unmatched).difference(composed(name) for _, name in ids.replaced())
+        # An id that was never a clip's is a typo, and has had its warning.
+        typos = set(self._unmatched).difference(composed(name) for _, name in ids.replaced())
         missed = [
-            name for name in missed if name not in slips and dropped.isdisjoint(_lineage(name))
+            name for name in missed if name not in typos and dropped.isdisjoint(_lineage(name))
         ]
         if missed:
             raise ValueError(
@@ -103,6 +110,7 @@ class Override(Step):
             )
 
     def process(self, id: str, **fields: Any) -> dict[str, Any]:
+        """Return the fields with the corrections, each of the type of the value it replaces."""
         fixes = self._load()
         _, cells = fixes.rows.get(self._entry_for(id) or "", (None, {}))
         if "text" in cells and "normalized_text" in fields and self.normalized:
@@ -110,9 +118,10 @@ class Override(Step):
         for name, cell in cells.items():
             if isinstance(fields[name], bool):
                 fields[name] = _TRUTHS.get(cell.lower(), cell)
+            elif isinstance(fields[name], str):
+                fields[name] = cell
             else:
-                is_text = isinstance(fields[name], str)
-                fields[name] = cell if is_text else fixes.numbers.value(name, cell)
+                fields[name] = fixes.numbers.value(name, cell)
         return fields | {name: fields[name] or "" for name in fields.keys() & {"text", "speaker"}}
 
     def _entry_for(self, name: str) -> str | None:
@@ -151,7 +160,8 @@ def _read_fixes(path: Path, quotes: Quotes) -> _Fixes:
             raise ValueError(f"{path}:{item.origin.line}: {item.detail}")
         (_, line), row = item
         cells = {name: composed(cell) for name, cell in row.items() if cell}
-        if not (name := cells.pop("id", None)):
+        name = cells.pop("id", None)
+        if not name:
             raise ValueError(f"{path}:{line}: the row has no id")
         first, known = rows.setdefault(name, (line, cells))
         if any(known.setdefault(column, cell) != cell for column, cell in cells.items()):

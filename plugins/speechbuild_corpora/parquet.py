@@ -12,7 +12,7 @@ from speechbuild_corpora.reading.columns import ALIASES, field_names, tidied
 from speechbuild_corpora.reading.files import Paths, composed, is_audio, locate
 from speechbuild_corpora.reading.finding import Finder
 from speechbuild_corpora.reading.numbers import stated_seconds
-from speechbuild_corpora.reading.parts import PartedSource, Settings, numbered_parts, part_of
+from speechbuild_corpora.reading.parts import PartedSource, SourceSettings, numbered_parts, part_of
 
 # A column that repeats more than this, as FLEURS's `id` does, is not what tells rows apart.
 _LEAST_DISTINCT = 0.9
@@ -30,7 +30,8 @@ class Parquet(PartedSource):
     columns: dict[str, str | None] = Field(default_factory=dict)
 
     @classmethod
-    def recognise(cls, path: Path) -> list[Settings]:
+    def recognise(cls, path: Path) -> list[SourceSettings]:
+        """Recognise Parquet files that have an audio column, with a source for each series."""
         with suppress(RecipeError):
             if path.is_dir() or path.suffix == ".parquet":
                 files = list(filter(_has_audio, Finder().expand(path, (".parquet",))))
@@ -38,6 +39,7 @@ class Parquet(PartedSource):
         return []
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
+        """Yield each row of each file, without reading its audio."""
         # The first file decides for all.
         is_usable: dict[str, bool] = {}
         files_by_id: dict[str, Path] = {}
@@ -46,6 +48,7 @@ class Parquet(PartedSource):
             yield from self._read(path, is_usable, files_by_id)
 
     def open(self, recording: Recording) -> AbstractContextManager[IO[bytes]]:
+        """Open the bytes in a row's audio column, or the file that the row names."""
         if recording.member is None:
             return super().open(recording)
         from speechbuild_corpora.reading.parquet_files import read_audio
@@ -75,29 +78,34 @@ class Parquet(PartedSource):
             is_usable |= {"id": by_id, "path": _tells_apart(names)}
         for number, is_embedded in enumerate(parquet.are_embedded(file, path, audio)):
             row, name = {field: each[number] for field, each in columns.items()}, names[number]
-            own = row.pop("id", None) if is_usable["id"] else None
-            if own in (None, "") and name and is_usable["path"]:
-                own = os.path.splitext(name)[0] if is_audio(name) else name
-            own = "" if own is None else composed(str(own))
+            utterance_id = row.pop("id", None) if is_usable["id"] else None
+            if utterance_id in (None, "") and name and is_usable["path"]:
+                utterance_id = os.path.splitext(name)[0] if is_audio(name) else name
+            utterance_id = "" if utterance_id is None else composed(str(utterance_id))
             # Some datasets count from 0 again in each file.
-            if not own or (files_by_id.setdefault(own, path) != path and "id" not in mapped):
-                own = f"{Path(root).name}/{path.stem}/{number}"
+            if not utterance_id or (
+                files_by_id.setdefault(utterance_id, path) != path and "id" not in mapped
+            ):
+                utterance_id = f"{Path(root).name}/{path.stem}/{number}"
             origin = Origin(path, number + 1)
             if is_embedded:
                 recording = Recording(path, member=f"{audio}/{number:012d}")
             elif name:
                 recording = Recording(locate(root, name))
             else:
-                yield BadRow(origin, "its audio has neither bytes nor a path", own)
+                yield BadRow(origin, "its audio has neither bytes nor a path", utterance_id)
                 continue
             stated = stated_seconds(row.pop("duration", None))
-            yield Utterance(own, recording, tidied(row), origin, stated)
+            yield Utterance(utterance_id, recording, tidied(row), origin, stated)
 
     def _audio_column(self, candidates: list[str], names: list[str]) -> str:
-        chosen = self.columns.get("audio") or ("audio" if "audio" in candidates else None)
-        if found := [name for name in candidates if chosen in (None, name)]:
-            if len(found) == 1:
-                return found[0]
+        chosen = self.columns.get("audio") or None
+        if chosen is None and "audio" in candidates:
+            chosen = "audio"
+        found = [name for name in candidates if chosen in (None, name)]
+        if len(found) == 1:
+            return found[0]
+        if found:
             raise ValueError(f"choose the audio, as with `columns: {{audio: {found[0]}}}`")
         wanted = f"the column {chosen!r} is not one that holds" if chosen else "no column holds"
         raise ValueError(f"{wanted} the bytes of audio files. It has {', '.join(names)}.")

@@ -19,9 +19,9 @@ from speechbuild_corpora.reading.files import (
 )
 from speechbuild_corpora.reading.lists import recognise_lists
 from speechbuild_corpora.reading.numbers import NumberColumns, seconds
-from speechbuild_corpora.reading.parts import PartedSource, Settings, names_a_split
+from speechbuild_corpora.reading.parts import PartedSource, SourceSettings, names_a_split
 from speechbuild_corpora.reading.path_ids import IdMaker, PathIds
-from speechbuild_corpora.reading.remote import FileFinder
+from speechbuild_corpora.reading.remote import FileChecker
 from speechbuild_corpora.reading.rows import utterance_of
 from speechbuild_corpora.reading.sheet import Quotes, Sheet
 
@@ -73,11 +73,12 @@ class Table(PartedSource):
         return encoding
 
     @classmethod
-    def recognise(cls, path: Path) -> list[Settings]:
+    def recognise(cls, path: Path) -> list[SourceSettings]:
+        """Recognise delimited files whose first rows name audio that exists."""
         # LJ Speech's layout, but with speakers. Its rows name their audio by an id.
         metadata = path if path.is_file() else path / "metadata.csv"
         for columns in (["audio", "text", "speaker"], {"audio": "id"}):
-            settings: Settings = {"path": metadata, "audio_root": metadata.parent / "wavs"}
+            settings: SourceSettings = {"path": metadata, "audio_root": metadata.parent / "wavs"}
             settings |= {"columns": columns, "delimiter": "|"}
             with suppress(RecipeError, FileNotFoundError):
                 first = metadata.name == "metadata.csv" and next(cls(**settings).utterances(), None)
@@ -86,6 +87,7 @@ class Table(PartedSource):
         return recognise_lists(cls, path, (".csv", ".tsv", ".psv", ".txt", ".list"))
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
+        """Yield each row of each table."""
         return self._rows(PathIds(self._rows, self.audio_root is not None))
 
     def _rows(self, make_id: IdMaker) -> Iterator[Utterance | BadRow]:
@@ -97,7 +99,10 @@ class Table(PartedSource):
             # Hugging Face takes the splits of one metadata.csv from its clips' folders.
             named = {part for each in folders for part in each.split("/") if names_a_split(part)}
             is_metadata = os.path.splitext(file.name)[0] == "metadata"
-            self._parts |= named if named and is_metadata else {file.name}
+            if named and is_metadata:
+                self._parts |= named
+            else:
+                self._parts.add(file.name)
 
     def _read(self, file: Path | Url, root: Root, make_id: IdMaker) -> Iterator[Utterance | BadRow]:
         dialect: Any = {
@@ -116,7 +121,7 @@ class Table(PartedSource):
         rows = (item[1] for item in sheet.rows() if not isinstance(item, BadRow))
         numbers = NumberColumns(rows, others, self.decimal == "," or sheet.delimiter == ";")
         times = _TIMES if "offset" in others else ("duration",)
-        is_file = FileFinder().is_file
+        is_file = FileChecker().is_file
         carried = [name for name in others if name not in times]
         for item in sheet.rows():
             if isinstance(item, BadRow):
@@ -126,16 +131,17 @@ class Table(PartedSource):
             typed = {name: numbers.value(name, cells[name]) for name in carried if name in cells}
             row: dict[str, Any] = cells | typed
             row[AUDIO] = _with_extension(root, row[AUDIO], is_file)
+            end = row.pop("end", None) if "end" in times else None
             try:
-                if "end" in times and (end := row.pop("end", None)):
-                    row |= _span(row["offset"], end, numbers.comma_is_decimal)
+                if end:
+                    row |= _offset_and_duration(row["offset"], end, numbers.comma_is_decimal)
             except ValueError as error:
                 yield BadRow(origin, str(error), row.get("id") or None)
                 continue
             yield utterance_of(row, root, origin, make_id, numbers.comma_is_decimal)
 
 
-def _span(start: str, end: str, comma_is_decimal: bool) -> dict[str, float]:
+def _offset_and_duration(start: str, end: str, comma_is_decimal: bool) -> dict[str, float]:
     first = seconds(start, "offset", comma_is_decimal) or 0.0
     last = seconds(end, "end", comma_is_decimal) or 0.0
     if not last > first:

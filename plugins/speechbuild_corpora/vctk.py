@@ -7,7 +7,7 @@ from typing import Literal
 from speechbuild import BadRow, RecipeError, Utterance
 from speechbuild_corpora.reading.files import is_audio
 from speechbuild_corpora.reading.finding import SearchingSource
-from speechbuild_corpora.reading.parts import Settings
+from speechbuild_corpora.reading.parts import SourceSettings
 from speechbuild_corpora.reading.transcripts import paired
 
 # Of releases 0.92 and 0.80.
@@ -25,16 +25,20 @@ class Vctk(SearchingSource):
     mic: Literal["mic1", "mic2"] = "mic1"
 
     @classmethod
-    def recognise(cls, path: Path) -> list[Settings]:
+    def recognise(cls, path: Path) -> list[SourceSettings]:
+        """Recognise a folder with txt/ and one of the releases' audio folders."""
         return [{"path": path}] if _audio_folder(path) and (path / "txt").is_dir() else []
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
-        if (audio := _audio_folder(self.path)) is None:
+        """Yield an utterance for each name that has audio, a transcript or both."""
+        audio = _audio_folder(self.path)
+        if audio is None:
             raise RecipeError(f"{self.path} has neither {' nor '.join(_AUDIO_FOLDERS)}")
         clips: dict[str, str] = {}
         for folder, names in self._finder.walk(audio):
             for name in filter(is_audio, names):
-                if (found := _NAME.fullmatch(name)) and found[2] in (None, self.mic):
+                found = _NAME.fullmatch(name)
+                if found and found[2] in (None, self.mic):
                     clips[found[1]] = f"{folder}/{name}"
         texts = {
             name.removesuffix(".txt"): f"{folder}/{name}"

@@ -23,14 +23,15 @@ from speechbuild_corpora.reading.columns import ALIASES, tidied
 from speechbuild_corpora.reading.files import Paths, composed, is_audio
 from speechbuild_corpora.reading.lines import MAX_LINE
 from speechbuild_corpora.reading.numbers import stated_seconds
-from speechbuild_corpora.reading.parts import PartedSource, Settings, numbered_parts, part_of
+from speechbuild_corpora.reading.parts import PartedSource, SourceSettings, numbered_parts, part_of
 
 _EXTENSIONS = (".tar", ".tar.gz", ".tgz")
 _TEXTS = {"txt": "text", "text": "text", "transcript": "text", "cls": "label"}
 # A build works these out again.
 _DERIVED = ("sample_rate", "bucket", "gain")
 
-Members = dict[str, tarfile.TarInfo]
+#: The tar entries of one sample, by extension.
+TarEntries = dict[str, tarfile.TarInfo]
 
 
 class WebDataset(PartedSource):
@@ -45,7 +46,8 @@ class WebDataset(PartedSource):
     audio: str | None = None
 
     @classmethod
-    def recognise(cls, path: Path) -> list[Settings]:
+    def recognise(cls, path: Path) -> list[SourceSettings]:
+        """Recognise a tar, or a folder of tars whose first sample has audio."""
         if path.is_file():
             return [{"path": path}] if path.suffix == ".tar" else []
         tars = [
@@ -57,6 +59,7 @@ class WebDataset(PartedSource):
         return []
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
+        """Yield each sample of each tar, without reading its audio."""
         renamed: dict[Path, dict[str, str]] = {}
         for file in self._finder.expand(self.path, _EXTENSIONS):
             self._parts.add(part_of(file))
@@ -73,27 +76,30 @@ class WebDataset(PartedSource):
                         yield BadRow(Origin(file), f"{key}: {error}", composed(key))
 
     def open(self, recording: Recording) -> AbstractContextManager[IO[bytes]]:
+        """Open the bytes of a sample's audio, whose `member` is `offset+size`."""
         offset, size = map(int, (recording.member or "").split("+"))
         with open(recording.path, "rb") as tar:
             tar.seek(offset)
             return io.BytesIO(tar.read(size))
 
     def _utterance(
-        self, file: Path, stream: IO[bytes], key: str, members: Members, renamed: dict[str, str]
+        self, file: Path, stream: IO[bytes], key: str, members: TarEntries, renamed: dict[str, str]
     ) -> Utterance:
         fields: Any = json.loads(_text(stream, members["json"])) if "json" in members else {}
         if not isinstance(fields, dict):
             raise ValueError("its JSON is not an object")
         is_ours = fields.keys() >= {"id", "bucket", "sample_rate"}
-        for name in _DERIVED if is_ours else ():
-            fields.pop(name, None)
-        for field, others in ALIASES.items():
-            for other in others:
-                if field not in fields and other in fields and not is_ours:
-                    fields[field] = fields.pop(other)
-        for extension, field in _TEXTS.items():
-            if extension in members and not is_ours:
-                fields[field] = _text(stream, members[extension]).strip()
+        if is_ours:
+            for name in _DERIVED:
+                fields.pop(name, None)
+        else:
+            for field, others in ALIASES.items():
+                for other in others:
+                    if field not in fields and other in fields:
+                        fields[field] = fields.pop(other)
+            for extension, field in _TEXTS.items():
+                if extension in members:
+                    fields[field] = _text(stream, members[extension]).strip()
         audio = members[self._audio_among(members, is_ours)]
         recording = Recording(file, member=f"{audio.offset_data:018d}+{audio.size}")
         own = fields.pop("id", None)
@@ -101,17 +107,24 @@ class WebDataset(PartedSource):
         stated = stated_seconds(fields.pop("duration", None))
         return Utterance(name, recording, tidied(fields), Origin(file), stated)
 
-    def _audio_among(self, members: Members, is_ours: bool) -> str:
-        chosen = (self.audio or "flac" * is_ours).lower().removeprefix(".")
-        found = [name for name in members if (name == chosen if chosen else is_audio(f".{name}"))]
+    def _audio_among(self, members: TarEntries, is_ours: bool) -> str:
+        default = "flac" if is_ours else ""
+        chosen = (self.audio or default).lower().removeprefix(".")
+        if chosen:
+            found = [name for name in members if name == chosen]
+        else:
+            found = [name for name in members if is_audio(f".{name}")]
         if len(found) != 1:
             cause = "choose its audio with `audio`" if found else f"it has no {chosen or 'audio'}"
             raise ValueError(f"{cause}; its members are {', '.join(members)}")
         return found[0]
 
 
-def _samples(file: Path, stream: IO[bytes]) -> Iterator[tuple[str, Members | BadRow]]:
-    """A sample is a run of members whose names agree up to the first dot after the last slash."""
+def _samples(file: Path, stream: IO[bytes]) -> Iterator[tuple[str, TarEntries | BadRow]]:
+    """Yield each sample's key with its entries, or with a BadRow.
+
+    A sample is a run of members whose names agree up to the first dot after the last slash.
+    """
     try:
         tar = tarfile.open(fileobj=stream, mode="r:")  # noqa: SIM115
     except tarfile.TarError:
@@ -151,7 +164,7 @@ def _text(stream: IO[bytes], member: tarfile.TarInfo) -> str:
 
 
 def _shared_ids(folder: Path) -> dict[str, str]:
-    """Two sources of a dataset of ours may have had one id. By key, those become SOURCE/ID."""
+    """Return SOURCE/ID by key, for each id that two sources of a speechbuild dataset share."""
     try:
         index = open_dataset(folder).index.select(["key", "source", "id"]).to_pydict()
     except DatasetError:

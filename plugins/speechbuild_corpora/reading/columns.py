@@ -26,13 +26,18 @@ TEXTS = frozenset({AUDIO, *ALIASES, "raw_text"})
 
 
 def plain_name(header: str) -> str:
+    """Return a header in lower case, with underscores for its spaces and hyphens."""
     return re.sub(r"[\s-]+", "_", composed(header).strip().lower())
 
 
 def field_names(
     headers: Sequence[str], aliases: Aliases, mapped: Mapping[str, str | None]
 ) -> list[str]:
-    """The field for each column. `mapped` has the recipe's choices, None being no column at all."""
+    """Return the field for each column.
+
+    `mapped` has the recipe's choice of a header for some fields. None means that the field has no
+    column.
+    """
     names = [plain_name(header) or f"column_{at}" for at, header in enumerate(headers, 1)]
     for name in names:
         if names.count(name) > 1:
@@ -53,16 +58,21 @@ def field_names(
                 f"`columns: {{{field}: {candidates[0]}}}`."
             )
         chosen[candidates[0]] = field
-    return [chosen.get(name) or (f"source_{name}" if name in mapped else name) for name in names]
+    for name in names:
+        # The recipe has given this column's name to another column, or to none.
+        if name in mapped and not chosen.get(name):
+            chosen[name] = f"source_{name}"
+    return [chosen.get(name) or name for name in names]
 
 
 def are_names(cells: Sequence[str], beside: Sequence[str]) -> bool:
-    """Whether a column without a header holds speakers, going by the sentences beside it."""
+    """Tell whether a column without a header holds speakers, going by the column beside it."""
     has_sentences = any(" " in each or not each.isascii() for each in beside)
     return has_sentences and 0 < 2 * sum(map(len, cells)) < sum(map(len, beside))
 
 
 def tidied(fields: dict[str, Any]) -> dict[str, Any]:
+    """Put a row's strings in NFC, and fill a missing `text` from `normalized_text`, in place."""
     for name, value in fields.items():
         if type(value) is str and not value.isascii():
             fields[name] = composed(value)

@@ -29,20 +29,22 @@ _SCHEME = re.compile(r"[\w+.:-]+://")
 
 
 def composed(text: str) -> str:
-    """Accents have two forms in Unicode, and macOS writes the other one."""
+    """Return text in NFC. Accents have two forms in Unicode, and macOS writes the other one."""
     return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
 def is_audio(name: str) -> bool:
+    """Tell whether a file's name has the extension of an audio format."""
     return name.lower().endswith(AUDIO_EXTENSIONS)
 
 
 def root_of(folder: Path | Url) -> Root:
+    """Return a folder as a Root: its absolute path, or its URL."""
     return folder if isinstance(folder, Url) else os.path.abspath(folder)
 
 
 def locate(root: Root, written: str) -> str:
-    """The file that is meant, though it be written with backslashes or with the other accents."""
+    """Return the path or URL that a row means, even if it has backslashes or NFD accents."""
     if "://" in written and _SCHEME.match(written):
         return written
     if isinstance(root, Url):
@@ -60,7 +62,7 @@ def locate(root: Root, written: str) -> str:
 
 
 def locate_above(roots: Sequence[str], written: str) -> str:
-    """From the first root under which it exists."""
+    """Return a row's path under the first root where it exists, or else under the first root."""
     if os.path.isabs(written) or len(roots) == 1:
         return locate(roots[0], written)
     paths = (locate(root, written) for root in roots)
@@ -68,17 +70,23 @@ def locate_above(roots: Sequence[str], written: str) -> str:
 
 
 def roots_for(folder: Path, audio_root: Path | None) -> list[str]:
-    """Kaldi and Lhotse take paths from the working directory, which is a folder above the lists."""
+    """Return the folders that audio paths may be relative to, the likeliest first.
+
+    Kaldi and Lhotse take paths from the working directory, which is a folder above the lists.
+    """
     folder = Path(os.path.abspath(audio_root or folder))
-    return list(map(str, [folder] if audio_root else [folder, *folder.parents[:4]]))
+    if audio_root:
+        return [str(folder)]
+    return [str(each) for each in (folder, *folder.parents[:4])]
 
 
 def relative(path: str, root: Root) -> str:
-    """As os.path.relpath, but quick for a path under the root."""
+    """Return a path or URL relative to a root. Under the root this is quicker than relpath."""
     if "://" in path:
-        if url := Url.parse(path):
+        url = Url.parse(path)
+        if url:
             return remote.relative(url, root)
-        # One that cannot be opened is reported under this name, and may have credentials too.
+        # A URL of an unknown protocol is reported under this name, and may have credentials too.
         return path.rpartition("://")[2].partition("?")[0].rpartition("@")[2]
     if isinstance(root, Url):
         return path.lstrip("/")

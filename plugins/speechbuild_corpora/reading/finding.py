@@ -22,7 +22,7 @@ _LINKS_SHOWN = 3
 
 
 class Finder:
-    """Passes over the recipe's own files, and notes each link that leads nowhere."""
+    """Searches for files. It skips the recipe's own files, and notes each dangling link."""
 
     def __init__(self, is_own_file: Callable[[StrPath], bool] = lambda path: False) -> None:
         self._is_own_file = is_own_file
@@ -31,7 +31,8 @@ class Finder:
 
     def walk(self, top: StrPath, above: tuple[str, ...] = ()) -> Iterator[tuple[str, list[str]]]:
         """Yield each folder with its files' names, in order. Links are followed."""
-        if url := Url.parse(top):
+        url = Url.parse(top)
+        if url:
             yield from remote.walk(url, _HIDDEN)
             return
         real = os.path.realpath(top)
@@ -51,7 +52,9 @@ class Finder:
     def expand(self, paths: Paths, extensions: tuple[str, ...] = ()) -> list[Path]:
         """Return the files that a setting means. A folder means those with these extensions."""
         files: list[Path] = []
-        for path in [paths] if isinstance(paths, Path) else paths:
+        if isinstance(paths, Path):
+            paths = (paths,)
+        for path in paths:
             if extensions and path.is_dir():
                 found = [
                     Path(folder, name)
@@ -73,12 +76,17 @@ class Finder:
         return list(dict.fromkeys(files))
 
     def expand_places(self, places: Places) -> Iterator[Path | Url]:
-        """As `expand`, for a setting that also takes URLs."""
+        """Yield the files that a setting means, where the setting also takes URLs."""
+        if isinstance(places, Url | Path):
+            places = (places,)
         files: list[Path | Url] = []
-        for place in [places] if isinstance(places, Url | Path) else places:
-            files += remote.expand(place) if isinstance(place, Url) else self.expand(place)
+        for place in places:
+            if isinstance(place, Url):
+                files += remote.expand(place)
+            else:
+                files += self.expand(place)
         for file in dict.fromkeys(files):
-            yield remote.Fetched(os.fspath(file)) if isinstance(file, Url) else file
+            yield remote.CachedUrl(os.fspath(file)) if isinstance(file, Url) else file
 
     def _matching(self, path: Path) -> list[Path]:
         pattern = Path(re.sub(r"[?\[]", lambda found: f"[{found[0]}]", str(path)))
@@ -107,10 +115,12 @@ class SearchingSource(Source):
     _finder: Finder = PrivateAttr()
 
     def model_post_init(self, context: object) -> None:
+        """Give the source a Finder that knows the recipe's own files."""
         self._finder = Finder(self.is_own_file)
 
     @property
     def notes(self) -> list[str]:
+        """A warning for each of the first few dangling links."""
         links = sorted(self._finder.dangling)
         notes = [
             f"the link {link} leads to {os.readlink(link)}, which is not there. Is a disk away?"

@@ -12,12 +12,15 @@ from speechbuild_corpora.reading import lines
 
 _CHUNK = 1 << 16
 _GAP = re.compile(r"[\s,]*")
+# A string that has not ended by the end of the text.
+_OPEN_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+\\?\Z', re.DOTALL)
 _decode_one = json.JSONDecoder().raw_decode
 
 Row = tuple[Origin, dict[str, Any]]
 
 
 def read_json_rows(path: lines.StrPath) -> Iterator[Row | BadRow]:
+    """Yield each object of a file with its origin, or a BadRow for a row that is no object."""
     with open_text(path) as file:
         start = file.read(_CHUNK)
         if re.match(r"\s*\[\s*[{\]]", start):
@@ -37,7 +40,7 @@ def read_json_rows(path: lines.StrPath) -> Iterator[Row | BadRow]:
 
 
 def _parse(line: str) -> Any:
-    """msgspec is several times as fast, and `json` takes NaN and says where an error is."""
+    """Parse with msgspec, which is fast. Fall back on `json`, which takes NaN and places errors."""
     try:
         return msgspec.json.decode(line)
     except msgspec.DecodeError:
@@ -51,29 +54,32 @@ def _row(origin: Origin, value: Any) -> Row | BadRow:
 
 
 def _array(path: lines.StrPath, file: IO[str], text: str) -> Iterator[Row | BadRow]:
-    """Past an error there is no telling where the next row begins, so the file is refused."""
-    at = text.index("[") + 1
-    line = 1 + text.count("\n", 0, at)
+    """Yield the rows of a JSON array. An error refuses the file, as it hides the next row."""
+    offset = text.index("[") + 1
+    line = 1 + text.count("\n", 0, offset)
     while True:
-        start = gap.end() if (gap := _GAP.match(text, at)) else at
-        origin = Origin(path, line + text.count("\n", at, start))
+        gap = _GAP.match(text, offset)
+        assert gap
+        start = gap.end()
+        origin = Origin(path, line + text.count("\n", offset, start))
         if text.startswith("]", start):
             if (text[start + 1 :] + file.read(_CHUNK)).strip():
-                raise lines.refusal(origin, "more follows the end of the JSON array")
+                raise lines.file_error(origin, "more follows the end of the JSON array")
             return
         try:
             value, end = _decode_one(text, start)
         except json.JSONDecodeError as error:
-            is_too_long = len(text) - at > lines.MAX_LINE
-            if not is_too_long and (more := file.read(max(_CHUNK, len(text) - at))):
-                text, at = text[at:] + more, 0
-                continue
-            if is_too_long and (error.pos > len(text) - _CHUNK or "Unterminated" in error.msg):
+            if len(text) - offset <= lines.MAX_LINE:
+                more = file.read(max(_CHUNK, len(text) - offset))
+                if more:
+                    text, offset = text[offset:] + more, 0
+                    continue
+            elif error.pos > len(text) - _CHUNK or _OPEN_STRING.match(text, error.pos):
                 raise lines.too_long(origin) from None
-            place = Origin(path, line + text.count("\n", at, error.pos))
-            raise lines.refusal(place, f"not valid JSON: {error.msg}") from None
+            place = Origin(path, line + text.count("\n", offset, error.pos))
+            raise lines.file_error(place, f"not valid JSON: {error.msg}") from None
         except (ValueError, RecursionError) as error:
-            raise lines.refusal(origin, str(error)) from None
+            raise lines.file_error(origin, str(error)) from None
         cause = lines.undecodable(text[start:end])
         yield BadRow(origin, cause) if cause else _row(origin, value)
-        line, at = line + text.count("\n", at, end), end
+        line, offset = line + text.count("\n", offset, end), end

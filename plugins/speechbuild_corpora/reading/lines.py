@@ -25,36 +25,44 @@ def read_lines(
             line = raw.removeprefix("\ufeff").rstrip("\n")
             if len(line) > MAX_LINE:
                 raise too_long(Origin(path, number))
-            if cause := undecodable(line):
+            cause = undecodable(line)
+            if cause:
                 yield BadRow(Origin(path, number), cause)
             elif keep_blank or line.strip():
                 yield Origin(path, number), line
 
 
 def read_transcript(path: StrPath) -> str | BadRow:
-    """A file that is all one transcript. Its lines are joined by spaces."""
+    """Return the text of a file that is all one transcript, with its lines joined by spaces."""
     lines, length = [], 0
     for item in read_lines(path):
         if isinstance(item, BadRow):
             return item
-        lines.append(item[1].strip())
-        if (length := length + len(item[1])) > MAX_LINE:
-            raise too_long(item[0])
+        origin, line = item
+        lines.append(line.strip())
+        length += len(line)
+        if length > MAX_LINE:
+            raise too_long(origin)
     return " ".join(lines)
 
 
 def undecodable(text: str) -> str | None:
+    """Return why text from `open_text` is not valid, or None if it is."""
     if "\0" in text:
         return "it has a NUL byte, so it is not text; save the file as UTF-8"
-    if not text.isascii() and (bad := _UNDECODED.search(text)):
+    if text.isascii():
+        return None
+    bad = _UNDECODED.search(text)
+    if bad:
         return f"the byte {ord(bad[0]) - 0xDC00:#x} is not UTF-8; save the file as UTF-8"
     return None
 
 
 def too_long(origin: Origin) -> RecipeError:
-    return refusal(origin, f"a row may have {MAX_LINE:,} characters at most")
+    """Return the error for a row that is longer than MAX_LINE."""
+    return file_error(origin, f"a row may have {MAX_LINE:,} characters at most")
 
 
-def refusal(origin: Origin, cause: str) -> RecipeError:
-    """For a file that cannot be read any further."""
+def file_error(origin: Origin, cause: str) -> RecipeError:
+    """Return the error for a file that cannot be read past `origin`."""
     return RecipeError(f"{origin.file}:{origin.line}: {cause}")

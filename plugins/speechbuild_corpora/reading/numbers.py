@@ -12,10 +12,12 @@ _GROUPED = re.compile(r"[0-9]{1,3}([.,\s])(?:[0-9]{3}\1)*[0-9]{3}(?!\1)[.,][0-9]
 
 
 def seconds(value: Any, column: str, comma_is_decimal: bool = False) -> float | None:
+    """Parse a cell as seconds. Return None if it is empty, and raise ValueError if malformed."""
     if value in (None, ""):
         return None
     text = str(value).strip()
-    if grouped := _GROUPED.fullmatch(text):
+    grouped = _GROUPED.fullmatch(text)
+    if grouped:
         text = text.replace(grouped[1], "")
     if "," in text and not comma_is_decimal and _MAYBE_THOUSANDS.fullmatch(text):
         raise ValueError(f"{column} {text} could have a decimal comma or a comma for thousands")
@@ -26,7 +28,7 @@ def seconds(value: Any, column: str, comma_is_decimal: bool = False) -> float | 
 
 
 def stated_seconds(value: Any, comma_is_decimal: bool = False) -> float | None:
-    """A whole file's duration is only a note, so one that makes no sense costs no row."""
+    """Parse a whole file's duration, or return None. It is only a note, so it drops no row."""
     try:
         amount = value if type(value) is float else seconds(value, "", comma_is_decimal)
     except ValueError:
@@ -40,22 +42,35 @@ class NumberColumns:
     def __init__(
         self, rows: Iterable[Mapping[str, str]], names: Collection[str], comma_is_decimal: bool
     ) -> None:
-        whole, numeric, with_comma, doubtful = set(names), set(names), set[str](), set[str]()
-        for row in rows if names else ():
+        whole, numeric = set(names), set(names)
+        with_decimal_comma: set[str] = set()
+        with_ambiguous_comma: set[str] = set()
+        if not names:
+            # This spares a pass over the table.
+            rows = ()
+        for row in rows:
             for name in names:
-                if not (cell := row.get(name)):
+                cell = row.get(name)
+                if not cell:
                     continue
-                if not (found := _NUMBER.fullmatch(cell)):
+                found = _NUMBER.fullmatch(cell)
+                if not found:
                     numeric.discard(name)
                 elif found[2] or found[3]:
                     whole.discard(name)
-                    if "," in cell:
-                        (doubtful if _MAYBE_THOUSANDS.fullmatch(cell) else with_comma).add(name)
-        self.comma_is_decimal = comma_is_decimal or bool(with_comma & numeric)
-        numeric -= set() if self.comma_is_decimal else doubtful
+                    if _MAYBE_THOUSANDS.fullmatch(cell):
+                        with_ambiguous_comma.add(name)
+                    elif "," in cell:
+                        with_decimal_comma.add(name)
+        self.comma_is_decimal = comma_is_decimal or bool(with_decimal_comma & numeric)
+        if not self.comma_is_decimal:
+            numeric -= with_ambiguous_comma
         self._types = {name: int if name in whole else float for name in numeric}
 
     def value(self, name: str, cell: str) -> Any:
+        """Return a cell as a number if its column holds only numbers. An empty cell is None."""
         if not cell:
             return None
-        return self._types[name](cell.replace(",", ".")) if name in self._types else cell
+        if name in self._types:
+            return self._types[name](cell.replace(",", "."))
+        return cell

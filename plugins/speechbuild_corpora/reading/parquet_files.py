@@ -19,16 +19,17 @@ _ROWS_PER_BATCH = 256
 
 
 def open_file(path: StrPath) -> Any:
-    # For Python's own error, if it is missing or forbidden.
+    """Open a Parquet file. Raise RecipeError if it is damaged."""
+    # This raises Python's own error if the file is missing or forbidden.
     open(path, "rb").close()
-    with _refusing_damage(path):
+    with _wrap_errors(path):
         return pyarrow.parquet.ParquetFile(
             pa.OSFile(os.fsencode(path)), buffer_size=1 << 20, pre_buffer=False
         )
 
 
 def audio_columns(file: Any) -> list[str]:
-    """Hugging Face stores audio as a struct of `bytes` and `path`, and images too."""
+    """Return the columns that hold audio. Hugging Face stores images in the same way."""
     features = _features(file)
     return [
         field.name
@@ -38,9 +39,9 @@ def audio_columns(file: Any) -> list[str]:
 
 
 def other_columns(file: Any, path: StrPath) -> dict[str, list[Any]]:
-    """Class labels are given by name."""
+    """Return the values of each column that holds no bytes, with class labels as names."""
     names = [field.name for field in file.schema_arrow if "binary" not in str(field.type)]
-    with _refusing_damage(path):
+    with _wrap_errors(path):
         table = file.read(names)
         # JSON has no times, and Python's have no nanoseconds.
         columns: dict[str, list[Any]] = {
@@ -50,21 +51,21 @@ def other_columns(file: Any, path: StrPath) -> dict[str, list[Any]]:
     for name, feature in _features(file).items():
         if name in columns and feature.get("_type") == "ClassLabel":
             labels = dict(enumerate(feature.get("names") or ()))
-            columns[name] = (
-                [labels.get(each) for each in columns[name]] if labels else columns[name]
-            )
+            if labels:
+                columns[name] = [labels.get(each) for each in columns[name]]
     return columns
 
 
 def audio_paths(file: Any, path: StrPath, column: str) -> list[str | None]:
+    """Return each row's `path` in an audio column, or None where it has none."""
     if f"{column}.path" not in _leaves(file):
         return [None] * file.metadata.num_rows
-    with _refusing_damage(path):
+    with _wrap_errors(path):
         return [each and each["path"] for each in file.read([f"{column}.path"])[0].to_pylist()]
 
 
 def are_embedded(file: Any, path: StrPath, column: str) -> Iterator[bool]:
-    """Whether each row has its bytes. A row group's statistics mostly spare reading them."""
+    """Yield whether each row has its audio's bytes, from the statistics if they tell."""
     leaf = _leaf(file, column)
     for number in range(file.num_row_groups):
         group = file.metadata.row_group(number)
@@ -72,13 +73,13 @@ def are_embedded(file: Any, path: StrPath, column: str) -> Iterator[bool]:
         if statistics is not None and statistics.null_count in (0, group.num_rows):
             yield from [statistics.null_count == 0] * group.num_rows
             continue
-        with _refusing_damage(path):
+        with _wrap_errors(path):
             for values in _batches(file, number, leaf):
                 yield from values.is_valid().to_pylist()
 
 
 class _AudioReader:
-    """Parquet is read only in order, so this goes on from where the last row was."""
+    """Parquet can be read only in order, so this keeps its place and its last few batches."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -88,6 +89,7 @@ class _AudioReader:
         self._next = self._end = 0
 
     def read(self, path: StrPath, column: str, row: int) -> bytes:
+        """Return the bytes of one row's audio. Raise Drop if its row group is damaged."""
         status = os.stat(path)
         version = path, column, status.st_ctime_ns, status.st_ino
         with self._lock:
@@ -110,7 +112,7 @@ class _AudioReader:
                     return bytes(values[row - first].as_py() or b"")
             if not self._next <= row < self._end:
                 self._start_group(open_file(path), column, row)
-            with _refusing_damage(path):
+            with _wrap_errors(path):
                 values = next(self._rest)
             self._held = [*self._held[-2:], (self._next, values)]
             self._next += len(values)
@@ -155,7 +157,7 @@ def _features(file: Any) -> dict[str, dict[str, Any]]:
 
 
 @contextmanager
-def _refusing_damage(path: StrPath) -> Iterator[None]:
+def _wrap_errors(path: StrPath) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError) as error:

@@ -1,4 +1,4 @@
-"""A corpus often comes in parts, such as train-clean-100 and test-other."""
+"""Handles the parts that a corpus comes in, such as train-clean-100 and test-other."""
 
 import os
 import re
@@ -11,7 +11,8 @@ from pydantic import PrivateAttr
 
 from speechbuild_corpora.reading.finding import Finder, SearchingSource
 
-Settings = dict[str, Any]
+#: The settings of one source, as a recipe has them.
+SourceSettings = dict[str, Any]
 
 _HELD_OUT = re.compile(
     r"(?<![a-z])(dev|val|test|eval)(elopment|id|idation|ing|uation)?(set)?(?![a-z])", re.IGNORECASE
@@ -27,6 +28,7 @@ class PartedSource(SearchingSource):
 
     @property
     def notes(self) -> list[str]:
+        """The warnings about links, and one if held-out parts were read with other parts."""
         kinds = {_held_out_as(name): name for name in sorted(self._parts, reverse=True)}
         if len(kinds) < 2:
             return super().notes
@@ -37,38 +39,37 @@ class PartedSource(SearchingSource):
         ]
 
 
-def as_sources(parts: Mapping[str, Settings]) -> list[Settings]:
-    """What `recognise` returns: the publisher's held-out parts keep their splits."""
+def as_sources(parts: Mapping[str, SourceSettings]) -> list[SourceSettings]:
+    """Return a source for each named part. The publisher's held-out parts keep their splits."""
     if len(parts) == 1:
         return list(parts.values())
     sources = []
     for name in sorted(parts, key=lambda name: (bool(_held_out_as(name)), name)):
-        split = re.sub(r"[^\w.-]+", "-", name).strip("-.")[:100]
-        sources.append(
-            parts[name] | {"name": name} | ({"split": split} if _held_out_as(name) else {})
-        )
+        settings = parts[name] | {"name": name}
+        if _held_out_as(name):
+            settings["split"] = re.sub(r"[^\w.-]+", "-", name).strip("-.")[:100]
+        sources.append(settings)
     return sources
 
 
 def part_of(file: Path) -> str:
-    """`train` for both train-00001-of-00008.parquet and train/0001.parquet."""
+    """Return a file's part: `train` for train-00001-of-00008.parquet and train/0001.parquet."""
     return _NUMBERING.sub("", file.stem).strip("-_.") or file.parent.name
 
 
-def numbered_parts(root: Path, files: Iterable[Path]) -> list[Settings]:
-    """A source for each series of numbered files."""
+def numbered_parts(root: Path, files: Iterable[Path]) -> list[SourceSettings]:
+    """Return a source for each series of numbered files."""
     series: dict[Path, list[Path]] = defaultdict(list)
     for file in files:
         series[file.with_stem(_NUMBERING.sub("*", file.stem, count=1))].append(file)
     names = {pattern: part_of(own[0]) for pattern, own in series.items()}
     if len(set(names.values())) < len(names):
         names = {each: os.path.relpath(each.with_suffix(""), root).strip("*-_/") for each in series}
-    return as_sources(
-        {
-            names[pattern]: {"path": pattern if set(Finder().expand(pattern)) == set(own) else own}
-            for pattern, own in series.items()
-        }
-    )
+    parts = {}
+    for pattern, own in series.items():
+        is_exact = set(Finder().expand(pattern)) == set(own)
+        parts[names[pattern]] = {"path": pattern if is_exact else own}
+    return as_sources(parts)
 
 
 def _held_out_as(name: str) -> str | None:
@@ -77,4 +78,5 @@ def _held_out_as(name: str) -> str | None:
 
 
 def names_a_split(name: str) -> bool:
+    """Tell whether a name is that of a train, validation or test set."""
     return "train" in name.lower() or _held_out_as(name) is not None

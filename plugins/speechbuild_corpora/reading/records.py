@@ -12,13 +12,22 @@ from speechbuild_corpora.reading.lines import Line
 _MAX_LINES_IN_A_CELL = 100
 
 
+class BadQuoting(BadRow):
+    """A row whose quote marks are not as CSV has them."""
+
+    __slots__ = ()
+
+
 class Record(NamedTuple):
+    """One row of a table. A quoted cell can make it several lines long."""
+
     origin: Origin
     text: str
     cells: list[str]
 
 
 def plain_records(lines: Iterable[Line | BadRow], delimiter: str) -> Iterator[Record | BadRow]:
+    """Yield a record for each line. Quote marks are text."""
     for item in lines:
         yield item if isinstance(item, BadRow) else Record(*item, item[1].split(delimiter))
 
@@ -26,45 +35,55 @@ def plain_records(lines: Iterable[Line | BadRow], delimiter: str) -> Iterator[Re
 def quoted_records(
     lines: Iterable[Line | BadRow], delimiter: str, is_row: Callable[[str], bool]
 ) -> Iterator[Record | BadRow]:
-    """As CSV has it. But a cell never runs on from one line that `is_row` into another."""
-    rest, ahead = iter(lines), deque[Line | BadRow]()
-    while item := (ahead.popleft() if ahead else next(rest, None)):
+    """Yield records as CSV has them, but never let a cell join two lines that each `is_row`."""
+    rest, put_back = iter(lines), deque[Line | BadRow]()
+
+    def next_line() -> Line | BadRow | None:
+        return put_back.popleft() if put_back else next(rest, None)
+
+    for item in iter(next_line, None):
         if isinstance(item, BadRow):
             yield item
             continue
-        origin, text = item
+        origin, first_line = item
+        text = first_line
         taken: list[Line | BadRow] = []
         try:
-            while (cells := split_quoted(text, delimiter)) is None:
-                if following := (ahead.popleft() if ahead else next(rest, None)):
+            cells = split_quoted(text, delimiter)
+            while cells is None:
+                following = next_line()
+                if following:
                     taken.append(following)
                 if (
                     not isinstance(following, tuple)
                     or len(taken) > _MAX_LINES_IN_A_CELL
-                    or (is_row(item[1]) and is_row(following[1]))
+                    or (is_row(first_line) and is_row(following[1]))
                 ):
                     raise csv.Error("one opens a cell and is never closed")
                 text += f"\n{following[1]}"
+                cells = split_quoted(text, delimiter)
             yield Record(origin, text, cells)
         except csv.Error as error:
-            ahead.extendleft(reversed(taken))
-            yield BadRow(origin, f"its quote marks are not CSV's: {error}. See `quotes: text`.")
+            put_back.extendleft(reversed(taken))
+            yield BadQuoting(origin, f"its quote marks are not CSV's: {error}. See `quotes: text`.")
 
 
 def split_quoted(text: str, delimiter: str) -> list[str] | None:
-    """None if a quoted cell is still open at the end."""
+    """Return the cells of a record, or None if a quoted cell is still open at its end."""
     if '"' not in text:
         return text.split(delimiter)
+    reader = csv.reader([text, ""], delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        return next(csv.reader([text], delimiter=delimiter, skipinitialspace=True, strict=True))
-    except csv.Error as error:
-        if "end of data" in str(error):
+        return next(reader)
+    except csv.Error:
+        # The reader asks for the second line only to go on with an open cell.
+        if reader.line_num > 1:
             return None
         raise
 
 
 def shows_quoting(records: Iterable[Record | BadRow], delimiter: str) -> bool:
-    """Whether every quote mark is where a CSV writer puts one, and some cell had need of them."""
+    """Tell whether every quote mark is where a CSV writer puts one, and some cell needs them."""
     between = re.escape(delimiter)
     cell = rf'(?:"(?:[^"]++|"")*+"|[^"{between}]*+)'
     as_written, needed = re.compile(rf"{cell}(?:{between}{cell})*+"), False
@@ -72,7 +91,7 @@ def shows_quoting(records: Iterable[Record | BadRow], delimiter: str) -> bool:
     for_commas: set[bool] = set()
     for record in records:
         if isinstance(record, BadRow):
-            if "quote" in record.detail:
+            if isinstance(record, BadQuoting):
                 return False
         elif '"' in record.text:
             if not as_written.fullmatch(record.text):

@@ -15,16 +15,17 @@ from braceexpand import braceexpand
 
 from speechbuild import RecipeError, Url
 
-#: As `map`.
+#: A function that works like `map`.
 Mapper = Callable[..., Iterator[Any]]
 
 _THREADS = 16
 
 
-class Fetched(Url):
-    """A list of rows. Its readers open it several times, and it is downloaded once."""
+class CachedUrl(Url):
+    """The URL of a file that is opened several times and downloaded once."""
 
     def open(self) -> IO[bytes]:
+        """Open the local copy, downloading it first if need be."""
         return open(self._copy.name, "rb")
 
     @cached_property
@@ -36,30 +37,37 @@ class Fetched(Url):
         return copy
 
 
-class FileFinder:
-    """Answers from one listing for each remote folder."""
+class FileChecker:
+    """Tells whether files exist, with one request for each remote folder."""
 
     def __init__(self) -> None:
         self._names: dict[Url, set[str] | None] = {}
 
     def is_file(self, place: str) -> bool:
-        if (url := Url.parse(place)) is None:
+        """Tell whether a path or a URL is that of a file."""
+        url = Url.parse(place)
+        if url is None:
             return os.path.isfile(place)
-        if (folder := url.parent) not in self._names:
+        folder = url.parent
+        if folder not in self._names:
             self._names[folder] = None
             with suppress(RecipeError, FileNotFoundError, PermissionError):
                 self._names[folder] = set(folder.listing()[1])
-        return url.is_file() if (names := self._names[folder]) is None else url.name in names
+        names = self._names[folder]
+        if names is None:
+            return url.is_file()
+        return url.name in names
 
 
 def relative(url: Url, root: str | Url) -> str:
-    """Outside the root, a URL's host or bucket and its path."""
-    if isinstance(root, Url) and (name := _name(url)).startswith(top := f"{_name(root)}/"):
-        return name.removeprefix(top)
+    """Return a URL's path under the root, or else its host or bucket and its whole path."""
+    if isinstance(root, Url):
+        return _name(url).removeprefix(f"{_name(root)}/")
     return _name(url)
 
 
 def walk(top: Url, hidden: tuple[str, ...], depth: int = 0) -> Iterator[tuple[str, list[str]]]:
+    """Yield each remote folder with its files' names. Built datasets below `top` are skipped."""
     folders, files = top.listing()
     if not (depth and ".speechbuild" in folders):
         yield os.fspath(top).rstrip("/"), [name for name in files if not name.startswith(hidden)]
@@ -69,12 +77,13 @@ def walk(top: Url, hidden: tuple[str, ...], depth: int = 0) -> Iterator[tuple[st
 
 
 def expand(url: Url) -> list[Url]:
-    """The files that a pattern means."""
+    """Return the files that a pattern means."""
     if "*" in url.path:
         parts = url.path.strip("/").split("/")
         parts = parts[next(at for at, part in enumerate(parts) if "*" in part) :]
         found = _matching(url / "/".join([".."] * len(parts)), parts)
-        if matches := sorted(found, key=lambda each: each.path.split("/")):
+        matches = sorted(found, key=lambda each: each.path.split("/"))
+        if matches:
             return matches
         raise RecipeError(f"no file matches {url}")
     if re.search(r"\{\d+\.\.\d+\}", url.name):
@@ -84,7 +93,7 @@ def expand(url: Url) -> list[Url]:
 
 @contextmanager
 def mapping_for(root: str | Url) -> Iterator[Mapper]:
-    """In threads, where each call waits for a network."""
+    """Give a `map` for reading files under a root. It uses threads if the root is remote."""
     threads = ThreadPoolExecutor(_THREADS)
     try:
         yield threads.map if isinstance(root, Url) else map
@@ -103,6 +112,9 @@ def _matching(folder: Url, parts: Sequence[str]) -> Iterator[Url]:
             yield from _matching(folder / name, parts)
         parts = parts[1:] or ["*"]
     pattern = re.sub(r"[?\[]", lambda found: f"[{found[0]}]", parts[0])
-    for name in folders if parts[1:] else files:
+    if len(parts) == 1:
+        yield from (folder / name for name in files if fnmatchcase(name, pattern))
+        return
+    for name in folders:
         if fnmatchcase(name, pattern):
-            yield from _matching(folder / name, parts[1:]) if parts[1:] else [folder / name]
+            yield from _matching(folder / name, parts[1:])

@@ -16,6 +16,7 @@ def utterance_of(
     make_id: IdMaker,
     comma_is_decimal: bool = False,
 ) -> Utterance | BadRow:
+    """Return the utterance for a row, or a BadRow. The row's other columns become fields."""
     file, name = row.pop(AUDIO, None), row.pop("id", None)
     if name is not None:
         if type(name) not in (str, int):
@@ -28,12 +29,16 @@ def utterance_of(
     if "offset" in row:
         try:
             offset = seconds(row.pop("offset"), "offset", comma_is_decimal)
-            duration = None if offset is None else seconds(stated, "duration", comma_is_decimal)
+            if offset is not None:
+                duration = seconds(stated, "duration", comma_is_decimal)
         except ValueError as error:
             return BadRow(origin, str(error), name)
     if name is None:
         name = make_id(file, path, root)
-        name += f"@{offset!r}" if offset else ""
+        if offset:
+            name += f"@{offset!r}"
     # Without an offset the row means the whole file, and its duration is only a rounded note.
-    whole = stated_seconds(stated, comma_is_decimal) if stated and offset is None else None
+    whole = None
+    if stated and offset is None:
+        whole = stated_seconds(stated, comma_is_decimal)
     return Utterance(name, Recording(path, offset or 0.0, duration), tidied(row), origin, whole)

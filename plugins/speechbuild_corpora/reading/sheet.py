@@ -13,7 +13,7 @@ from speechbuild import BadRow, Origin, RecipeError, Url
 from speechbuild_corpora.reading import records
 from speechbuild_corpora.reading.columns import AUDIO, Aliases, are_names, field_names, plain_name
 from speechbuild_corpora.reading.files import AUDIO_EXTENSIONS, is_audio
-from speechbuild_corpora.reading.lines import Line, read_lines, refusal
+from speechbuild_corpora.reading.lines import Line, file_error, read_lines
 
 Quotes = Literal["auto", "csv", "text"]
 Columns = Mapping[str, str | None] | Sequence[str]
@@ -27,9 +27,10 @@ _FILE_LIST = (AUDIO, "text", "speaker")
 
 
 class Sheet:
-    """`key` is the field that every row must have, by which the header is known.
+    """A delimited file whose header, delimiter and quoting are found from its first lines.
 
-    `published_with` is a delimiter beside which a corpus's publisher means quote marks as text.
+    `key` is the field that every row must have, by which the header is known. `published_with` is a
+    delimiter beside which a corpus's publisher means quote marks as text.
     """
 
     def __init__(
@@ -62,11 +63,15 @@ class Sheet:
                 self.delimiter = published_with
         elif not self._find_header(aliases, columns) and head:
             if isinstance(head[0], BadRow):
-                raise refusal(head[0].origin, head[0].detail)
+                raise file_error(head[0].origin, head[0].detail)
             self._take_as_file_list(columns)
 
     def rows(self) -> Iterator[tuple[Origin, dict[str, str]] | BadRow]:
-        """Cells that a short row lacks are empty. Those without a header count only if filled."""
+        """Yield each row's origin and its cells by field, or a BadRow.
+
+        Cells that a short row lacks are empty. A column without a header counts only where it is
+        filled.
+        """
         width = len(self.names)
         unnamed = [
             name for name, header in zip(self.names, self.header, strict=False) if not header
@@ -122,13 +127,18 @@ class Sheet:
     def _looks_like_a_row(self, text: str) -> bool:
         key = self._key_cell(text).strip('"')
         is_whole = text.count(self.delimiter) >= len(self.names) - 1
-        return is_audio(key) if self._has_extensions else is_whole and len(key.split()) == 1
+        if self._has_extensions:
+            return is_audio(key)
+        return is_whole and len(key.split()) == 1
 
     def _lines_that_fit(self, delimiter: str) -> int:
         return sum(1 < len(_cells(text, delimiter)) <= len(self.names) for _, text in self._head)
 
     def _find_header(self, aliases: Aliases, mapped: Mapping[str, str | None]) -> bool:
-        """Of the lines that name the key, it has the most cells. What is above it is a title."""
+        """Look for the header, and tell whether there is one.
+
+        Of the lines that name the key, the header has the most cells. What is above it is a title.
+        """
         chosen = mapped.get(self._key)
         known = {plain_name(chosen)} if chosen else {self._key, *aliases.get(self._key, ())}
         found: list[tuple[Origin, str, list[str]]] = []
@@ -148,36 +158,39 @@ class Sheet:
         try:
             self.names = field_names(self.header, aliases, mapped)
         except ValueError as error:
-            raise refusal(origin, str(error)) from None
+            raise file_error(origin, str(error)) from None
         if self._key not in self.names:
-            raise refusal(origin, f"`columns` leaves no column for the {self._key}")
+            raise file_error(origin, f"`columns` leaves no column for the {self._key}")
         return True
 
     def _take_as_file_list(self, mapped: Mapping[str, str | None]) -> None:
-        """path|text|speaker, with no header."""
-        rows = [(line, found) for line in self._head if (found := _AFTER_AUDIO.search(line[1]))]
+        """Read the file as path|text|speaker with no header, or raise RecipeError."""
+        matches = ((line, _AFTER_AUDIO.search(line[1])) for line in self._head)
+        rows = [(line, found) for line, found in matches if found]
         if mapped or self._key != AUDIO or not rows:
             raise self._no_header(mapped)
         (origin, text), found = rows[0]
-        # The one after the path, or else any: a line with none is a bare path.
+        # Take the delimiter after the path, or else any. A line with none is a bare path.
         marks = [
             each
             for each in (found[1], *"\t|")
             if each and each in text and each in self._delimiters
         ]
-        self.delimiter = marks[0] if marks else self.delimiter
+        if marks:
+            self.delimiter = marks[0]
         table = [_cells(text, self.delimiter) for (_, text), _ in rows]
         widths = [max(at for at, cell in enumerate(cells, 1) if cell) for cells in table]
         width = max(sorted(set(widths), reverse=True), key=widths.count)
         above = [text for at, text in self._head if (at.line or 0) < (origin.line or 0)]
         if above and 1 < width <= sum(map(bool, _cells(above[-1], self.delimiter))):
             raise self._no_header(mapped)
-        seconds, thirds = ([cells[at] for cells in table if len(cells) > 2] for at in (1, 2))
-        # As in the lists for VITS.
-        is_swapped = width == 3 and are_names(seconds, beside=thirds)
+        second_cells = [cells[1] for cells in table if len(cells) > 2]
+        third_cells = [cells[2] for cells in table if len(cells) > 2]
+        # The lists for VITS have path|speaker|text.
+        is_swapped = width == 3 and are_names(second_cells, beside=third_cells)
         is_split_text = self.delimiter == "," and width == 3 and ", " in text and '"' not in text
         if width > len(_FILE_LIST) or not is_audio(table[0][0]) or is_swapped or is_split_text:
-            raise refusal(
+            raise file_error(
                 origin,
                 "there is no header, and the row does not look like path|text|speaker. Name the "
                 "columns in order, as in `columns: [audio, speaker, text]`.",
@@ -187,12 +200,10 @@ class Sheet:
     def _no_header(self, mapped: Mapping[str, str | None]) -> RecipeError:
         origin, text = self._head[0]
         wanted = mapped.get(self._key) or self._key
-        advice = " Choose with `columns: {audio: NAME}`, or name all: `columns: [audio, text]`."
-        return refusal(
-            origin,
-            f"no header has a column {wanted!r}; the file begins {text!r:.80}."
-            + advice * (self._key == AUDIO),
-        )
+        cause = f"no header has a column {wanted!r}; the file begins {text!r:.80}."
+        if self._key == AUDIO:
+            cause += " Choose with `columns: {audio: NAME}`, or name all: `columns: [audio, text]`."
+        return file_error(origin, cause)
 
 
 def _cells(text: str, delimiter: str) -> list[str]:

@@ -12,7 +12,7 @@ from speechbuild_corpora.reading.lines import read_transcript
 def paired(
     name: str, audio: str, transcripts: Mapping[str, str], fields: Mapping[str, Any]
 ) -> Utterance | BadRow:
-    """`transcripts` has the file for each field."""
+    """Return the utterance for an audio file. `transcripts` has the file for each text field."""
     texts = {}
     for field, file in transcripts.items():
         try:

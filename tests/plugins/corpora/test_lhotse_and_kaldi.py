@@ -5,7 +5,7 @@ import pytest
 
 from speechbuild import BuildError
 from speechbuild.cache import digest_cache
-from tests.support import computed
+from tests.support import command, computed
 
 
 @pytest.fixture
@@ -138,6 +138,15 @@ def test_a_command_runs_only_if_allowed_and_again_only_if_its_file_changes(corpu
     corpus.text("data/wav.scp", "a no-such-decoder a.wav |")
     with pytest.raises(BuildError, match=r"'no-such-decoder a\.wav' exited with 127"):
         corpus.build()
+
+
+def test_init_suggests_allowing_commands_only_if_a_row_has_one(corpus):
+    corpus.audio("a.wav")
+    for second_row, is_suggested in (("b cat a.wav |", True), ("b allow_commands.wav", False)):
+        corpus.text("wav.scp", "a a.wav", second_row)
+        corpus.path.unlink(missing_ok=True)
+        assert command("init", corpus.root, "--output", corpus.path).exit_code == 0
+        assert ("# allow_commands: true" in corpus.path.read_text()) == is_suggested
 
 
 def test_a_command_that_failed_is_tried_again_though_no_file_changed(corpus, monkeypatch):

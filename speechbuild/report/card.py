@@ -7,6 +7,7 @@ from speechbuild.report.rendering import render
 
 
 def render_card(folder: Path) -> str:
+    """Return the Markdown of a dataset's card."""
     info = format.read_description(folder)
     split = "train" if "train" in info["splits"] else next(iter(info["splits"]))
     patterns = {}

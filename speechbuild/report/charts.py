@@ -18,43 +18,47 @@ class Chart:
     title: str
     note: str
     heights: list[float]
-    #: A place and its label.
+    #: Each tick's x coordinate and label.
     ticks: list[tuple[float, str]]
-    #: Places at which lines are drawn.
+    #: The x coordinates of vertical lines.
     marks: Sequence[float] = ()
 
 
 def histogram(
     title: str, given: ArrayLike, unit: str, *, log: bool = False, marks: Sequence[float] = ()
 ) -> Chart | None:
-    """None if there is no value to show."""
+    """Return a histogram of the values, or None if there is no value to show."""
     values = np.asarray(given, np.float64)
-    # What is larger would overflow a range.
-    values = values[(np.abs(values) < 1e150) & ((values > 0) | (not log))]
+    # Larger values would overflow the axis's range.
+    values = values[np.abs(values) < 1e150]
+    if log:
+        values = values[values > 0]
     if not len(values):
         return None
     least, median, most = (float(each) for each in np.percentile(values, (0, 50, 100)))
     low, high = (math.log(least), math.log(most)) if log else (least, most)
-    room = max((high - low) / 50, 1e-6 * max(abs(low), abs(high)), 1e-30) if high > low else 0
-    room = room or max(abs(low), 1) / 2
-    low, high = low - room, high + room
+    if high > low:
+        margin = max((high - low) / 50, 1e-6 * max(abs(low), abs(high)), 1e-30)
+    else:
+        margin = max(abs(low), 1) / 2
+    low, high = low - margin, high + margin
 
-    def place(value: Any) -> Any:
+    def x_of(value: Any) -> Any:
         return 100 * ((np.log(value) if log else value) - low) / (high - low)
 
-    counts, _ = np.histogram(place(values), _BARS, (0, 100))
+    counts, _ = np.histogram(x_of(values), _BARS, (0, 100))
     ticks = _log_ticks(math.exp(low), math.exp(high)) if log else _ticks(low, high)
     return Chart(
         title,
         f"median {shown(median)}{unit}, from {shown(least)} to {shown(most)}",
         _scaled(counts),
-        [(float(place(each)), shown(each)) for each in ticks if 2 < place(each) < 98],
-        [float(place(each)) for each in marks if 0 < place(each) < 100],
+        [(float(x_of(each)), shown(each)) for each in ticks if 2 < x_of(each) < 98],
+        [float(x_of(each)) for each in marks if 0 < x_of(each) < 100],
     )
 
 
 def ranking(title: str, note: str, counts: NDArray[Any]) -> Chart:
-    """Counts from the highest to the lowest."""
+    """Return a chart of the counts, from the highest to the lowest."""
     ranked = np.sort(counts)[::-1]
     heights = np.array([each.mean() for each in np.array_split(ranked, 64)])
     ticks = [(25.0 * at, shown(len(ranked) * at // 4)) for at in (1, 2, 3)]
@@ -62,7 +66,7 @@ def ranking(title: str, note: str, counts: NDArray[Any]) -> Chart:
 
 
 def _scaled(counts: NDArray[Any]) -> list[float]:
-    """An outlier's bar is still high enough to see."""
+    """Return the bars' heights. Even an outlier's bar is high enough to see."""
     return list(np.where(counts > 0, np.maximum(100 * counts / counts.max(), 2), 0).tolist())
 
 

@@ -18,6 +18,8 @@ _MAX_BYTES, _MAX_SAMPLES = 2_200_000, 48_000 * SECONDS
 
 
 class Clip:
+    """The first seconds of the sample that a row of the index points at."""
+
     def __init__(self, folder: Path, fields: dict[str, Any], row: dict[str, Any]) -> None:
         self.row, self._fields = row, fields
         self._shard = folder / format.SHARDS / Path(row["shard"]).name
@@ -25,10 +27,12 @@ class Clip:
         self.seconds = min(row["duration"], SECONDS, _MAX_SAMPLES / row["sample_rate"])
 
     def digest(self, *members: str) -> str:
+        """Return a digest of the first bytes of these members."""
         present = (name for name in members if name in self._members)
         return digest_of([digest_bytes(bytes(self._view(name)[:_MAX_BYTES])) for name in present])
 
     def audio(self) -> Audio | None:
+        """Return the clip's audio, or None if the audio does not ship."""
         if "flac" not in self._members:
             return None
         start = io.BytesIO(self._view("flac")[:_MAX_BYTES])
@@ -36,7 +40,7 @@ class Clip:
         return Audio(*soundfile.read(start, frames, dtype="float32"))
 
     def array(self, field: str) -> NDArray[Any] | None:
-        """With time as its first axis."""
+        """Return the clip's part of an array with time first, or None if it cannot be shown."""
         if f"{field}.npy" not in self._members or self._fields[field]["time_axis"] is None:
             return None
         whole = format.view_array(self._view(f"{field}.npy"))

@@ -13,7 +13,8 @@ _SEPARATOR = CODEBOOK + 1
 
 
 def codebook_charts(tokens: Sequence[NDArray[Any]]) -> Iterator[Chart]:
-    found = [frames for each in tokens if (frames := _frames(each)) is not None]
+    """Yield a chart of how often each code is used, for each level of the tokens."""
+    found = [frames for frames in map(_frames, tokens) if frames is not None]
     if not found or len({each.shape[1] for each in found}) > 1:
         return
     frames = np.concatenate(found)
@@ -30,19 +31,23 @@ def codebook_charts(tokens: Sequence[NDArray[Any]]) -> Iterator[Chart]:
 
 
 def _frames(tokens: NDArray[Any]) -> NDArray[np.int64] | None:
-    """(frames, codes) from any layout. None for another plugin's field of this name."""
+    """Return (frames, codes) from any layout, or None for another plugin's field `snac`."""
     if tokens.dtype.kind not in "iu" or not tokens.size:
         return None
     codes = tokens.astype(np.int64)
     if codes.ndim == 1 and codes[0] >= FIRST_CODE:
         whole = len(codes) // CODES_PER_FRAME * CODES_PER_FRAME
         codes = ((codes[:whole] - FIRST_CODE) % CODEBOOK).reshape(-1, CODES_PER_FRAME)
-    elif codes.ndim == 1 and len(marks := np.flatnonzero(codes == _SEPARATOR)) > 1:
-        codes = codes[: marks[-1] // marks[1] * marks[1]].reshape(-1, marks[1])[:, 1:]
-    is_sound = codes.ndim == 2 and codes.shape[1] in (1, 3, 7, 15, 31) and codes.size
-    return codes if is_sound and 0 <= codes.min() <= codes.max() < CODEBOOK else None
+    elif codes.ndim == 1:
+        marks = np.flatnonzero(codes == _SEPARATOR)
+        if len(marks) > 1:
+            codes = codes[: marks[-1] // marks[1] * marks[1]].reshape(-1, marks[1])[:, 1:]
+    has_frames = codes.ndim == 2 and codes.shape[1] in (1, 3, 7, 15, 31) and codes.size
+    if has_frames and 0 <= codes.min() <= codes.max() < CODEBOOK:
+        return codes
+    return None
 
 
 def _levels(level: int, width: int) -> list[int]:
-    """Of each place in a frame: a code, and then all that is under each of its halves."""
+    """Return the level of each code in a frame, whose codes are a binary tree in pre-order."""
     return [level, *_levels(level + 1, width // 2) * 2] if width else []

@@ -9,16 +9,24 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from speechbuild.dataset import format
 from speechbuild.errors import DatasetError
-from speechbuild.report import doubts
 from speechbuild.report.charts import Chart, histogram
 from speechbuild.report.clips import Clip
 from speechbuild.report.codebooks import codebook_charts
+from speechbuild.report.index_summary import GROUPS, IndexSummary
 from speechbuild.report.media import HIGHEST_HZ, LOWEST_HZ, Media
 from speechbuild.report.rendering import render
-from speechbuild.report.survey import GROUPS, Survey
+from speechbuild.report.suspects import (
+    Line,
+    Suspect,
+    interleave,
+    reasons_in,
+    suspects_of,
+    tables_in,
+)
 
 _MEASURED, _PLAYED, _SUSPECTS, _NAMES, _COLUMNS = 200, 8, 6, 12, 24
 # Shown elsewhere, or of no interest.
@@ -26,6 +34,7 @@ _OWN_COLUMNS = {*GROUPS, "id", "key", "shard", "members", "bucket", "duration", 
 
 
 def render_report(folder: Path, work: Sequence[Any]) -> str:
+    """Return the HTML of a dataset's report. `work` is what each step did in its build."""
     try:
         return _render(folder, work)
     except (ValueError, LookupError, RuntimeError, pa.ArrowException) as error:
@@ -36,34 +45,36 @@ def render_report(folder: Path, work: Sequence[Any]) -> str:
 
 def _render(folder: Path, work: Sequence[Any]) -> str:
     info, findings = format.read_description(folder), format.read_findings(folder)
-    flags = doubts.reasons_in(folder / format.FLAGGED, info.get("flagged", {}))
-    listings = {name: list(doubts.listings_in(each)) for name, each in findings.items()}
-    suspects = doubts.suspects_of(list(chain(*listings.values())), flags, _SUSPECTS)
-    survey, media = Survey(folder, info, {each.id for each in suspects}), Media(folder)
-    rows = survey.sample.slice(0, _MEASURED).to_pylist()
+    flags = reasons_in(folder / format.FLAGGED, info.get("flagged", {}))
+    tables = {name: list(tables_in(each)) for name, each in findings.items()}
+    suspects = suspects_of(list(chain(*tables.values())), flags, _SUSPECTS)
+    index, media = IndexSummary(folder, info, {each.id for each in suspects}), Media(folder)
+    rows = index.random_rows.slice(0, _MEASURED).to_pylist()
     clips = [Clip(folder, info["fields"], row) for row in rows]
     played = [
-        (Clip(folder, info["fields"], row), why) for row, why in _played(survey, suspects, rows)
+        (Clip(folder, info["fields"], row), why) for row, why in _played(index, suspects, rows)
     ]
     media.prepare(clips, [clip for clip, _ in played])
     lengths = {f"{name}_len" for name in info["fields"]}
-    scalars = [name for name in survey.sample.column_names if name not in _OWN_COLUMNS | lengths]
+    scalars = [
+        name for name in index.random_rows.column_names if name not in _OWN_COLUMNS | lengths
+    ]
     page = render(
         "report.html",
         info=info,
-        groups={group: _shares(survey, group) for group in GROUPS},
-        speakers=len(survey.counts["speaker"].keys() - {""}),
-        durations=histogram("Durations", survey.durations, " s", log=True, marks=info["buckets"]),
-        drops=doubts.reasons_in(folder / format.DROPPED, info["dropped"]),
+        groups={group: _shares(index, group) for group in GROUPS},
+        speakers=len(index.counts["speaker"].keys() - {""}),
+        durations=histogram("Durations", index.durations, " s", log=True, marks=info["buckets"]),
+        drops=reasons_in(folder / format.DROPPED, info["dropped"]),
         flags=flags,
         measured=len(clips),
         signals=list(filter(None, _signal_charts(clips, media))),
-        sampled=len(survey.sample),
-        scalars=[_scalar(name, survey.sample[name]) for name in scalars[:_COLUMNS]],
+        sampled=len(index.random_rows),
+        scalars=[_scalar(name, index.random_rows[name]) for name in scalars[:_COLUMNS]],
         unshown=scalars[_COLUMNS:],
         work=work,
         findings=findings,
-        listings=listings,
+        tables=tables,
         utterances=[_utterance(clip, media, scalars) | {"why": why} for clip, why in played],
         pitch_ticks=[(_height(each), each) for each in (100, 200, 500, 1000, 2000, 5000)],
     )
@@ -72,47 +83,54 @@ def _render(folder: Path, work: Sequence[Any]) -> str:
 
 
 def _played(
-    survey: Survey, suspects: list[doubts.Suspect], sample: list[doubts.Line]
-) -> list[tuple[doubts.Line, str]]:
-    """Each row with the reason to doubt it. The others are taken from each source in turn."""
+    index: IndexSummary, suspects: list[Suspect], random_rows: list[Line]
+) -> list[tuple[Line, str]]:
+    """Return the rows to play, each with why it is suspect: suspects, then each source in turn."""
     named = [
         (row, "; ".join(each.why for each in suspects if each.is_in(row)))
         for suspect in suspects
-        for row in filter(suspect.is_in, survey.found)
+        for row in filter(suspect.is_in, index.wanted_rows)
     ]
-    low = [(row, f"its {name} is only {row[name]:.2g}") for row, name in survey.doubted]
+    low = [(row, f"its {name} is only {row[name]:.2g}") for row, name in index.low_scoring]
     by_source = defaultdict(list)
-    for row in sample:
+    for row in random_rows:
         by_source[row["source"]].append((row, ""))
-    played: dict[str, tuple[doubts.Line, str]] = {}
+    played: dict[str, tuple[Line, str]] = {}
     for row, why in (
-        *doubts.in_turn([named, low])[:_SUSPECTS],
-        *doubts.in_turn(by_source.values()),
+        *interleave([named, low])[:_SUSPECTS],
+        *interleave(by_source.values()),
     ):
         played.setdefault(row["key"], (row, why))
     return list(played.values())[:_PLAYED]
 
 
-def _shares(survey: Survey, group: str) -> list[tuple[str, int, float]]:
-    """Names with their counts and seconds, the longest first, and then the rest as one."""
-    counts, seconds = survey.counts[group], survey.seconds[group]
+def _shares(index: IndexSummary, group: str) -> list[tuple[str, int, float]]:
+    """Return names with their counts and seconds, the longest first, and the rest as one."""
+    counts, seconds = index.counts[group], index.seconds[group]
     names = sorted(seconds, key=lambda name: (-seconds[name], name))
     rest = names[_NAMES:]
     shares = [(name or "(none)", counts[name], seconds[name]) for name in names[:_NAMES]]
-    totals = sum(counts[name] for name in rest), sum(seconds[name] for name in rest)
-    return shares + [(f"({len(rest):,} more)", *totals)] * bool(rest)
+    if rest:
+        totals = sum(counts[name] for name in rest), sum(seconds[name] for name in rest)
+        shares.append((f"({len(rest):,} more)", *totals))
+    return shares
 
 
 def _signal_charts(clips: list[Clip], media: Media) -> Iterator[Chart | None]:
-    levels = [level for clip in clips if (level := media.level(clip)) is not None]
+    levels = [level for level in map(media.level, clips) if level is not None]
     yield histogram("Level, RMS", levels, " dBFS")
-    pitches = [each.ravel() for clip in clips if (each := clip.array("pitch")) is not None]
+    pitches = [each.ravel() for each in _arrays(clips, "pitch")]
     yield histogram("Pitch of voiced frames", np.concatenate([[], *pitches]), " Hz", log=True)
-    yield from codebook_charts([each for clip in clips if (each := clip.array("snac")) is not None])
+    yield from codebook_charts(_arrays(clips, "snac"))
+
+
+def _arrays(clips: list[Clip], field: str) -> list[NDArray[Any]]:
+    arrays = (clip.array(field) for clip in clips)
+    return [array for array in arrays if array is not None]
 
 
 def _scalar(name: str, column: pa.ChunkedArray) -> dict[str, Any]:
-    """A chart of numbers that vary, or else the commonest values."""
+    """Describe a column: a chart if it has numbers that vary, and its commonest values."""
     counts = column.drop_null().value_counts().to_pylist()
     is_number = pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
     chart = histogram(name, column.drop_null(), "") if is_number and len(counts) > 3 else None
@@ -136,14 +154,15 @@ def _utterance(clip: Clip, media: Media, scalars: list[str]) -> dict[str, Any]:
 
 
 def _pitch_line(pitch: Any) -> str:
-    """An SVG path, with a gap at each unvoiced frame."""
+    """Return an SVG path of the pitch, with a gap at each unvoiced frame."""
     if pitch is None or pitch.ndim != 1:
         return ""
     parts, is_drawing = [], False
     # No more points than the picture can show.
     values = pitch[:: len(pitch) // 4000 + 1].tolist()
     for at, hertz in enumerate(values):
-        if is_voiced := 0 < hertz < math.inf:
+        is_voiced = 0 < hertz < math.inf
+        if is_voiced:
             point = f"{100 * at / max(len(values) - 1, 1):.2f} {_height(hertz):.1f}"
             parts.append(f"L{point}" if is_drawing else f"M{point}h0")
         is_drawing = is_voiced

@@ -31,7 +31,7 @@ _COLOURS = np.array([(8, 12, 28), (24, 48, 96), (40, 112, 152), (128, 196, 204),
 
 
 class Media:
-    """Call `save` at the end. It keeps only what this report used."""
+    """A cache of the clips' media. Call `save` at the end, which keeps what this report used."""
 
     def __init__(self, folder: Path) -> None:
         self._file = folder / format.MEDIA
@@ -39,32 +39,35 @@ class Media:
         self._used: dict[str, Any] = {}
 
     def prepare(self, measured: list[Clip], played: list[Clip]) -> None:
-        """Makes their media side by side, since the codecs let go of the GIL."""
+        """Make the clips' media in threads, since the codecs release the GIL."""
         with ThreadPoolExecutor(_THREADS) as pool:
             jobs = (self.sound, played), (self.picture, played), (self.level, measured)
             for results in [pool.map(make, clips) for make, clips in jobs]:
                 list(results)
 
     def level(self, clip: Clip) -> float | None:
-        """The root mean square, in dB under full scale."""
-        level: float | None = self._once(_level, clip, "flac")
+        """Return the clip's root mean square, in dB under full scale."""
+        level: float | None = self._cached(_level, clip, "flac")
         return level
 
     def sound(self, clip: Clip) -> str | None:
-        sound: str | None = self._once(_sound, clip, "flac")
+        """Return the clip as a data URL of an MP3."""
+        sound: str | None = self._cached(_sound, clip, "flac")
         return sound
 
     def picture(self, clip: Clip) -> str | None:
-        picture: str | None = self._once(_picture, clip, "flac", *(f"{x}.npy" for x in SPECTRA))
+        """Return the clip's spectrogram as a data URL of a JPEG."""
+        picture: str | None = self._cached(_picture, clip, "flac", *(f"{x}.npy" for x in SPECTRA))
         return picture
 
     def save(self) -> None:
+        """Write the media that were used, if they differ from those that were kept."""
         # A copy of a dataset has no such folder, and may be read-only.
         if self._used != self._known and self._file.parent.is_dir():
             with suppress(OSError):
                 files.save(self._file, self._used)
 
-    def _once(self, make: Callable[[Clip], Any], clip: Clip, *members: str) -> Any:
+    def _cached(self, make: Callable[[Clip], Any], clip: Clip, *members: str) -> Any:
         key = f"{make.__name__} {_VERSION} {clip.digest(*members)}"
         if key not in self._used:
             self._used[key] = self._known[key] if key in self._known else make(clip)
@@ -72,28 +75,30 @@ class Media:
 
 
 def _level(clip: Clip) -> float | None:
-    if (audio := clip.audio()) is None:
+    audio = clip.audio()
+    if audio is None:
         return None
     return float(10 * np.log10(np.square(audio.samples, dtype=np.float64).mean() + 1e-10))
 
 
 def _sound(clip: Clip) -> str | None:
-    if (audio := clip.audio()) is None:
+    audio = clip.audio()
+    if audio is None:
         return None
     file = io.BytesIO()
     soundfile.write(file, audio.resampled(24000).samples.clip(-1, 1), 24000, format="MP3")
-    return _address("audio/mpeg", file)
+    return _data_url("audio/mpeg", file)
 
 
 def _picture(clip: Clip) -> str | None:
-    if audio := clip.audio():
+    audio = clip.audio()
+    if audio:
         decibels = _spectrogram(audio)
         shades = (decibels - max(decibels.max(), -40)) / _RANGE_DB + 1
     else:
         arrays = (each for each in map(clip.array, SPECTRA) if each is not None)
-        if (
-            frames := next((each for each in arrays if each.ndim == 2 and each.size), None)
-        ) is None:
+        frames = next((each for each in arrays if each.ndim == 2 and each.size), None)
+        if frames is None:
             return None
         frames = np.nan_to_num(frames.astype(np.float64), posinf=0, neginf=0)
         low, high = np.percentile(frames, (5, 100))
@@ -102,11 +107,11 @@ def _picture(clip: Clip) -> str | None:
     pixels = np.stack([np.interp(shades.T[::-1], stops, each) for each in _COLOURS.T], axis=-1)
     file = io.BytesIO()
     Image.fromarray(pixels.astype(np.uint8)).resize((_WIDTH, _HEIGHT)).save(file, "JPEG")
-    return _address("image/jpeg", file)
+    return _data_url("image/jpeg", file)
 
 
 def _spectrogram(audio: Audio) -> NDArray[np.float64]:
-    """(time, frequency), with a window long enough to show a voice's harmonics."""
+    """Return (time, frequency) in dB, with a window long enough to show a voice's harmonics."""
     rate = 2 * HIGHEST_HZ
     samples = np.pad(audio.resampled(rate).samples, _WINDOW // 2)
     starts = np.linspace(0, len(samples) - _WINDOW, _WIDTH).astype(int)
@@ -119,5 +124,5 @@ def _spectrogram(audio: Audio) -> NDArray[np.float64]:
     return np.asarray(10 * np.log10(rows + 1e-12))
 
 
-def _address(kind: str, file: io.BytesIO) -> str:
+def _data_url(kind: str, file: io.BytesIO) -> str:
     return f"data:{kind};base64,{base64.b64encode(file.getvalue()).decode()}"

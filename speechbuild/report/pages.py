@@ -29,18 +29,22 @@ class StepWork(NamedTuple):
 
 @timed("report")
 def update_pages(folder: Path, wanted: bool, summary: dict[str, Any] | None = None) -> list[str]:
-    """After a build, or `validate`. The dataset is whole by now, so a failure is only a warning."""
+    """Bring the card and the report up to date after a build or `validate`, and return warnings.
+
+    The dataset is complete by now, so a failure is only a warning.
+    """
     try:
         if wanted and summary:
             _remember_work(folder, summary)
         did_work = not summary or any(summary["seconds_by_step"].values())
-        return [warning for warning in _update(folder, wanted) if did_work]
+        warnings = list(_update(folder, wanted))
+        return warnings if did_work else []
     except Exception as error:
         return [f"{format.REPORT} and {format.CARD} may be out of date: {describe(error)}"]
 
 
 def write_report(folder: Path, target: Path) -> None:
-    """`speechbuild report`"""
+    """Write a dataset's report to `target`, unless a person wrote or edited that file."""
     format.refuse_half_published(folder)
     format.read_description(folder)
     if target.exists() and _state_shown(target) is None:
@@ -66,7 +70,7 @@ def _update(folder: Path, wanted: bool) -> Iterator[str]:
 
 
 def _write(folder: Path, name: str, target: Path, state: str) -> None:
-    # These import what a build with nothing to do has no time for.
+    # These are slow to import, and a build with nothing to do does not need them.
     from speechbuild.report.card import render_card
     from speechbuild.report.html import render_report
 
@@ -77,18 +81,23 @@ def _write(folder: Path, name: str, target: Path, state: str) -> None:
 
 
 def _state_of(folder: Path, name: str) -> str:
-    """The card shows no findings."""
-    sources = [format.DESCRIPTION, *[format.VALIDATION] * (name == format.REPORT)]
+    """Return a digest of the files that a page is made from. The card shows no findings."""
+    sources = [format.DESCRIPTION]
+    if name == format.REPORT:
+        sources.append(format.VALIDATION)
     return digest_of([format.sha256_of(folder / each) for each in sources])
 
 
 def _state_shown(page: Path) -> str | None:
+    """Return the state in a page's seal, or None if the page is missing or was edited."""
     if not page.is_file() or page.stat().st_size > _MAX_BYTES:
         return None
     content = page.read_bytes()
     start = content.rfind(b"\n", 0, -1) + 1
     seal = _SEALED.fullmatch(content, start)
-    return seal[1].decode() if seal and seal[2].decode() == digest_bytes(content[:start]) else None
+    if seal and seal[2].decode() == digest_bytes(content[:start]):
+        return seal[1].decode()
+    return None
 
 
 def _remember_work(folder: Path, summary: dict[str, Any]) -> None:

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from speechbuild.report import clips, html, media, survey
+from speechbuild.report import clips, html, index_summary, media
 from tests.support import ROOT, command, noise, snapshot
 
 pytestmark = pytest.mark.usefixtures("inline")
@@ -86,7 +86,7 @@ def test_few_clips_are_decoded_of_each_only_its_start_and_none_twice(project, mo
 
 def test_the_sample_and_the_totals_hold_over_many_groups_of_rows(project, monkeypatch):
     monkeypatch.setattr("speechbuild.shards.index._ROWS_PER_GROUP", 7)
-    monkeypatch.setattr(survey, "SAMPLED_ROWS", 20)
+    monkeypatch.setattr(index_summary, "SAMPLED_ROWS", 20)
     project.rows = [
         row
         | {"id": f"{at} {copy}", "speaker": str(copy % 3), "align_score": 1 - copy / 10 + at / 1000}
@@ -96,12 +96,12 @@ def test_the_sample_and_the_totals_hold_over_many_groups_of_rows(project, monkey
     project.recipe["splits"] = {"valid": 0.3, "leaks": "keep"}
     project.build(overrides={"shards.count": 8, "report": False})
     data = project.open()
-    found = survey.Survey(project.output, data.info, ["3 7", "0 0", "none"])
-    assert sorted(row["id"] for row in found.found) == ["0 0", "3 7"]
-    assert [row["id"] for row, _ in found.doubted] == ["0 9", "1 9", "2 9"]
-    assert found.counts["speaker"] == {"0": 32, "1": 24, "2": 24}
-    assert found.seconds["speaker"]["1"] == pytest.approx(3 * 6.8)
-    valid = [row["id"] for row in found.sample.to_pylist() if row["split"] == "valid"]
+    summary = index_summary.IndexSummary(project.output, data.info, ["3 7", "0 0", "none"])
+    assert sorted(row["id"] for row in summary.wanted_rows) == ["0 0", "3 7"]
+    assert [row["id"] for row, _ in summary.low_scoring] == ["0 9", "1 9", "2 9"]
+    assert summary.counts["speaker"] == {"0": 32, "1": 24, "2": 24}
+    assert summary.seconds["speaker"]["1"] == pytest.approx(3 * 6.8)
+    valid = [row["id"] for row in summary.random_rows.to_pylist() if row["split"] == "valid"]
     assert valid == project.open("valid").index["id"].to_pylist()[: len(valid)]
     assert abs(len(valid) - len(project.open("valid")) / 4) <= 1
 

@@ -1,6 +1,6 @@
-"""One pass over a few columns of the index, and a sample of its rows whose size is fixed.
+"""Summarises the index in one pass over a few columns, and takes a fixed number of its rows.
 
-Samples are in the order of a hash, so the first of each split are a random choice, and one that a
+Rows are in the order of a hash, so the first of each split are a random choice, and one that a
 small edit hardly changes.
 """
 
@@ -22,21 +22,25 @@ GROUPS = ("split", "source", "speaker")
 SAMPLED_ROWS = 4000
 # Several sources may have an id.
 _MAX_FOUND = 100
-# Fields from 0 to 1 that say how well a transcript fits, and how many of the lowest are doubted.
-_SCORES, _LOW_SCORE, _DOUBTED = ("align_score", "transcript_confidence"), 0.5, 3
+# Fields from 0 to 1 that say how well a transcript fits, the score that counts as low, and
+# how many of the lowest are shown.
+_SCORES, _LOW_SCORE, _LOWEST_SHOWN = ("align_score", "transcript_confidence"), 0.5, 3
 
 
-class Survey:
+class IndexSummary:
+    """The totals and the rows that the report shows. `wanted` are ids whose rows are needed."""
+
     def __init__(self, folder: Path, info: dict[str, Any], wanted: Collection[str]) -> None:
-        """`wanted` are ids whose rows are needed."""
-        #: For each grouping, by its values.
+        #: For each of GROUPS, by its values.
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)
         self.seconds: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         with pa.OSFile(os.fsencode(folder / INDEX)) as stream:
             self._file = pyarrow.parquet.ParquetFile(stream)
             floats = {each.name for each in self._file.schema_arrow if each.type == pa.float64()}
             scores = [name for name in _SCORES if name in floats]
-            columns = [*GROUPS, "duration", *scores, *["id"] * bool(wanted)]
+            columns = [*GROUPS, "duration", *scores]
+            if wanted:
+                columns.append("id")
             durations, found, start = [], [], 0
             lowest: list[tuple[float, int, str]] = []
             for batch in self._file.iter_batches(columns=columns, use_threads=False):
@@ -47,19 +51,18 @@ class Survey:
                     found += (start + np.flatnonzero(hits.to_numpy(False))).tolist()
                 for name in scores:
                     values = batch[name].to_numpy(False)
-                    worst = np.argsort(values)[:_DOUBTED].tolist()
-                    lowest += [
-                        (values[at], start + at, name) for at in worst if values[at] < _LOW_SCORE
-                    ]
+                    for index in np.argsort(values)[:_LOWEST_SHOWN].tolist():
+                        if values[index] < _LOW_SCORE:
+                            lowest.append((values[index], start + index, name))
                 start += len(batch)
             self.durations: NDArray[np.float64] = np.concatenate(durations)
-            self.found: list[dict[str, Any]] = self._take(found[:_MAX_FOUND]).to_pylist()
-            lowest = sorted(lowest)[:_DOUBTED]
+            self.wanted_rows: list[dict[str, Any]] = self._take(found[:_MAX_FOUND]).to_pylist()
+            lowest = sorted(lowest)[:_LOWEST_SHOWN]
             rows = self._take([row for _, row, _ in lowest]).to_pylist()
             #: Rows, each with the name of its low score.
-            self.doubted = [(row, name) for row, (*_, name) in zip(rows, lowest, strict=True)]
-            #: Any number of its first rows has each split in its proportion.
-            self.sample = self._take(_first_of_each_split(info))
+            self.low_scoring = [(row, name) for row, (*_, name) in zip(rows, lowest, strict=True)]
+            #: Any number of the first of these rows has each split in its proportion.
+            self.random_rows = self._take(_first_of_each_split(info))
 
     def _tally(self, table: pa.Table) -> None:
         for group in GROUPS:
@@ -73,14 +76,15 @@ class Survey:
                 self.seconds[group][name] += seconds
 
     def _take(self, rows: list[int]) -> pa.Table:
-        """Reads only the groups of rows that hold these."""
+        """Return the rows with these numbers, reading only the row groups that hold them."""
         metadata = self._file.metadata
         sizes = np.array([metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)])
         numbers, ends = np.array(rows, np.int64), np.cumsum(sizes)
-        own = np.searchsorted(ends, numbers, "right")
-        groups, places = np.unique(own, return_inverse=True)
+        group_of_row = np.searchsorted(ends, numbers, "right")
+        groups, group_read = np.unique(group_of_row, return_inverse=True)
         table = self._file.read_row_groups(groups.tolist(), use_threads=False)
-        return table.take(np.cumsum(sizes[groups])[places] - (ends[own] - numbers))
+        from_group_end = ends[group_of_row] - numbers
+        return table.take(np.cumsum(sizes[groups])[group_read] - from_group_end)
 
 
 def _first_of_each_split(info: dict[str, Any]) -> list[int]:

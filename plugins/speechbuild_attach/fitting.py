@@ -7,11 +7,16 @@ from numpy.typing import NDArray
 
 
 def fit_frames(array: NDArray[Any], axis: int, frames: int, tolerance: int) -> NDArray[Any]:
-    """Within the tolerance, the end is cut off or the last frame is repeated."""
+    """Return the array with `frames` entries on an axis, if it is within the tolerance.
+
+    Its end is cut off, or its last frame is repeated.
+    """
     length = array.shape[axis]
     if not length or abs(length - frames) > tolerance:
         others = [at for at, size in enumerate(array.shape) if abs(size - frames) <= tolerance]
-        hint = f". Is `time_axis` {others[0]}?" if others and length else _hint(length, frames)
+        hint = _hint(length, frames)
+        if others and length:
+            hint = f". Is `time_axis` {others[0]}?"
         raise ValueError(f"its shape is {array.shape}, and the audio has {frames} frames{hint}")
     return np.asarray(array.take(np.minimum(np.arange(frames), length - 1), axis))
 
@@ -19,7 +24,10 @@ def fit_frames(array: NDArray[Any], axis: int, frames: int, tolerance: int) -> N
 def fit_durations(
     array: NDArray[Any], tokens: int | None, frames: int, tolerance: int
 ) -> NDArray[np.int32]:
-    """Within the tolerance, the last tokens make up the difference."""
+    """Return durations that sum to `frames`, if they are within the tolerance.
+
+    The last tokens make up the difference.
+    """
     if array.ndim != 1 or not array.size:
         raise ValueError(f"its shape is {array.shape}, and durations are one row")
     if (array < 0).any() or (array != np.floor(array)).any():
@@ -27,7 +35,8 @@ def fit_durations(
     if tokens not in (None, len(array)):
         raise ValueError(f"it has {len(array)} durations, and the text has {tokens} tokens")
     ends = np.cumsum(array, dtype=np.float64)
-    if abs((total := int(ends[-1])) - frames) > tolerance:
+    total = int(ends[-1])
+    if abs(total - frames) > tolerance:
         raise ValueError(
             f"its durations sum to {total}, and the audio has {frames} frames{_hint(total, frames)}"
         )

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 
 def load(content: bytes) -> Any:
-    """Raises ValueError, which says what is wrong with the file."""
+    """Return what a file's content holds, or raise a ValueError that says what is wrong."""
     try:
         if content.startswith(b"\x93NUMPY"):
             _check_size(content)
@@ -32,14 +32,16 @@ def load(content: bytes) -> Any:
 
 
 def as_array(value: Any, dtype: str | None = None) -> NDArray[Any]:
-    """Of one dtype for each kind of number, since files differ. Raises ValueError."""
+    """Return a value as an array of bool, int64 or float32, or of `dtype`. Raise ValueError."""
     if isinstance(value, Mapping):
         if len(value) != 1:
             raise ValueError(f"it holds {len(value):,} entries, and not one array")
         (value,) = value.values()
     try:
         if hasattr(value, "detach"):
-            value = (value.float() if value.is_floating_point() else value).detach().numpy()
+            if value.is_floating_point():
+                value = value.float()
+            value = value.detach().numpy()
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError):
         array = np.asarray(None)
@@ -56,10 +58,12 @@ def as_array(value: Any, dtype: str | None = None) -> NDArray[Any]:
 
 
 def _check_size(content: bytes) -> None:
-    """NumPy sets memory aside for the shape in the header before it reads."""
+    """Refuse a header whose shape exceeds the file, since NumPy would allocate that much."""
     file, npy = io.BytesIO(content), np.lib.format
-    is_first = npy.read_magic(file) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(file)
+    if npy.read_magic(file) == (1, 0):
+        shape, _, dtype = npy.read_array_header_1_0(file)
+    else:
+        shape, _, dtype = npy.read_array_header_2_0(file)
     if not dtype.hasobject and np.prod(shape, dtype=float) * dtype.itemsize > len(content):
         raise ValueError(f"it is too short for its shape {shape}")
 

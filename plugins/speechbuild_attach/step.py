@@ -64,37 +64,47 @@ class Attach(Step):
 
     @property
     def optional_reads(self) -> list[str]:
-        return ["text_tokens"] * (self._check == "durations" and self.field == "durations")
+        """The tokens, if the array has a duration for each of them."""
+        if self._check == "durations" and self.field == "durations":
+            return ["text_tokens"]
+        return []
 
     @property
     def writes(self) -> list[Array]:
+        """The one array. It has a hop length if it is checked against the audio's frames."""
         hop_length = self.hop_length if self._check == "frames" else None
         pad = int(self.pad_value) if self.pad_value.is_integer() else self.pad_value
         return [Array(self.field, time_axis=self.time_axis, hop_length=hop_length, pad=pad)]
 
     def prepare_for(self, sources: Mapping[str, Iterable[Utterance]]) -> Self:
+        """Refuse a column that no source has, or stems that `file` cannot tell apart."""
         rows = (row for own in sources.values() for row in own)
         if self.file:
             _refuse_shared_stems(rows)
             return self
         lacking = set(_PLACEHOLDER.findall(self.pattern or "")) - {"id", "stem"}
-        lacking |= {self.column} if self.column else set()
+        if self.column:
+            lacking.add(self.column)
         for row in rows:
-            if not (lacking := lacking - row.fields.keys()):
+            lacking -= row.fields.keys()
+            if not lacking:
                 return self
         raise ValueError(f"no source has the column {min(lacking)!r}")
 
     def prepare_beside(self, arrays: Mapping[str, Array]) -> Self:
+        """Settle `hop_length`."""
         return self.model_copy(update={"hop_length": choose_hop_length(self.hop_length, arrays)})
 
     def find_sidecar(self, utterance: Utterance) -> Sidecar | None:
+        """Return where a row's array is, or None if the row lacks a column for it."""
         if self.file:
             return Sidecar(_stem(utterance))
         if self.column:
-            if not (name := utterance.fields.get(self.column)):
+            name = utterance.fields.get(self.column)
+            if not name:
                 return None
-            listing = os.fspath(utterance.origin.file)
-            return Sidecar(str(name), os.path.join(os.path.dirname(listing), str(name)))
+            list_folder = os.path.dirname(os.fspath(utterance.origin.file))
+            return Sidecar(str(name), os.path.join(list_folder, str(name)))
         values = {**utterance.fields, "id": utterance.id, "stem": _stem(utterance)}
         pattern = self.pattern or ""
         if any(values.get(name) is None for name in _PLACEHOLDER.findall(pattern)):
@@ -110,6 +120,7 @@ class Attach(Step):
         return Sidecar(shown, f"{self._folder / os.path.expanduser(folder)}/{name}")
 
     def setup(self, device: str) -> None:
+        """Load `file`, if all the arrays are in one."""
         if self.file:
             try:
                 table = load(self.file.read_bytes())
@@ -122,12 +133,16 @@ class Attach(Step):
     def process(
         self, audio: Audio, sidecar: Sidecar | None, text_tokens: NDArray[Any] | None = None
     ) -> dict[str, Any]:
+        """Return the utterance's array. Drop it if that is missing, unreadable or misfits."""
         if sidecar is None:
             raise Drop(
                 "missing_array", f"the row gives no {self.column or self.pattern}", faulty=True
             )
-        name = f"{self.file.name}[{sidecar.name!r}]" if self.file else sidecar.name
-        if (found := self._table.get(sidecar.name) if self.file else sidecar.read()) is None:
+        if self.file:
+            name, found = f"{self.file.name}[{sidecar.name!r}]", self._table.get(sidecar.name)
+        else:
+            name, found = sidecar.name, sidecar.read()
+        if found is None:
             raise Drop("missing_array", f"there is no {name}", faulty=True)
         try:
             array = as_array(found if self.file else load(found), self.dtype)
@@ -147,7 +162,9 @@ class Attach(Step):
         if self._check == "durations":
             count = None if tokens is None else len(tokens)
             return fit_durations(array, count, frames, self.tolerance)
-        return fit_frames(array, axis, frames, self.tolerance) if self._check == "frames" else array
+        if self._check == "frames":
+            return fit_frames(array, axis, frames, self.tolerance)
+        return array
 
 
 def _stem(utterance: Utterance) -> str:
@@ -160,7 +177,8 @@ def _refuse_shared_stems(rows: Iterable[Utterance]) -> None:
     first: dict[str, tuple[str, str | None]] = {}
     for row in rows:
         place = os.path.abspath(row.recording.path), row.recording.member
-        if (other := first.setdefault(_stem(row), place)) != place:
+        other = first.setdefault(_stem(row), place)
+        if other != place:
             raise ValueError(
                 f"{other[1] or other[0]} and {place[1] or place[0]} have the same stem, so `file` "
                 "cannot tell them apart. Limit the step with `only`, or use `pattern`."

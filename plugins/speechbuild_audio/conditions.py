@@ -28,19 +28,22 @@ class Condition(BaseModel):
     def _spell_out(cls, given: Any) -> Any:
         own = dict(given) if isinstance(given, dict) else {"is": given}
         for key in own.keys() & {"is", "not"}:
-            own[key] = [own[key]] if isinstance(own[key], Scalar) else own[key]
+            if isinstance(own[key], Scalar):
+                own[key] = [own[key]]
         return own
 
     @property
     def needs_a_value(self) -> bool:
+        """Whether an utterance must have the field to pass."""
         return (self.among, self.min, self.max) != (None, None, None)
 
     def objection(self, value: Any) -> str | None:
+        """Return why a value fails the condition, or None if it passes."""
         if _is_among(value, self.excluded):
             return "which is excluded"
         if self.among is not None and not _is_among(value, self.among):
             return "which is not among those kept"
-        if self.min is self.max is None:
+        if self.min is None and self.max is None:
             return None
         try:
             number = float(value)
@@ -48,11 +51,9 @@ class Condition(BaseModel):
             return "which is not a number"
         if self.min is not None and not number >= self.min:
             return f"which is under {self.min:g}"
-        return (
-            f"which is over {self.max:g}"
-            if self.max is not None and not number <= self.max
-            else None
-        )
+        if self.max is not None and not number <= self.max:
+            return f"which is over {self.max:g}"
+        return None
 
 
 def _is_among(value: Any, choices: tuple[Scalar, ...]) -> bool:

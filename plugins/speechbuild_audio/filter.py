@@ -14,6 +14,7 @@ from speechbuild_audio.ignore_file import comparable
 from speechbuild_audio.ignored_ids import IgnoredIds, PieceId
 from speechbuild_audio.matching import match
 
+_ENTRIES_SHOWN = 10
 #: For each measure: its fields, its unit, and the reasons for too little and too much.
 _MEASURES = {
     "duration": (("duration",), "s", "too_short", "too_long"),
@@ -52,7 +53,7 @@ class Filter(Step):
     @field_validator("keep_pattern", "drop_pattern", mode="before")
     @classmethod
     def _compose_accents(cls, pattern: Any) -> Any:
-        """As the sources do in text."""
+        """Put a pattern in NFC, as the sources do with text."""
         return unicodedata.normalize("NFC", pattern) if isinstance(pattern, str) else pattern
 
     @model_validator(mode="after")
@@ -64,28 +65,37 @@ class Filter(Step):
 
     @property
     def reads(self) -> list[str]:
+        """Only the fields that the settings test, so that other changes rerun nothing."""
         fields = [field for measure in self._bounds() for field in _MEASURES[measure][0]]
-        fields += ["text"] * bool(self.keep_pattern or self.drop_pattern)
-        fields += ["audio"] * (self.min_peak_db is not None)
-        fields += ["source", "id"] * bool(self.ignore or self.ignore_ids)
+        if self.keep_pattern or self.drop_pattern:
+            fields.append("text")
+        if self.min_peak_db is not None:
+            fields.append("audio")
+        if self.ignore or self.ignore_ids:
+            fields += ["source", "id"]
         fields += [name for name, condition in self.where.items() if condition.needs_a_value]
         return list(dict.fromkeys(fields))
 
     @property
     def optional_reads(self) -> list[str]:
+        """The fields of `where` that an utterance may lack."""
         return [name for name in self.where if name not in self.reads]
 
     @property
     def expected_reads(self) -> list[str]:
+        """Every field of `where`, so that a misspelt one refuses the recipe."""
         return list(self.where)
 
     @property
     def runs_in_plan(self) -> bool:
+        """True unless it has to look at the audio."""
         return "audio" not in self.reads
 
     @property
     def notes(self) -> list[str]:
-        if (file := self.ignore) is None:
+        """Warnings about the `ignore` file."""
+        file = self.ignore
+        if file is None:
             return []
         notes, unmatched = [], self._unmatched
         is_an_output = file.name in ("validation.json", "flagged.jsonl")
@@ -95,16 +105,16 @@ class Filter(Step):
                 "build of that dataset replaces the file, and these clips then come back."
             )
         if unmatched:
-            cases = [
-                *map(repr, unmatched[:10]),
-                *[f"and {len(unmatched) - 10:,} more"] * (len(unmatched) > 10),
-            ]
+            cases = [repr(name) for name in unmatched[:_ENTRIES_SHOWN]]
+            if len(unmatched) > _ENTRIES_SHOWN:
+                cases.append(f"and {len(unmatched) - _ENTRIES_SHOWN:,} more")
             notes.append(
                 f"{file.name} has entries that match no row of a source: {', '.join(cases)}"
             )
         return notes
 
     def prepare_for(self, sources: Mapping[str, Iterable[Utterance]]) -> Self:
+        """Match the `ignore` file against the rows, and add the ids to `ignore_ids`."""
         for name in self.ignore_ids.keys() - sources.keys():
             raise ValueError(f"ignore_ids names no source that it filters: {name!r}")
         if self.ignore is None:
@@ -116,9 +126,11 @@ class Filter(Step):
         return step
 
     def names_id(self, id: str) -> bool:
+        """Tell whether this utterance is on the list to ignore."""
         return any(id in own for own in self._lists().values())
 
     def check_ids(self, ids: BuildIds) -> None:
+        """Raise ValueError if a clip on the list to ignore would ship after all."""
         lists = self._lists()
         if not lists:
             return
@@ -130,7 +142,7 @@ class Filter(Step):
                     f"{name!r} is on the list to ignore, and a later step makes it. Move the "
                     "filter below that step."
                 )
-            if lists[source].has_a_stretch_within(name):
+            if lists[source].has_a_span_within(name):
                 raise ValueError(
                     f"a piece of {name!r} is on the list to ignore, and that row now ships uncut. "
                     "Put its own id on the list, or take the piece off."
@@ -154,6 +166,7 @@ class Filter(Step):
         return self._ignored
 
     def process(self, duration: float = 0, **fields: Any) -> None:
+        """Raise Drop for the first test that the utterance fails."""
         fields["duration"], text = duration, fields.get("text") or ""
         if self.ignore_ids and fields["id"] in self._lists().get(fields["source"], ()):
             raise Drop("ignored", "it is on the list to ignore")
@@ -171,24 +184,27 @@ class Filter(Step):
                 raise Drop(too_much, f"{shown} is over {high:g} {unit}")
         if self.keep_pattern and not self.keep_pattern.search(text):
             raise Drop("pattern", "its text does not match keep_pattern")
-        if self.drop_pattern and (found := self.drop_pattern.search(text)):
+        found = self.drop_pattern and self.drop_pattern.search(text)
+        if found:
             raise Drop("pattern", f"its text has {found[0]!r:.60}")
         for name, condition in self.where.items():
-            if objection := condition.objection(fields[name]):
-                # Cut short, a URL's password would no longer be seen for one.
-                shown = repr(str(url) if (url := Url.parse(fields[name])) else fields[name])
+            objection = condition.objection(fields[name])
+            if objection:
+                # Credentials go first, since redaction would miss them in a URL that is cut short.
+                url = Url.parse(fields[name])
+                shown = repr(str(url) if url else fields[name])
                 raise Drop("excluded", f"its {name} is {shown:.60}, {objection}")
         if self.min_peak_db is not None:
             peak = float(np.abs(fields["audio"].samples).max())
-            if (level := 20 * math.log10(peak) if peak else -math.inf) < self.min_peak_db:
+            level = 20 * math.log10(peak) if peak else -math.inf
+            if level < self.min_peak_db:
                 raise Drop("silent", f"its peak of {level:.1f} dB is under {self.min_peak_db:g} dB")
 
     def _bounds(self) -> dict[str, tuple[float, float]]:
-        given = {
-            name: (getattr(self, f"min_{name}"), getattr(self, f"max_{name}")) for name in _MEASURES
-        }
-        return {
-            name: (low or 0, math.inf if high is None else high)
-            for name, (low, high) in given.items()
-            if not (low is high is None)
-        }
+        """Return the lowest and highest value of each measure that the settings limit."""
+        bounds = {}
+        for name in _MEASURES:
+            low, high = getattr(self, f"min_{name}"), getattr(self, f"max_{name}")
+            if low is not None or high is not None:
+                bounds[name] = (low or 0, math.inf if high is None else high)
+        return bounds

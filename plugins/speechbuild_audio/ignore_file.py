@@ -16,21 +16,28 @@ _STRUCTURE = {
 }
 # Of the lines in a flagged.jsonl, these do not show that a clip is one too many.
 _HARMLESS_FLAGS = ("same_id", "same_id_across_splits", "shorter_than_stated")
-_OLD_SETS = ("builtins set", "__builtin__ set")
+_PICKLED_SET_TYPES = ("builtins set", "__builtin__ set")
 
 
-class Entry(NamedTuple):
+class IgnoreEntry(NamedTuple):
+    """An id or a path in an ignore file."""
+
     name: str
     #: None for any source.
     source: str | None = None
 
 
 def comparable(name: str) -> str:
+    """Return an id or a path in the form in which entries are compared: stripped, in NFC."""
     return unicodedata.normalize("NFC", name.strip())
 
 
-def read_entries(path: Path) -> list[Entry]:
-    """One a line; NeMo's pickled list; or JSON: a list, a validation.json or a flagged.jsonl."""
+def read_entries(path: Path) -> list[IgnoreEntry]:
+    """Return the distinct entries of an ignore file. Raise ValueError if it is malformed.
+
+    The file has an entry on each line, or is NeMo's pickled list, a JSON list, a validation.json or
+    a flagged.jsonl.
+    """
     try:
         content = path.read_bytes()
     except OSError as error:
@@ -47,18 +54,20 @@ def read_entries(path: Path) -> list[Entry]:
         name, source = fields.get("id", fields.get("audio_filepath")), fields.get("source")
         if type(name) not in (str, int):
             raise ValueError(f"{path}: entry {number} of the list has no id: {item!r:.60}")
-        entries.append(Entry(comparable(str(name)), source if isinstance(source, str) else None))
+        entries.append(
+            IgnoreEntry(comparable(str(name)), source if isinstance(source, str) else None)
+        )
     return [entry for entry in dict.fromkeys(entries) if entry.name]
 
 
 def _pickled(content: bytes, path: Path) -> list[str]:
-    """The strings are read from the pickle's instructions. None of those is carried out."""
+    """Return the strings in a pickle's instructions, without carrying any of those out."""
     names = []
     try:
         for opcode, argument, _ in pickletools.genops(content):
             if "UNICODE" in opcode.name or "STRING" in opcode.name:
                 names.append(str(argument))
-            elif opcode.name not in _STRUCTURE and argument not in _OLD_SETS:
+            elif opcode.name not in _STRUCTURE and argument not in _PICKLED_SET_TYPES:
                 raise ValueError(f"it has the instruction {opcode.name}")
     except (ValueError, MemoryError) as error:
         raise ValueError(f"{path} is not a pickled list of plain strings: {error}") from None
@@ -80,7 +89,8 @@ def _written(text: str, path: Path) -> list[Any]:
     # An id may begin with a bracket too.
     if suffix != ".json" and not "".join(text[:99].split()).startswith(('["', "[{", "[]", '{"')):
         return lines
-    lists = [document := _parsed(text, path, 0)]
+    document = _parsed(text, path, 0)
+    lists = [document]
     if isinstance(document, dict):
         checks = [each for each in (document, *document.values()) if isinstance(each, dict)]
         lists = [each["suspects"] for each in checks if "suspects" in each]

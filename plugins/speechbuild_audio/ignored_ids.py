@@ -17,30 +17,31 @@ class PieceId(NamedTuple):
 
     row: str
     #: Its start and end within the row, if `split` cut it.
-    stretch: tuple[float, float] | None
+    span: tuple[float, float] | None
     #: The suffix that `speed` gave it, if any.
     copy: str
 
     @classmethod
     def parse(cls, name: str) -> "PieceId":
+        """Split an id into its parts. An id with no suffix is all `row`."""
         found = _PIECE.fullmatch(name)
         assert found
         row, start, end, copy = found.groups()
         return cls(row, (float(start), float(end)) if start else None, copy or "")
 
     def covers(self, other: "PieceId") -> bool:
-        """Whether to ignore this means to ignore another piece of the same row."""
+        """Tell whether ignoring this piece means ignoring another piece of the same row."""
         if self.copy not in ("", other.copy):
             return False
-        if self.stretch is None or other.stretch is None:
-            return self.stretch is None
-        (start, end), (other_start, other_end) = self.stretch, other.stretch
+        if self.span is None or other.span is None:
+            return self.span is None
+        (start, end), (other_start, other_end) = self.span, other.span
         shared = min(end, other_end) - max(start, other_start)
         return shared > min(_SHARED_PAUSE, (end - start) / 2, (other_end - other_start) / 2)
 
 
 class IgnoredIds:
-    """An id stands for its audio: every copy of it, and its stretch wherever the cuts fall."""
+    """An id stands for its audio: every copy of it, and its span wherever the cuts fall."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self._by_row: dict[str, list[PieceId]] = defaultdict(list)
@@ -51,8 +52,8 @@ class IgnoredIds:
         piece = PieceId.parse(comparable(name))
         return any(entry.covers(piece) for entry in self._by_row.get(piece.row, ()))
 
-    def has_a_stretch_within(self, name: str) -> bool:
-        """Whether this is a whole row, and the list has a piece of it."""
+    def has_a_span_within(self, name: str) -> bool:
+        """Tell whether this is a whole row, and the list has a piece of it."""
         piece = PieceId.parse(comparable(name))
         entries = self._by_row.get(piece.row, ())
-        return piece.stretch is None and any(entry.stretch for entry in entries)
+        return piece.span is None and any(entry.span for entry in entries)

@@ -7,20 +7,25 @@ from pathlib import Path
 from typing import NamedTuple
 
 from speechbuild import Utterance
-from speechbuild_audio.ignore_file import Entry, comparable, read_entries
+from speechbuild_audio.ignore_file import IgnoreEntry, comparable, read_entries
 from speechbuild_audio.ignored_ids import PieceId
 
 
 class Matches(NamedTuple):
+    """The ids that an ignore file means."""
+
     #: By source. An entry that matches no row is here too: a step may yet make a piece of that id.
     ids: dict[str, tuple[str, ...]]
     unmatched: list[str]
-    #: The ids of the sources' rows that it means.
+    #: The ids of the sources' rows that the file means.
     rows: set[str]
 
 
 def match(file: Path, sources: Mapping[str, Iterable[Utterance]]) -> Matches:
-    """An entry is an id if any row has it. Else it is a path, or the end of one."""
+    """Match an ignore file against the sources' rows.
+
+    An entry is an id if any row has that id. Otherwise it is a path, or the end of one.
+    """
     entries = read_entries(file)
     as_ids, as_paths = set(entries), defaultdict(list)
     for entry in entries:
@@ -28,28 +33,32 @@ def match(file: Path, sources: Mapping[str, Iterable[Utterance]]) -> Matches:
         as_paths[os.path.basename(written)].append((entry, written))
     of_pieces = defaultdict(list)
     for entry in entries:
-        of_pieces[Entry(PieceId.parse(entry.name).row, entry.source)].append(entry)
-    named: set[Entry] = set()
-    pieces: set[Entry] = set()
-    by_path: dict[Entry, list[tuple[str, str, str]]] = defaultdict(list)
+        of_pieces[IgnoreEntry(PieceId.parse(entry.name).row, entry.source)].append(entry)
+    named: set[IgnoreEntry] = set()
+    pieces: set[IgnoreEntry] = set()
+    by_path: dict[IgnoreEntry, list[tuple[str, str, str]]] = defaultdict(list)
     for source, utterances in sources.items():
         for row in utterances:
             name, path = comparable(row.id), comparable(os.path.abspath(row.recording.path))
-            named |= as_ids & {Entry(name), Entry(name, source)}
-            for own in (Entry(name), Entry(name, source)):
+            named |= as_ids & {IgnoreEntry(name), IgnoreEntry(name, source)}
+            for own in (IgnoreEntry(name), IgnoreEntry(name, source)):
                 pieces.update(of_pieces.get(own, ()))
             # The path of a member is its archive's, which is not what an entry means.
-            for form in () if row.recording.member else (path, os.path.splitext(path)[0]):
+            if row.recording.member:
+                continue
+            for form in (path, os.path.splitext(path)[0]):
                 for entry, written in as_paths.get(os.path.basename(form), ()):
                     if entry.source in (None, source) and _means(written, form, file.parent):
                         by_path[entry].append((source, name, path))
     ids = {source: set[str]() for source in sources}
     for entry in entries:
         if entry in named or entry not in by_path:
-            for source in ids.keys() & {entry.source} if entry.source else ids:
-                ids[source].add(entry.name)
+            for source in ids:
+                if not entry.source or entry.source == source:
+                    ids[source].add(entry.name)
             continue
-        if len(paths := sorted({path for _, _, path in by_path[entry]})) > 1:
+        paths = sorted({path for _, _, path in by_path[entry]})
+        if len(paths) > 1:
             raise ValueError(f"{file}: {entry.name!r} could be {paths[0]} or {paths[1]}")
         for source, name, _ in by_path[entry]:
             ids[source].add(name)

@@ -15,5 +15,6 @@ class Pad(Step):
     multiple: int = Field(1024, ge=1, le=100_000_000)
 
     def process(self, audio: Audio) -> dict[str, Audio]:
+        """Return the padded audio."""
         lacking = -len(audio.samples) % self.multiple
         return {"audio": Audio(np.pad(audio.samples, (0, lacking)), audio.sample_rate)}

@@ -31,10 +31,12 @@ class PitchShift(Step):
         return self
 
     def setup(self, device: str) -> None:
+        """Compile librosa's kernels, or load them from numba's cache."""
         with _after_the_first_worker():
             _shifted(np.zeros(4096, np.float32), 22050, 1)
 
     def process(self, audio: Audio, seed: int) -> dict[str, Any]:
+        """Return the shifted copy, and its shift in semitones."""
         random = np.random.default_rng(seed)
         size = random.uniform(self.min_semitones, self.max_semitones)
         semitones = float(size * random.choice((-1, 1)))

@@ -27,13 +27,20 @@ class Resample(Step):
 
     @property
     def output_sample_rate(self) -> int:
+        """The rate of the decoded audio."""
         return self.sample_rate
 
     def process_batch(self, recording: list[Recording]) -> Iterable[dict[str, Any] | Drop]:
-        """A list, which callers and subclasses may index, unless the spans are too long to hold."""
+        """Return the audio and its gain, or a Drop, for each span.
+
+        The result is a list, which callers and subclasses may index, unless the spans are too long
+        to hold at once.
+        """
         results = self._results(recording)
         is_long = sum(span.duration or 0 for span in recording) > _SECONDS_HELD
-        return results if is_long and type(self) is Resample else list(results)
+        if is_long and type(self) is Resample:
+            return results
+        return list(results)
 
     def _results(self, recording: list[Recording]) -> Iterator[dict[str, Any] | Drop]:
         from speechbuild_audio.decoding.spans import decode_spans

@@ -28,6 +28,7 @@ class Speed(Step):
         return tuple(sorted(factors))
 
     def process(self, audio: Audio, gain: Any) -> list[Piece]:
+        """Return a piece for each factor."""
         pieces = []
         for factor in self.factors:
             changed, own_gain = within_full_scale(_played_at(audio, factor).samples)

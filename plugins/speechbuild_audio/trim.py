@@ -29,6 +29,7 @@ class Trim(Step):
     margin: float = Field(0, ge=0, allow_inf_nan=False)
 
     def process(self, audio: Audio) -> dict[str, Audio]:
+        """Return the audio from its first loud frame to its last. Drop a silent clip."""
         if not audio.samples.any():
             raise Drop("silent", "every sample is zero")
         power = np.maximum(self._frame_power(audio.samples), _POWER_FLOOR)

@@ -18,9 +18,11 @@ class TarWriter(Writer):
     overhead = 2 * _BLOCK
 
     def size(self, sample: Sample) -> int:
+        """Return the bytes of the sample's headers and members, each padded to a block."""
         return sum(_BLOCK + member.size + -member.size % _BLOCK for member in sample.members)
 
     def write(self, samples: Iterable[Sample]) -> Iterator[bytes | Member]:
+        """Yield each member between its header and its padding, and then the end of the tar."""
         for sample in samples:
             for member in sample.members:
                 yield _header(f"{sample.key}.{member.name}", member.size)
@@ -30,7 +32,7 @@ class TarWriter(Writer):
 
 
 def _header(name: str, size: int) -> bytes:
-    """What tarfile writes, by filling in a blank one. tarfile takes longer than copying a clip."""
+    """Return the header that tarfile would write, by filling in a blank one, which is faster."""
     encoded = name.encode()
     if len(encoded) > _NAME_BYTES or size >= 8**11:
         raise ValueError(f"a tar header cannot hold the member {name} of {size} bytes")

@@ -14,38 +14,43 @@ BLOCK_FRAMES = 1 << 16
 
 
 def faulty(reason: str, detail: str) -> Drop:
+    """Return a Drop for unreadable data, which counts towards `max_faulty`."""
     return Drop(reason, detail, faulty=True)
 
 
 def lost_after(seconds: float) -> Drop:
+    """Return the Drop for a file that has a gap after this many seconds."""
     return faulty("unreadable_audio", f"audio is lost after {seconds:.1f} s, which shifts the rest")
 
 
 class Decoder:
+    """Reads ranges of frames from one open recording."""
+
     rate: int
-    #: The frames that there are. It can be trusted once a read has come up short.
+    #: The number of frames. It can be trusted once a read has come up short.
     length: int
 
     def read(self, start: int, stop: int) -> Iterator[Block]:
-        """Those of these frames that exist. Raises Drop where they are damaged."""
+        """Yield the frames from `start` to `stop` that exist. Raise Drop if they are damaged."""
         raise NotImplementedError
 
     def exceeds(self, frames: int) -> bool:
-        """Whether it is plain, without decoding, that there are more."""
+        """Tell whether the file plainly has more than this many frames, without decoding it."""
         raise NotImplementedError
 
     def truncation(self) -> str | None:
-        """What shows that the file was cut short. Ask once a read has come up short."""
+        """Return the sign that the file was cut short, if any. Ask after a short read."""
         raise NotImplementedError
 
     def close(self) -> None:
+        """Release what the decoder holds. The stream stays open."""
         raise NotImplementedError
 
 
 class Sequential(Decoder):
-    """In a lossy format a sample depends on where decoding began, so it always begins at the start.
+    """Always decodes from the start, since a lossy sample depends on where decoding began.
 
-    One pass serves spans that come in order. Only the blocks of the span in hand are held.
+    One pass serves spans that come in order. Only the blocks of the current span are held.
     """
 
     def __init__(self) -> None:
@@ -55,17 +60,21 @@ class Sequential(Decoder):
         self._passed = self.length = 0
 
     def decode(self) -> Generator[Block]:
-        """The whole file, in blocks that are the same whatever is asked for."""
+        """Yield the whole file, in blocks that are the same whatever is asked for."""
         raise NotImplementedError
 
     def read(self, start: int, stop: int) -> Iterator[Block]:
+        """Yield a range of frames. Decoding starts again if the range is before the last one."""
         if self._blocks is None or start < self._passed:
             self.close()
             self._blocks = self.decode()
         self._passed = start
         while self._held and self._held[0][0] + len(self._held[0][1]) <= start:
             self._held.popleft()
-        while self.length < stop and (block := self._next(self._blocks)) is not None:
+        while self.length < stop:
+            block = self._next(self._blocks)
+            if block is None:
+                break
             if self.length + len(block) > start:
                 self._held.append((self.length, block))
             self.length += len(block)
@@ -74,6 +83,7 @@ class Sequential(Decoder):
                 yield block[max(0, start - first) : stop - first]
 
     def close(self) -> None:
+        """End the current pass."""
         if self._blocks:
             self._blocks.close()
         self._held.clear()

@@ -23,6 +23,8 @@ _AMPLE_BYTES = 1 << 26
 
 
 class FFmpeg(Sequential):
+    """Decodes a stream's first audio track with PyAV."""
+
     def __init__(self, stream: IO[bytes]) -> None:
         super().__init__()
         self._stream = stream
@@ -40,6 +42,7 @@ class FFmpeg(Sequential):
                 self._stated = (container.duration or 0) / av.time_base
 
     def decode(self) -> Generator[Block]:
+        """Yield the track as floats. Raise Drop if its sample rate changes."""
         for frame in _gathered(self._frames()):
             if frame.sample_rate != self.rate:
                 detail = f"its sample rate changes from {self.rate} to {frame.sample_rate} Hz"
@@ -47,6 +50,7 @@ class FFmpeg(Sequential):
             yield _as_floats(frame)
 
     def exceeds(self, frames: int) -> bool:
+        """Tell whether both the header and the packets' times go beyond this many frames."""
         if self._stated * self.rate <= frames:
             return False
         self.close()
@@ -57,6 +61,7 @@ class FFmpeg(Sequential):
         return False
 
     def truncation(self) -> str | None:
+        """Return how the decoded audio falls short of what the file states, if it does."""
         end = self._end if self._format.startswith(_TIMED) else self._stated
         if end < self._stated - _SLACK_SECONDS:
             return f"it ends at {end:.3f} s of the {self._stated:.3f} s that it states"
@@ -92,7 +97,10 @@ class FFmpeg(Sequential):
 
 
 class _Feed:
-    """Has no name, by which FFmpeg would guess the format. Keeps a disk's error from the data's."""
+    """A stream for FFmpeg that hides the file's name, and tells I/O errors from bad data.
+
+    Given a name, FFmpeg would guess the format from it.
+    """
 
     def __init__(self, stream: IO[bytes]) -> None:
         stream.seek(0)
@@ -117,7 +125,7 @@ class _Feed:
 
 
 def _gathered(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
-    """Joins frames, since it takes longer to hand one to NumPy than to decode it."""
+    """Yield the frames joined into blocks. Handing one to NumPy costs more than decoding it."""
     queue = av.AudioFifo()
     try:
         for frame in frames:

@@ -19,12 +19,13 @@ _MP3_SLACK_BYTES = 512
 
 
 def is_mp3(stream: IO[bytes]) -> bool:
+    """Tell whether a stream begins with an ID3 tag or an MPEG frame."""
     head = _read(stream, 0, 3)
     return head == b"ID3" or b"\xff\xe0" <= head[:2] <= b"\xff\xff"
 
 
 def stated_by_xing(stream: IO[bytes]) -> tuple[int, int]:
-    """An MP3's frames and bytes, or zeros if its first frame is no Xing header."""
+    """Return an MP3's stated frames and bytes, or zeros if it has no Xing header."""
     head, tag = _read(stream, 0, 10), 0
     if head.startswith(b"ID3"):
         tag = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:])))
@@ -35,12 +36,16 @@ def stated_by_xing(stream: IO[bytes]) -> tuple[int, int]:
 
 
 def truncation(stream: IO[bytes], frames: int) -> str | None:
-    """`frames` is how many could be decoded. It moves the stream."""
+    """Return the sign that a file was cut short, given how many frames could be decoded.
+
+    This moves the stream.
+    """
     head = _read(stream, 0, 1024)
     if head.startswith(b"OggS"):
         pages = walk_pages(stream)
         return pages.truncation if pages else None
-    if head.startswith(b"NIST_1A") and (count := re.search(rb"sample_count -i (\d{1,18})", head)):
+    count = re.search(rb"sample_count -i (\d{1,18})", head)
+    if head.startswith(b"NIST_1A") and count:
         # Some writers count the samples of all channels.
         channels = re.search(rb"channel_count -i ([1-9])", head)
         stated = int(count[1])
@@ -50,7 +55,7 @@ def truncation(stream: IO[bytes], frames: int) -> str | None:
 
 
 def why_unopened(stream: IO[bytes]) -> Drop | None:
-    """A better reason than that FFmpeg finds the data invalid."""
+    """Return a Drop that says why FFmpeg could not open a file, if its bytes show that."""
     head, size = _read(stream, 0, 8), stream.seek(0, os.SEEK_END)
     if not size:
         return faulty("empty", "the file has no bytes")
@@ -58,13 +63,16 @@ def why_unopened(stream: IO[bytes]) -> Drop | None:
         return faulty("unreadable_audio", "it is a Git LFS pointer. Run: git lfs pull")
     if head[4:] == b"ftyp" and _ends_inside_a_box(stream, size):
         return faulty("truncated", "it ends in the middle of an MP4 box")
-    if head.startswith(b"OggS") and (cause := truncation(stream, 0)):
-        return faulty("truncated", cause)
+    if head.startswith(b"OggS"):
+        cause = truncation(stream, 0)
+        if cause:
+            return faulty("truncated", cause)
     if is_mp3(stream):
         return None
     stream.seek(0)
     with suppress(soundfile.LibsndfileError), soundfile.SoundFile(stream) as file:
-        return None if file.frames else faulty("empty", "it has no samples")
+        if not file.frames:
+            return faulty("empty", "it has no samples")
     return None
 
 
@@ -81,10 +89,11 @@ def _truncation_of_mp3(stream: IO[bytes]) -> str | None:
 
 
 def _ends_inside_a_box(stream: IO[bytes], size: int) -> bool:
-    at = 0
-    while at + 16 <= size:
-        short, _, long = struct.unpack(">I4sQ", _read(stream, at, 16))
-        if (length := long if short == 1 else short) < 8:
+    offset = 0
+    while offset + 16 <= size:
+        short, _, long = struct.unpack(">I4sQ", _read(stream, offset, 16))
+        length = long if short == 1 else short
+        if length < 8:
             return False
-        at += length
-    return at > size
+        offset += length
+    return offset > size

@@ -10,6 +10,8 @@ _MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
 class Pages(NamedTuple):
+    """What a walk over an Ogg file's pages found."""
+
     streams: int
     #: Whether the file ends inside a page.
     is_cut: bool
@@ -18,30 +20,33 @@ class Pages(NamedTuple):
 
     @property
     def truncation(self) -> str | None:
+        """The sign that the file was cut short, if it was."""
         return "it ends in the middle of an Ogg page" if self.is_cut else None
 
 
 def walk_pages(stream: IO[bytes]) -> Pages | None:
-    """None if it is no Ogg file."""
+    """Check each page's number and checksum. Return None if the stream is not Ogg."""
     stream.seek(0)
     numbers: dict[int, int] = {}
     granule, is_over = 0, False
     while header := stream.read(_HEADER.size):
         if not b"OggS".startswith(header[:4]):
+            if not numbers:
+                return None
             # A tag may follow the last page.
-            return Pages(len(numbers), False, None if is_over else granule) if numbers else None
+            return Pages(len(numbers), False, None if is_over else granule)
         padded = header.ljust(_HEADER.size, b"\xff")
-        _, _, flags, position, serial, number, checksum, count = _HEADER.unpack(padded)
-        body = stream.read(sum(table := stream.read(count)))
+        _, _, flags, page_granule, serial, number, checksum, count = _HEADER.unpack(padded)
+        table = stream.read(count)
+        body = stream.read(sum(table))
         if len(table) < count or len(body) < sum(table):
             return Pages(len(numbers), True, None)
         # A recording of a broadcast joins its pages wherever they have got to.
         is_next = not granule or number in (0, numbers.get(serial, number - 1) + 1)
-        if not is_next or checksum != _checksum(
-            header[:22] + bytes(4) + header[26:] + table + body
-        ):
+        without_checksum = header[:22] + bytes(4) + header[26:] + table + body
+        if not is_next or checksum != _checksum(without_checksum):
             return Pages(len(numbers), False, granule)
-        numbers[serial], granule = number, max(granule, position)
+        numbers[serial], granule = number, max(granule, page_granule)
         is_over = bool(flags & _LAST_PAGE)
     return Pages(len(numbers), False, None) if numbers else None
 

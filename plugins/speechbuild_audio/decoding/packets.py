@@ -21,12 +21,14 @@ _TAG = re.compile(rb"ID3[\2-\4]|TAG")
 
 
 def end_of(packet: Any) -> float:
+    """Return the second at which a packet ends, or 0 if it has no time."""
     if packet is None or packet.pts is None:
         return 0.0
     return float(packet.pts + (packet.duration or 0)) * float(packet.time_base)
 
 
 def timed_frames(packets: Iterable[Any], has_true_times: bool) -> Frames:
+    """Yield the packets' frames. With `has_true_times`, a gap between packets raises Drop."""
     last = damage = None
     for packet in packets:
         # A cut spoils the last packet alone, so damage counts once another follows.
@@ -39,7 +41,8 @@ def timed_frames(packets: Iterable[Any], has_true_times: bool) -> Frames:
         except av.InvalidDataError as error:
             damage = error
             continue
-        last = packet if packet.size else last
+        if packet.size:
+            last = packet
         yield from frames
     if damage and last is None:
         raise damage
@@ -47,9 +50,10 @@ def timed_frames(packets: Iterable[Any], has_true_times: bool) -> Frames:
 
 
 def mp3_frames(packets: Iterable[Any], bit_rate: int, stated: int) -> Frames:
-    """An MP3 has no times, so the bytes that are neither frames nor tags tell what is lost.
+    """Yield an MP3's frames. Raise Drop if audio is lost.
 
-    Junk at the very end is a loss only if the frames fall short of the `stated` number.
+    An MP3 has no times, so the bytes that are neither frames nor tags tell what is lost. Junk at
+    the very end is a loss only if the frames fall short of the `stated` number.
     """
     last, count, junk, streak, is_tag = None, 0, 0, 0, False
     most_junk = _MAX_JUNK_SECONDS * bit_rate / 8
@@ -63,11 +67,14 @@ def mp3_frames(packets: Iterable[Any], bit_rate: int, stated: int) -> Frames:
             is_tag = is_tag and streak < _SURE_STREAK
         elif last is not None:
             streak, is_tag = 0, is_tag or bool(_TAG.search(bytes(packet)))
-            junk += 0 if is_tag else packet.size
+            if not is_tag:
+                junk += packet.size
         if junk > most_junk and streak >= _SURE_STREAK:
             raise lost_after(end_of(last))
         if junk <= most_junk and frames is not None:
-            last, count = packet if packet.size else last, count + 1
+            if packet.size:
+                last = packet
+            count += 1
             yield from frames
     if last is None:
         raise faulty("unreadable_audio", "none of its frames can be decoded")

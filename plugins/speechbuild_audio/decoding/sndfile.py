@@ -31,7 +31,7 @@ _OPUS_GRANULES, _OPUS_PRE_SKIP = 48000, 0.1
 
 
 def open_with_libsndfile(stream: IO[bytes]) -> Decoder | None:
-    """None for what it would read in part or not at all, which is left to FFmpeg."""
+    """Return a decoder, or None for a file that libsndfile would not read in full."""
     pages = walk_pages(stream)
     # Of Ogg streams that follow each other, it reads the first.
     if headers.is_mp3(stream) or (pages and pages.streams > 1):
@@ -53,16 +53,21 @@ def _open(stream: IO[bytes]) -> soundfile.SoundFile:
 
 
 class _Described(Decoder):
+    """What both of libsndfile's decoders know from the file's header."""
+
     def __init__(self, stream: IO[bytes], file: soundfile.SoundFile) -> None:
         super().__init__()
         self._stream, self._log, self._frames = stream, file.extra_info, file.frames
         self.rate = file.samplerate
 
     def exceeds(self, frames: int) -> bool:
+        """Tell whether the header states more than this many frames."""
         return bool(self._frames > frames)
 
     def truncation(self) -> str | None:
-        if match := _SHORT_DATA.search(self._log):
+        """Return the sign of a cut in libsndfile's log or in the header, if there is one."""
+        match = _SHORT_DATA.search(self._log)
+        if match:
             stated, present = map(int, match.groups())
             if present + 1 < stated < _UNKNOWN_SIZE:
                 return f"its header states {stated} bytes of audio, and {present} are there"
@@ -70,40 +75,59 @@ class _Described(Decoder):
 
 
 class _InOrder(_Described, Sequential):
+    """Decodes a lossy format from its start."""
+
     def __init__(self, stream: IO[bytes], file: soundfile.SoundFile, pages: Pages | None) -> None:
         super().__init__(stream, file)
         self._pages = pages
         granule = pages.damaged_after if pages else None
         per_second = _OPUS_GRANULES if file.subtype == "OPUS" else self.rate
-        self._sound = None if granule is None else max(0, granule / per_second - _OPUS_PRE_SKIP)
+        self._intact_seconds = (
+            None if granule is None else max(0, granule / per_second - _OPUS_PRE_SKIP)
+        )
 
     def truncation(self) -> str | None:
+        """Return the sign of a cut, which in an Ogg file its pages give."""
         return self._pages.truncation if self._pages else super().truncation()
 
     def decode(self) -> Generator[Block]:
-        left = _UNKNOWN_FRAMES if self._sound is None else int(self._sound * self.rate)
+        """Yield the file up to its first damaged page, and raise Drop there."""
+        left = (
+            _UNKNOWN_FRAMES
+            if self._intact_seconds is None
+            else int(self._intact_seconds * self.rate)
+        )
         try:
             with _open(self._stream) as file:
-                while len(block := file.read(min(left, BLOCK_FRAMES), "float32", always_2d=True)):
+                while True:
+                    block = file.read(min(left, BLOCK_FRAMES), "float32", always_2d=True)
+                    if not len(block):
+                        break
                     left -= len(block)
                     yield block
         except soundfile.LibsndfileError as error:
             raise faulty("unreadable_audio", error.error_string.strip()) from None
-        if self._sound is not None:
-            raise lost_after(self._sound)
+        if self._intact_seconds is not None:
+            raise lost_after(self._intact_seconds)
 
 
 class _Seeking(_Described):
+    """Decodes a lossless format, by seeking to each span."""
+
     _file: soundfile.SoundFile | None = None
 
     def read(self, start: int, stop: int) -> Iterator[Block]:
+        """Seek to `start`, and yield the frames up to `stop`."""
         self.length = self._frames
         try:
-            file = self._file = _open(self._stream) if self._file is None else self._file
+            if self._file is None:
+                self._file = _open(self._stream)
+            file = self._file
             if start < self.length:
                 file.seek(start)
-            while (wanted := min(stop, self.length) - start) > 0:
-                block = file.read(min(wanted, 16 * BLOCK_FRAMES), "float32", always_2d=True)
+            stop = min(stop, self.length)
+            while start < stop:
+                block = file.read(min(stop - start, 16 * BLOCK_FRAMES), "float32", always_2d=True)
                 if not len(block):
                     raise faulty("truncated", self._shortfall())
                 start += len(block)
@@ -116,12 +140,13 @@ class _Seeking(_Described):
             raise faulty("truncated", self._shortfall()) from None
 
     def close(self) -> None:
+        """Close libsndfile's handle. The next read opens another."""
         if self._file is not None:
             self._file.close()
         self._file = None
 
     def truncation(self) -> str | None:
-        # That moves the stream under the open file.
+        """Close the handle, since the check moves its stream, and return any sign of a cut."""
         self.close()
         return super().truncation()
 

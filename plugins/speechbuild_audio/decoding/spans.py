@@ -24,7 +24,7 @@ _WINDOW_FRAMES = 1 << 19
 def decode_spans(
     spans: Sequence[Recording], channel: int | None, longest: float
 ) -> Iterator[Audio | Drop]:
-    """Mono audio at the file's own rate for each span. All are spans of one recording."""
+    """Yield mono audio at the file's own rate, or a Drop, for each span of one recording."""
     with spans[0].open() as stream:
         try:
             decoder = _decoder_for(stream)
@@ -34,20 +34,24 @@ def decode_spans(
         with closing(decoder):
             for span in spans:
                 try:
-                    own = channel if span.channel is None else span.channel
-                    yield _cut(decoder, span, own, longest)
+                    span_channel = channel if span.channel is None else span.channel
+                    yield _cut(decoder, span, span_channel, longest)
                 except Drop as drop:
                     yield drop
 
 
 def decode_windows(span: Recording, channel: int | None) -> Iterator[Audio]:
-    """One span of any length, a part at a time. Raises Drop as `decode_spans` would give it."""
+    """Yield one span of any length, a part at a time. Raise Drop if it is damaged."""
     with span.open() as stream, closing(_decoder_for(stream)) as decoder:
-        own = channel if span.channel is None else span.channel
-        (start, wanted), found = _frames_of(span, decoder.rate), 0
-        while count := _WINDOW_FRAMES if wanted is None else min(_WINDOW_FRAMES, wanted - found):
+        span_channel = channel if span.channel is None else span.channel
+        start, wanted = _frames_of(span, decoder.rate)
+        found = 0
+        while wanted is None or found < wanted:
+            count = _WINDOW_FRAMES if wanted is None else min(_WINDOW_FRAMES, wanted - found)
             blocks = decoder.read(start + found, start + found + count)
-            samples = np.concatenate([np.empty(0, np.float32), *(_mono(b, own) for b in blocks)])
+            samples = np.concatenate(
+                [np.empty(0, np.float32), *(_mono(b, span_channel) for b in blocks)]
+            )
             found += len(samples)
             yield Audio(samples, decoder.rate)
             if len(samples) < count:
@@ -56,7 +60,8 @@ def decode_windows(span: Recording, channel: int | None) -> Iterator[Audio]:
 
 
 def _decoder_for(stream: IO[bytes]) -> Decoder:
-    if (decoder := open_with_libsndfile(stream)) is None:
+    decoder = open_with_libsndfile(stream)
+    if decoder is None:
         from speechbuild_audio.decoding.ffmpeg import FFmpeg
 
         decoder = FFmpeg(stream)
@@ -81,17 +86,21 @@ def _cut(decoder: Decoder, span: Recording, channel: int | None, longest: float)
 
 
 def _frames_of(span: Recording, rate: int) -> tuple[int, int | None]:
-    """The first, and how many."""
+    """Return a span's first frame, and its number of frames if it has a duration."""
     start = round(min(span.offset, _MAX_SECONDS) * rate)
-    return start, None if span.duration is None else round(min(span.duration, _MAX_SECONDS) * rate)
+    if span.duration is None:
+        return start, None
+    return start, round(min(span.duration, _MAX_SECONDS) * rate)
 
 
 def _refuse_shortfall(decoder: Decoder, start: int, wanted: int | None, found: int) -> None:
     if found != wanted:
         stop, length, rate = start + (wanted or 0), decoder.length, decoder.rate
         is_past_end = stop > length + _SLACK_SECONDS * rate or 0 < start >= length
-        if (is_past_end or wanted is None) and (cause := decoder.truncation()):
-            raise faulty("truncated", cause)
+        if is_past_end or wanted is None:
+            cause = decoder.truncation()
+            if cause:
+                raise faulty("truncated", cause)
         if is_past_end:
             detail = f"it ends at {length / rate:.3f} s, before {stop / rate:.3f} s"
             raise faulty("span_past_end", detail)

@@ -23,6 +23,8 @@ Scores = NDArray[np.float32]
 
 
 class Activity(NamedTuple):
+    """A detector's verdict on each frame."""
+
     is_speech: NDArray[np.bool_]
     #: The higher, the more like speech.
     scores: Scores
@@ -56,11 +58,13 @@ class Frames:
 
 
 def by_energy(frames: Frames, top_db: float) -> Activity:
+    """Take a frame for speech if it is above the noise, and within `top_db` of the loudest."""
     # The variance, so that an offset from zero is not taken for sound.
     power = np.concatenate([each.var(axis=1, dtype=np.float64) for each in frames])
     levels = (10 * np.log10(power + 1e-12)).astype(np.float32)
     # Digital silence, as from an editor, tells nothing of the noise.
-    if not len(audible := levels[levels > _SILENCE_DB]):
+    audible = levels[levels > _SILENCE_DB]
+    if not len(audible):
         return Activity(levels > _SILENCE_DB, levels)
     # A click is louder than speech, but does not last half a second.
     loud = np.sort(levels)[-min(round(0.5 / FRAME_SECONDS), len(levels) // 4 + 1)]
@@ -69,6 +73,8 @@ def by_energy(frames: Frames, top_db: float) -> Activity:
 
 
 class Silero:
+    """Detects speech with Silero VAD."""
+
     def __init__(self) -> None:
         import torch
 

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 
 class Limits(NamedTuple):
+    """The settings of `split`, in frames."""
+
     shortest: int
     #: At least twice the shortest, so that any span that is too long can be cut.
     longest: int
@@ -20,19 +22,23 @@ class Limits(NamedTuple):
 
 
 class Cutter:
+    """Chooses the spans of one recording, given which of its frames are speech."""
+
     def __init__(
         self, is_speech: NDArray[np.bool_], scores: NDArray[np.float32], limits: Limits
     ) -> None:
         self._scores, self._limits = scores, limits
         edges = np.flatnonzero(np.diff(is_speech, prepend=False, append=False))
-        #: Of each run of speech. The pause `i` follows the run `i`.
+        #: The start and the end of each run of speech. The pause `i` follows the run `i`.
         self._starts, self._ends = edges[0::2], edges[1::2]
         self._pauses = self._starts[1:] - self._ends[:-1]
         self._middles = self._ends[:-1] + self._pauses // 2
 
     def spans(self) -> Iterator[tuple[int, int]]:
-        """In order. Each has a stretch of the recording to itself, of at least the shortest."""
-        stretches = [(0, len(self._scores))] * bool(len(self._starts))
+        """Yield each span's start and end, in order. Spans do not overlap."""
+        if not len(self._starts):
+            return
+        stretches = [(0, len(self._scores))]
         while stretches:
             low, high = stretches.pop()
             first = np.searchsorted(self._ends, low, "right")
@@ -50,6 +56,7 @@ class Cutter:
                 stretches += [(cut, high), (low, cut)]
 
     def _wanted_cut(self, among: slice, low: int, start: int, end: int, high: int) -> int | None:
+        """Return the middle of the longest pause that is worth cutting at, if there is one."""
         limits, pauses, middles = self._limits, self._pauses[among], self._middles[among]
         beyond_margin = np.maximum(pauses // 2 - limits.margin, 0)
         smaller_side = np.minimum(middles - start, end - middles) - beyond_margin
@@ -59,10 +66,11 @@ class Cutter:
         return self._longest(among, (pauses >= limits.min_pause) & is_wanted & has_room)
 
     def _forced_cut(self, among: slice, start: int, end: int) -> int:
-        """In any pause that will do, or else where it is least like speech."""
+        """Return a cut in any pause that leaves room, or else at the weakest frame."""
         limits, middles = self._limits, self._middles[among]
         first, last = start + limits.shortest, end - limits.shortest
-        if (cut := self._longest(among, (first <= middles) & (middles <= last))) is not None:
+        cut = self._longest(among, (first <= middles) & (middles <= last))
+        if cut is not None:
             return cut
         return first + int(self._scores[first : min(last, start + limits.longest) + 1].argmin())
 

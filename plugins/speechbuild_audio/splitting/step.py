@@ -42,7 +42,8 @@ class Split(Step):
     @model_validator(mode="after")
     def _leave_room_for_a_cut(self) -> Self:
         # A tenth of a second covers the rounding to frames.
-        if self.max_duration < (least := round(2 * self.min_duration + 0.1, 6)):
+        least = round(2 * self.min_duration + 0.1, 6)
+        if self.max_duration < least:
             raise ValueError(
                 f"max_duration should be at least {least:g}, a little over twice min_duration, so "
                 "that a longer span can be cut in two"
@@ -51,19 +52,25 @@ class Split(Step):
 
     @property
     def libraries(self) -> list[str]:
-        return ["av", *["silero-vad", "torch"] * (self.detector == "silero")]
+        """The decoder, and Silero's libraries if it is the detector."""
+        if self.detector == "silero":
+            return ["av", "silero-vad", "torch"]
+        return ["av"]
 
     def prepare(self, sample_rate: int | None) -> Self:
+        """Refuse `silero` if its extra is not installed."""
         if self.detector == "silero":
             require_extra("vad", "silero")
         return self
 
     def setup(self, device: str) -> None:
+        """Load Silero, if it is the detector."""
         from speechbuild_audio.splitting import activity
 
         self._silero: Silero | None = activity.Silero() if self.detector == "silero" else None
 
     def process(self, recording: Recording, text: Any) -> dict[str, Any] | list[Piece]:
+        """Return a piece for each span of speech, or the whole recording if it has a text."""
         from speechbuild_audio.decoding.spans import decode_windows
         from speechbuild_audio.splitting.activity import FRAME_SECONDS, Frames, by_energy
 

@@ -31,6 +31,7 @@ class Cleaning(BaseModel):
     spaces: Literal["keep", "collapse"] = "keep"
 
     def cleaned(self, text: str, normalized_text: Any) -> str:
+        """Return the text to tokenize: `normalized_text` if there is one, cleaned as set."""
         if isinstance(normalized_text, str) and normalized_text.strip():
             text = normalized_text
         elif self.normalizer:
@@ -40,8 +41,10 @@ class Cleaning(BaseModel):
             text = text.translate(_STRAIGHT)
         if self.unicode:
             text = unicodedata.normalize(self.unicode, text)
-        if self.case != "keep":
-            text = text.lower() if self.case == "lower" else text.upper()
+        if self.case == "lower":
+            text = text.lower()
+        elif self.case == "upper":
+            text = text.upper()
         if self.punctuation == "remove":
             text = _without_punctuation(text)
         if self.spaces == "collapse":
@@ -52,7 +55,7 @@ class Cleaning(BaseModel):
 
 
 def is_within_word(text: str, at: int) -> bool:
-    """Letters, their marks and digits are, and so is an apostrophe between two of them."""
+    """Tell whether `text[at]` is a letter, a mark, a digit, or an apostrophe between two."""
     if text[at] in _APOSTROPHES:
         return 0 < at < len(text) - 1 and _is_letter(text[at - 1]) and _is_letter(text[at + 1])
     return _is_letter(text[at])

@@ -17,7 +17,7 @@ _MARKUP = "} tokens {"
 
 
 def check_language(language: str) -> None:
-    """Without importing it, which takes seconds."""
+    """Raise ValueError if the normaliser lacks a language. Its slow import is avoided."""
     require_extra("nemo", "the normalizer")
     spec = importlib.util.find_spec(LIBRARY)
     assert spec is not None
@@ -29,6 +29,7 @@ def check_language(language: str) -> None:
 
 
 def normalize(text: str, language: str) -> str:
+    """Return the text with numbers and abbreviations spelt out. Raise Drop if NeMo fails."""
     normalizer = _load(_without_region(language))
     try:
         spoken = str(normalizer.normalize(text, punct_pre_process=True, punct_post_process=True))
@@ -48,7 +49,7 @@ def _without_region(language: str) -> str:
 
 @cache
 def _load(language: str) -> Any:
-    """Compiling the grammars takes up to a minute, so they are kept in the user's cache."""
+    """Return the normaliser. Its grammars take a minute to compile, so they are cached on disk."""
     from nemo_text_processing.text_normalization.normalize import Normalizer
 
     # It sets its own level again on every call.

@@ -13,7 +13,7 @@ from speechbuild_text.tokenizers.characters import code_points, given_symbols
 from speechbuild_text.tokenizers.sentencepiece import Algorithm, SentencePiece, Training
 from speechbuild_text.tokenizers.subwords import Subwords
 from speechbuild_text.unknown import describe_unknown
-from speechbuild_text.vocabulary import SUBWORDS, Kind, Trained, Vocabulary, load_subwords
+from speechbuild_text.vocabulary import SUBWORDS, TokenizerKind, Trained, Vocabulary, load_subwords
 
 _SERVED_BY = {
     "vocabulary": ("chars", "phonemes"),
@@ -41,7 +41,7 @@ class Text(Step, Cleaning):
     optional_reads = ("normalized_text", "raw_text")
     file_patterns = huggingface.FILES
 
-    tokenizer: Kind | Literal["none"] = "chars"
+    tokenizer: TokenizerKind | Literal["none"] = "chars"
     #: The characters or phonemes in the order of their ids, or a file of them.
     vocabulary: tuple[str, ...] | Path | None = None
     #: A SentencePiece model's file, or a Hugging Face tokenizer's name or folder.
@@ -74,6 +74,7 @@ class Text(Step, Cleaning):
 
     @property
     def writes(self) -> list[str | Array]:
+        """The cleaned and the raw text, and the arrays that the tokenizer gives."""
         if self.tokenizer == "none":
             return ["text", "raw_text"]
         phonemizer: dict[str, str | bool] = {"language": self.language, "stress": self.stress}
@@ -89,24 +90,33 @@ class Text(Step, Cleaning):
             Array("text_tokens", vocabulary=vocabulary),
         ]
         if self.tokenizer in SUBWORDS:
-            fields += [Array("text_offsets")]
+            fields.append(Array("text_offsets"))
         if self.tokenizer == "phonemes":
-            fields += [Array("word_spans")]
-            fields += [Array("letter_tokens", vocabulary=vocabulary)] * self._has_letters
-        return fields + ["unknown_symbols"] * self._may_lack_symbols
+            fields.append(Array("word_spans"))
+            if self._has_letters:
+                fields.append(Array("letter_tokens", vocabulary=vocabulary))
+        if self._may_lack_symbols:
+            fields.append("unknown_symbols")
+        return fields
 
     @property
     def libraries(self) -> list[str]:
-        return _LIBRARIES.get(self.tokenizer, []) + [normalizer.LIBRARY] * bool(self.normalizer)
+        """The libraries of the tokenizer and of the normalizer."""
+        libraries = list(_LIBRARIES.get(self.tokenizer, ()))
+        if self.normalizer:
+            libraries.append(normalizer.LIBRARY)
+        return libraries
 
     @property
     def statistics(self) -> list[Statistic]:
+        """The training of a SentencePiece model, if one is needed."""
         if self.tokenizer != "sentencepiece" or self.model:
             return []
         return [Training(**self.model_dump(include=set(Training.model_fields)))]
 
     @property
     def runs_in_plan(self) -> bool:
+        """True unless it needs the normalizer or a subword model."""
         return not self.normalizer and self.tokenizer not in SUBWORDS
 
     @property
@@ -115,12 +125,13 @@ class Text(Step, Cleaning):
 
     @property
     def _has_letters(self) -> bool:
-        """A given vocabulary of phonemes alone is not meant for mixing."""
+        """Whether letters ship beside the phonemes. A given vocabulary must have capitals."""
         return not isinstance(self.vocabulary, tuple) or any(
             len(each) == 1 and each.isupper() for each in self.vocabulary
         )
 
     def prepare(self, sample_rate: int | None) -> Self:
+        """Read the given vocabulary, fetch the tokenizer, and check the language."""
         settled: dict[str, Any] = {}
         if self.normalizer:
             normalizer.check_language(self.language)
@@ -137,6 +148,7 @@ class Text(Step, Cleaning):
     def process(
         self, text: str, normalized_text: Any, raw_text: Any, sentencepiece: Trained = None
     ) -> dict[str, Any]:
+        """Return the cleaned text and its tokens. Drop an utterance whose text is empty."""
         cleaned = self.cleaned(text, normalized_text)
         if not cleaned.strip():
             cause = "cleaning leaves nothing of it" if text.strip() else "the transcript is empty"
@@ -147,9 +159,13 @@ class Text(Step, Cleaning):
         arrays, unknown = self._tokenize(cleaned, sentencepiece)
         if unknown and (self.unknown == "drop" or not len(arrays["text_tokens"])):
             raise Drop("unknown_symbols", describe_unknown(Counter(unknown)))
-        return fields | arrays | ({"unknown_symbols": unknown} if self._may_lack_symbols else {})
+        fields |= arrays
+        if self._may_lack_symbols:
+            fields["unknown_symbols"] = unknown
+        return fields
 
     def _tokenize(self, text: str, trained: Trained) -> tuple[dict[str, Any], str]:
+        """Return the arrays for a text, and the symbols in it that the tokenizer lacks."""
         if self.tokenizer == "sentencepiece" or self.tokenizer == "huggingface":
             if self._subwords is None:
                 model = Path(self.model) if self.model else None
@@ -162,16 +178,18 @@ class Text(Step, Cleaning):
             return {"text_tokens": code_points(text)}, self._not_given(text)
         if self._phonemizer is None:
             self._phonemizer = phonemes.Phonemizer(self.language, self.stress)
-        said = self._phonemizer.transcribe(text)
+        transcription = self._phonemizer.transcribe(text)
         arrays = {
-            "text_tokens": code_points(said.phonemes),
-            "word_spans": np.array(said.spans, dtype=np.int32).reshape(-1, 4),
+            "text_tokens": code_points(transcription.phonemes),
+            "word_spans": np.array(transcription.spans, dtype=np.int32).reshape(-1, 4),
         }
-        unknown = said.unknown + self._not_given(said.phonemes)
+        unknown = transcription.unknown + self._not_given(transcription.phonemes)
         if self._has_letters:
             letters = phonemes.letters_of(text)
             arrays["letter_tokens"] = code_points(letters)
-            unknown += self._not_given("".join(letters[span[0] : span[1]] for span in said.spans))
+            unknown += self._not_given(
+                "".join(letters[span[0] : span[1]] for span in transcription.spans)
+            )
         return arrays, unknown
 
     def _not_given(self, symbols: str) -> str:

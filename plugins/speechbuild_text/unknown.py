@@ -8,9 +8,12 @@ _SHOWN = 10
 
 
 def describe_unknown(counts: dict[str, int]) -> str:
+    """Return a list of the commonest unknown symbols with their counts, for a message."""
     common = sorted(counts, key=lambda symbol: (-counts[symbol], symbol))
     cases = [f"{symbol!r} ({counts[symbol]:,})" for symbol in common[:_SHOWN]]
-    return ", ".join(cases + [f"and {len(common) - _SHOWN:,} more"] * (len(common) > _SHOWN))
+    if len(common) > _SHOWN:
+        cases.append(f"and {len(common) - _SHOWN:,} more")
+    return ", ".join(cases)
 
 
 class UnknownSymbols(Statistic):
@@ -21,20 +24,25 @@ class UnknownSymbols(Statistic):
     reads = ("unknown_symbols",)
 
     def summarize(self, unknown_symbols: Any) -> dict[str, Any]:
+        """Count one utterance's unknown symbols."""
         found = unknown_symbols if isinstance(unknown_symbols, str) else ""
         return {"utterances": int(bool(found)), "counts": Counter(found)}
 
     def merge(self, left: dict[str, Any], right: dict[str, Any]) -> dict[str, Any]:
+        """Add the counts."""
         if right["utterances"]:
             left["utterances"] += right["utterances"]
             left["counts"] = Counter(left["counts"]) + Counter(right["counts"])
         return left
 
     def extend(self, old: Any, new: Any) -> Any:
+        """Return this corpus's own counts. Nothing is inherited."""
         return new
 
     def warnings_about(self, value: dict[str, Any]) -> Iterator[str]:
-        if count := value["utterances"]:
+        """Warn if any utterance has unknown symbols."""
+        count = value["utterances"]
+        if count:
             subject = "1 utterance has" if count == 1 else f"{count:,} utterances have"
             yield (
                 f"{subject} symbols that the tokenizer does not know: "

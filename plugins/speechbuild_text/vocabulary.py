@@ -12,12 +12,13 @@ from speechbuild_text.tokenizers.characters import PAD, UNKNOWN
 from speechbuild_text.tokenizers.sentencepiece import SentencePiece, model_in
 from speechbuild_text.tokenizers.subwords import Subwords
 
-Kind = Literal["chars", "phonemes", "sentencepiece", "huggingface"]
+TokenizerKind = Literal["chars", "phonemes", "sentencepiece", "huggingface"]
 SUBWORDS = ("sentencepiece", "huggingface")
 Trained = dict[str, Any] | None
 
 
-def load_subwords(kind: Kind, model: Path | None, trained: Trained) -> Subwords:
+def load_subwords(kind: TokenizerKind, model: Path | None, trained: Trained) -> Subwords:
+    """Return the tokenizer in `model`, or else the SentencePiece model that was trained."""
     if model and kind == "huggingface":
         return huggingface.HuggingFace(model)
     return SentencePiece(model.read_bytes() if model else model_in(trained))
@@ -33,7 +34,7 @@ class Vocabulary(Numbering):
     # Another plugin's `text_tokens` need not be code points.
     automatic = False
 
-    tokenizer: Kind = "chars"
+    tokenizer: TokenizerKind = "chars"
     given: tuple[str, ...] | None = None
     model: Path | None = None
     #: For phonemes: the settings that decide which there are.
@@ -41,29 +42,41 @@ class Vocabulary(Numbering):
 
     @property
     def optional_reads(self) -> list[str]:
-        return ["letter_tokens"] * (self.tokenizer == "phonemes")
+        """The letters that ship beside phonemes, which share their numbering."""
+        if self.tokenizer == "phonemes":
+            return ["letter_tokens"]
+        return []
 
     @property
     def libraries(self) -> list[str]:
-        return ["tokenizers", "transformers"] * (self.tokenizer == "huggingface")
+        """The libraries that load a Hugging Face tokenizer."""
+        if self.tokenizer == "huggingface":
+            return ["tokenizers", "transformers"]
+        return []
 
     @property
     def learned(self) -> bool:
+        """True unless a given vocabulary or a subword model decides the symbols."""
         return self.given is None and self.tokenizer not in SUBWORDS
 
     def summarize(self, **arrays: NDArray[np.int32] | None) -> dict[str, int]:
+        """Count one utterance's tokens: subwords by their ids, and others by character."""
         tokens = (token for each in arrays.values() if each is not None for token in each.tolist())
         return Counter(map(str if self.tokenizer in SUBWORDS else chr, tokens))
 
     def order(self, found: list[str]) -> list[str]:
+        """Return the given vocabulary, or else the padding and the sorted characters."""
         return list(self.given or (PAD, *sorted(found)))
 
     def finish(self, summary: dict[str, int], sentencepiece: Trained = None) -> dict[str, Any]:
+        """Return the symbols and their counts, and what a reader must know of the tokenizer."""
         if self.tokenizer not in SUBWORDS:
-            kind = {} if self.tokenizer == "chars" else {"tokenizer": self.tokenizer}
+            value = _with_pad(super().finish(summary))
+            if self.tokenizer != "chars":
+                value["tokenizer"] = self.tokenizer
             if self.phonemizer:
-                return _with_pad(super().finish(summary)) | kind | {"phonemizer": self.phonemizer}
-            return _with_pad(super().finish(summary)) | kind
+                value["phonemizer"] = self.phonemizer
+            return value
         subwords = load_subwords(self.tokenizer, self.model, sentencepiece)
         symbols = subwords.symbols()
         return {
@@ -76,7 +89,9 @@ class Vocabulary(Numbering):
         }
 
     def extend(self, old: dict[str, Any], new: dict[str, Any] | None) -> dict[str, Any]:
-        if (kind := old.get("tokenizer", "chars")) != self.tokenizer:
+        """Continue the old numbering. Raise ValueError if the tokenizers do not agree."""
+        kind = old.get("tokenizer", "chars")
+        if kind != self.tokenizer:
             raise ValueError(f"its tokenizer is {kind}, and this recipe's is {self.tokenizer}")
         if kind not in SUBWORDS:
             return _with_pad(super().extend(old, new))
@@ -91,25 +106,33 @@ class Vocabulary(Numbering):
         return new or old
 
     def keep_numbers(self, old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-        """Start afresh if the tokenizer's settings were edited."""
+        """Keep the old numbers, unless the tokenizer's settings were edited."""
         was_given = UNKNOWN in old["symbols"] and UNKNOWN not in new["symbols"]
         is_alike = (
             old.get("tokenizer", "chars") == self.tokenizer
             and old.get("phonemizer", self.phonemizer) == self.phonemizer
         )
-        return super().keep_numbers(old, new) if is_alike and not was_given else new
+        if is_alike and not was_given:
+            return super().keep_numbers(old, new)
+        return new
 
     def warnings_about(self, value: dict[str, Any]) -> Iterator[str]:
+        """Warn if `extends` kept numbers that differ from those of the given vocabulary."""
         numbers = {symbol: number for number, symbol in enumerate(value["symbols"])}
-        places = enumerate(self.given or ())
-        if moved := [(at, each) for at, each in places if each != UNKNOWN and numbers[each] != at]:
-            at, symbol = moved[0]
+        moved = [
+            (number, symbol)
+            for number, symbol in enumerate(self.given or ())
+            if symbol != UNKNOWN and numbers[symbol] != number
+        ]
+        if moved:
+            number, symbol = moved[0]
             yield (
                 f"`extends` keeps the old numbers, so {len(moved):,} of the given vocabulary's "
-                f"differ: {symbol!r} is {numbers[symbol]}, not {at}"
+                f"differ: {symbol!r} is {numbers[symbol]}, not {number}"
             )
 
     def documents_of(self, value: dict[str, Any]) -> dict[str, bytes]:
+        """Return the files of a given tokenizer, so that the dataset has a copy."""
         if self.model is None:
             return {}
         if self.tokenizer == "sentencepiece":
@@ -119,5 +142,9 @@ class Vocabulary(Numbering):
 
 
 def _with_pad(value: dict[str, Any]) -> dict[str, Any]:
+    """Record the padding symbol's number as `pad`, unless it is 0."""
     value.pop("pad", None)
-    return value | {"pad": pad} if (pad := value["symbols"].index(PAD)) else value
+    pad = value["symbols"].index(PAD)
+    if pad:
+        value["pad"] = pad
+    return value

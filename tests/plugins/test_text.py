@@ -159,6 +159,9 @@ def test_sentencepiece_is_trained_on_the_cleaned_train_split_and_ships(project):
 def test_sentencepiece_says_how_many_tokens_the_characters_need(project):
     with pytest.raises(BuildError, match="`vocab_size` is 5, and the characters alone need 15"):
         with_texts(project, SENTENCES, tokenizer="sentencepiece", vocab_size=5).build()
+    project.build(overrides={"text.vocab_size": 15})
+    with pytest.raises(BuildError, match="`vocab_size` is 14, and the characters alone need 15"):
+        project.build(overrides={"text.vocab_size": 14})
 
 
 def test_sentencepieces_sample_of_a_large_corpus_is_the_same_in_any_order(monkeypatch):

@@ -16,11 +16,15 @@ _SPACE = "<space>"
 
 
 def code_points(text: str) -> NDArray[np.int32]:
+    """Return the Unicode code point of each character."""
     return np.array([ord(character) for character in text], dtype=np.int32)
 
 
 def given_symbols(vocabulary: Path | Sequence[str]) -> tuple[str, ...]:
-    """In the order of their ids. Padding is first and the unknown last, unless it places them."""
+    """Return a given vocabulary's symbols in the order of their ids.
+
+    The padding symbol is first and the unknown symbol last, unless the vocabulary places them.
+    """
     if isinstance(vocabulary, Path):
         entries = _read(vocabulary)
     else:
@@ -37,7 +41,12 @@ def given_symbols(vocabulary: Path | Sequence[str]) -> tuple[str, ...]:
         symbols[symbol] = None
     if not any(len(symbol) == 1 for symbol in symbols):
         raise ValueError(f"the vocabulary {vocabulary} has no characters")
-    return (*[PAD] * (PAD not in symbols), *symbols, *[UNKNOWN] * (UNKNOWN not in symbols))
+    ordered = list(symbols)
+    if PAD not in symbols:
+        ordered.insert(0, PAD)
+    if UNKNOWN not in symbols:
+        ordered.append(UNKNOWN)
+    return tuple(ordered)
 
 
 def _tidied(written: str) -> str:

@@ -16,6 +16,8 @@ _REACH = 4
 
 
 class HuggingFace(Subwords):
+    """A tokenizer that `AutoTokenizer` loads from a folder."""
+
     def __init__(self, folder: Path) -> None:
         from transformers import AutoTokenizer
 
@@ -29,10 +31,13 @@ class HuggingFace(Subwords):
         self.unknown_id = tokenizer.unk_token_id
         choices = (tokenizer.pad_token_id, tokenizer.eos_token_id, 0)
         self.pad_id = next(each for each in choices if each is not None)
-        marks = (getattr(tokenizer, f"{name}_token_id") for name in ("pad", "bos", "eos", "mask"))
-        self._marks = set() if self.unknown_id is None else set(marks)
+        special_ids = (
+            getattr(tokenizer, f"{name}_token_id") for name in ("pad", "bos", "eos", "mask")
+        )
+        self._special_ids = set() if self.unknown_id is None else set(special_ids)
 
     def encode(self, text: str) -> Encoding:
+        """Return the tokens of a text, with no special tokens added or recognised."""
         tokenizer = self._tokenizer
         found = tokenizer(
             text,
@@ -43,20 +48,21 @@ class HuggingFace(Subwords):
             truncation=False,
             verbose=False,
         )
-        # A unigram model has its marks among its pieces, and gives them all the same.
+        # A unigram model has its special tokens among its pieces, and gives them all the same.
         ids: list[Any] = [
-            self.unknown_id if each in self._marks else each for each in found["input_ids"]
+            self.unknown_id if each in self._special_ids else each for each in found["input_ids"]
         ]
         if not tokenizer.is_fast:
             return Encoding(ids, self._find(ids, text))
         return Encoding(ids, list(accumulate((start for start, _ in found["offset_mapping"]), max)))
 
     def symbols(self) -> list[str]:
+        """Return the symbols by id, with a stand-in for each id that is not used."""
         names = {number: name for name, number in self._tokenizer.get_vocab().items()}
         return [names.get(number, f"<unused {number}>") for number in range(max(names) + 1)]
 
     def _find(self, ids: list[int], text: str) -> list[int]:
-        """Tokenizers that are written in Python give no offsets."""
+        """Return each token's offset by searching the text, for a tokenizer that gives none."""
         folded = "".join(character.lower()[0] for character in text)
         offsets, end = [], 0
         for token in ids:

@@ -18,6 +18,8 @@ _MAX_WORDS = 30
 
 
 class Transcription(NamedTuple):
+    """A text as phonemes."""
+
     phonemes: str
     #: For each word: its start and stop in the text, and in the phonemes.
     spans: list[tuple[int, int, int, int]]
@@ -26,6 +28,7 @@ class Transcription(NamedTuple):
 
 
 def espeak_version(language: str) -> str:
+    """Return eSpeak's version. Raise ValueError if it is missing, or lacks the language."""
     require_extra("phonemes", "the tokenizer `phonemes`")
     from phonemizer.backend import EspeakBackend
 
@@ -54,7 +57,7 @@ class Phonemizer:
         self._alone = lru_cache(100_000)(self._say)
 
     def transcribe(self, text: str) -> Transcription:
-        """What stands between the words is kept as it is."""
+        """Return the phonemes of a text. What stands between the words is kept as it is."""
         words = _words(text)
         sounds = [each for phrase in _phrases(text, words) for each in self._in_context(phrase)]
         phonemes, spans, unknown, end = "", [], "", 0
@@ -62,12 +65,16 @@ class Phonemizer:
             phonemes += text[end:start]
             spans.append((start, stop, len(phonemes), len(phonemes) + len(sound)))
             phonemes += sound
-            unknown += "" if sound else text[start:stop]
+            if not sound:
+                unknown += text[start:stop]
             end = stop
         return Transcription(phonemes + text[end:], spans, unknown)
 
     def _in_context(self, words: list[str]) -> list[str]:
-        """A number is several words when it is said. Each word alone tells how many it is."""
+        """Return each word's phonemes as it is said within its phrase.
+
+        A number is several words when it is said. Each word alone tells how many it is.
+        """
         alone = [self._alone(word) for word in words]
         together = self._say(_BETWEEN_WORDS.join(words))
         if len(together) != sum(map(len, alone)):
@@ -81,11 +88,12 @@ class Phonemizer:
 
 
 def letters_of(text: str) -> str:
-    """Capitals, since most small letters are phonemes too. Each keeps its place."""
-    return "".join(upper if len(upper := each.upper()) == 1 else each for each in text)
+    """Return a text in capitals, at the same length. Most small letters are phonemes too."""
+    return "".join(each.upper() if len(each.upper()) == 1 else each for each in text)
 
 
 def _words(text: str) -> list[tuple[int, int]]:
+    """Return the start and the stop of each word."""
     # A number keeps its separators, and a sign that is said is a word.
     said = {each.start() for each in re.finditer(r"(?<=\d)[.,:](?=\d)|[%&@+=$€£]", text)}
     runs = groupby(range(len(text)), lambda at: at in said or is_within_word(text, at))

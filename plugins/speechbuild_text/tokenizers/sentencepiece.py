@@ -2,8 +2,7 @@
 
 import base64
 import io
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 import xxhash
@@ -19,6 +18,8 @@ _MAX_SENTENCES = 500_000
 
 
 class SentencePiece(Subwords):
+    """A SentencePiece model, loaded from its bytes."""
+
     def __init__(self, model: bytes) -> None:
         from sentencepiece import SentencePieceProcessor
 
@@ -32,14 +33,17 @@ class SentencePiece(Subwords):
         self.pad_id = max(0, self._processor.pad_id())
 
     def encode(self, text: str) -> Encoding:
+        """Return the tokens of a text."""
         found = self._processor.encode_as_offset_mapping(text)
         return Encoding(found["ids"], [start for start, _ in found["offsets"]])
 
     def symbols(self) -> list[str]:
+        """Return the model's pieces by id."""
         return [self._processor.id_to_piece(number) for number in range(len(self._processor))]
 
 
 def model_in(trained: dict[str, Any] | None) -> bytes:
+    """Return the model's bytes from the value of the `sentencepiece` statistic."""
     if trained is None or trained["model"] is None:
         raise BuildError("the train split has no text to train SentencePiece on. Give a `model`.")
     return base64.b64decode(trained["model"])
@@ -58,30 +62,41 @@ class Training(Statistic, Cleaning):
 
     @property
     def libraries(self) -> list[str]:
-        return ["sentencepiece", *[normalizer.LIBRARY] * bool(self.normalizer)]
+        """SentencePiece, and the normalizer if there is one."""
+        if self.normalizer:
+            return ["sentencepiece", normalizer.LIBRARY]
+        return ["sentencepiece"]
 
     def summarize(self, text: str, split: str, normalized_text: Any) -> dict[str, int]:
+        """Count the cleaned text of an utterance, if it is in a train split."""
+        if not split.startswith("train"):
+            return {}
         try:
-            cleaned = self.cleaned(text, normalized_text) if split.startswith("train") else ""
+            cleaned = self.cleaned(text, normalized_text)
         except Drop:
             return {}
         return {cleaned: 1} if cleaned.strip() else {}
 
     def merge(self, left: dict[str, int], right: dict[str, int]) -> dict[str, int]:
+        """Add the counts of the sentences, and thin them out once there are too many."""
         for sentence, count in right.items():
             left[sentence] = left.get(sentence, 0) + count
-        return _sample(left) if len(left) > 2 * _MAX_SENTENCES else left
+        return _thinned(left) if len(left) > 2 * _MAX_SENTENCES else left
 
     def finish(self, summary: dict[str, int]) -> dict[str, Any]:
-        model = base64.b64encode(self._train(_sample(summary))).decode() if summary else None
+        """Train the model, and return it in base64 with its settings."""
+        model = base64.b64encode(self._train(_thinned(summary))).decode() if summary else None
         return {"vocab_size": self.vocab_size, "algorithm": self.algorithm, "model": model}
 
     def documents_of(self, value: dict[str, Any]) -> dict[str, bytes]:
+        """Return the model's file."""
         return {"tokenizer.model": model_in(value)} if value["model"] else {}
 
     def warnings_about(self, value: dict[str, Any]) -> Iterator[str]:
+        """Warn if the model has fewer tokens than asked for, or `extends` kept an old one."""
         size = len(SentencePiece(model_in(value)).symbols()) if value["model"] else 0
-        if 0 < size < (wanted := value["vocab_size"]):
+        wanted = value["vocab_size"]
+        if 0 < size < wanted:
             yield f"the text was enough for {size:,} of SentencePiece's {wanted:,} tokens"
         if (value["vocab_size"], value["algorithm"]) != (self.vocab_size, self.algorithm):
             yield (
@@ -111,16 +126,24 @@ class Training(Statistic, Cleaning):
                 num_threads=1,
                 minloglevel=2,
             )
-        except (RuntimeError, ValueError) as error:
-            if needed := re.search(r"required_chars\. \d+ vs (\d+)", str(error)):
+        except (RuntimeError, ValueError):
+            needed = _fewest_tokens(sentences)
+            if self.vocab_size < needed:
                 raise BuildError(
-                    f"`vocab_size` is {self.vocab_size}, and the characters alone need {needed[1]}"
+                    f"`vocab_size` is {self.vocab_size}, and the characters alone need {needed}"
                 ) from None
             raise
         return model.getvalue()
 
 
-def _sample(sentences: dict[str, int]) -> dict[str, int]:
-    """Those with the lowest hashes, which are the same in any order of merges."""
+def _fewest_tokens(sentences: Iterable[str]) -> int:
+    """Return the smallest vocabulary: each character, the start of a word, <pad> and <unk>."""
+    characters = {character for sentence in sentences for character in sentence}
+    # The trainer writes a space as U+2581, and gives a tab and NUL no token.
+    return len(characters - set(" \u2581\t\0")) + 3
+
+
+def _thinned(sentences: dict[str, int]) -> dict[str, int]:
+    """Return the sentences with the lowest hashes, which are the same in any order of merges."""
     chosen = sorted(sentences, key=lambda each: (xxhash.xxh3_64_intdigest(each.encode()), each))
     return {each: sentences[each] for each in chosen[:_MAX_SENTENCES]}

@@ -12,6 +12,8 @@ class Encoding(NamedTuple):
 
 
 class Subwords(ABC):
+    """A tokenizer whose tokens are stored as its own ids."""
+
     unknown_id: int | None
     pad_id: int
 
@@ -19,13 +21,18 @@ class Subwords(ABC):
         self._ids_of = cache(lambda character: self.encode(character).ids)
 
     @abstractmethod
-    def encode(self, text: str) -> Encoding: ...
+    def encode(self, text: str) -> Encoding:
+        """Return the tokens of a text."""
 
     @abstractmethod
-    def symbols(self) -> list[str]: ...
+    def symbols(self) -> list[str]:
+        """Return the symbols in the order of their ids."""
 
     def unknown_symbols(self, text: str, encoding: Encoding) -> str:
-        """Each character is tried alone, since a tokenizer may leave one out without a trace."""
+        """Return the characters of a text that the tokenizer has no token for.
+
+        Each character is tried alone, since a tokenizer may leave one out without a trace.
+        """
         edges = [*encoding.offsets, len(text)]
         unknown = (at for at, token in enumerate(encoding.ids) if token == self.unknown_id)
         stretches = (text[edges[at] : edges[at + 1]].strip() for at in unknown)

@@ -29,7 +29,7 @@ _intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 @numba.njit(cache=True)
 def autocorrelate(samples: NDArray[np.float32], length: int, hop: int, lags: int) -> Doubles:
-    """(frames, `lags` or a few more), for every frame that lies within the samples."""
+    """Return (frames, `lags` or a few more), for every frame that lies within the samples."""
     frames = (len(samples) - length) // hop + 1
     out = np.zeros((frames, -(-lags // _LAGS), _LAGS))
     early, late = np.zeros(hop + _SAMPLES), np.zeros(hop + 2 * _LAGS + _SAMPLES)
@@ -55,7 +55,7 @@ def autocorrelate(samples: NDArray[np.float32], length: int, hop: int, lags: int
 
 @numba.njit(cache=True)
 def _copy(samples: NDArray[np.float32], start: int, count: int, out: Doubles) -> None:
-    """With zeros for whatever lies outside the samples."""
+    """Copy `count` samples to `out`, with zeros for whatever lies outside the samples."""
     out[:count] = 0
     source, target = samples[max(start, 0) : max(start + count, 0)], out[max(-start, 0) :]
     for at in range(len(source)):

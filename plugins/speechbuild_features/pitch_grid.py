@@ -37,14 +37,17 @@ class PitchGrid:
 
     @property
     def min_period(self) -> int:
+        """The period of `fmax` in samples, rounded down."""
         return math.floor(self.sample_rate / self.fmax)
 
     @property
     def max_period(self) -> int:
+        """The period of `fmin` in samples, rounded up."""
         return math.ceil(self.sample_rate / self.fmin)
 
     @property
     def bins(self) -> int:
+        """The number of pitch bins from `fmin` to `fmax`."""
         return math.floor(12 * BINS_PER_SEMITONE * math.log2(self.fmax / self.fmin)) + 1
 
     @property

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from speechbuild_features.autocorrelation import autocorrelate
 from speechbuild_features.pitch_grid import BINS_PER_SEMITONE, PitchGrid
-from speechbuild_features.viterbi import Decoder
+from speechbuild_features.viterbi import Viterbi
 
 Doubles = NDArray[np.float64]
 
@@ -32,11 +32,11 @@ _PRIOR_BELOW = np.r_[0, np.cumsum(_THRESHOLD_PRIOR)]
 def pyin(
     samples: NDArray[np.float32], grid: PitchGrid
 ) -> tuple[Doubles, NDArray[np.bool], Doubles]:
-    """Per frame: the pitch in Hz (0 if unvoiced), whether it is voiced, and the chance of that."""
+    """Return each frame's pitch in Hz (0 if unvoiced), its voicing, and the chance of voicing."""
     length, hop = grid.frame_length, grid.hop_length
     padded = np.pad(samples, (length // 2, length - length // 2))
     p_voiced = np.empty(1 + len(samples) // hop)
-    decoder = Decoder(grid.bins, grid.reach)
+    decoder = Viterbi(grid.bins, grid.reach)
     for start in range(0, len(p_voiced), _FRAMES_PER_BLOCK):
         chance = p_voiced[start : start + _FRAMES_PER_BLOCK]
         block = padded[start * hop :][: (len(chance) - 1) * hop + length]
@@ -66,7 +66,7 @@ def _observe(
     bins: int,
     p_voiced: Doubles,
 ) -> Doubles:
-    """The probability of each pitch bin in each frame. Their sums go in `p_voiced`."""
+    """Return the probability of each pitch bin in each frame. Their sums go in `p_voiced`."""
     observed = np.zeros((len(p_voiced), bins))
     normalised, totals = np.empty(max_period + 1), np.empty(max_period + 1)
     curve = normalised[min_period:]
@@ -156,7 +156,7 @@ def _weigh_troughs(
 
 @numba.njit(cache=True)
 def _lowest_threshold_above(height: float) -> int:
-    """Its number, or the count of thresholds if there is none."""
+    """Return that threshold's number, or the count of thresholds if there is none."""
     if not height < 1:
         return len(_THRESHOLDS)
     nearest = int(max(height, 0) * len(_THRESHOLDS) + 0.5)

@@ -22,7 +22,7 @@ _KNEE_HZ, _KNEE_MELS, _LOG_PER_MEL = 1000, 15, math.log(6.4) / 27
 
 @cache
 def window(name: str, length: int, n_fft: int) -> torch.Tensor:
-    """Symmetric, and centred in a frame of n_fft samples."""
+    """Return a symmetric window, centred in a frame of n_fft samples."""
     shape = torch.ones(length)
     if name != "none":
         shape = getattr(torch, f"{name}_window")(length, periodic=False)
@@ -32,7 +32,7 @@ def window(name: str, length: int, n_fft: int) -> torch.Tensor:
 
 @cache
 def mel_filters(rate: int, n_fft: int, n_mels: int, fmin: float, fmax: float | None) -> Floats:
-    """As `librosa.filters.mel`, whose import costs every worker seconds, and a first run more."""
+    """Return what `librosa.filters.mel` would. Importing librosa costs each worker seconds."""
     mels = np.linspace(_in_mels(fmin), _in_mels(fmax or rate / 2), n_mels + 2)
     above = _KNEE_HZ * np.exp((mels - _KNEE_MELS) * _LOG_PER_MEL)
     edges = np.where(mels < _KNEE_MELS, mels * _KNEE_HZ / _KNEE_MELS, above)
@@ -53,6 +53,7 @@ def _in_mels(hertz: float) -> float:
 def log_mel_and_energy(
     samples: Floats, window: torch.Tensor, hop_length: int, filters: Floats
 ) -> tuple[Floats, Floats]:
+    """Return the log-mel spectrogram as (mels, frames), and each frame's energy."""
     padded = torch.from_numpy(np.pad(samples, len(window) // 2, mode="reflect"))
     frames = padded.unfold(0, len(window), hop_length)
     mel = np.empty((len(filters), len(frames)), np.float32)

@@ -51,10 +51,14 @@ class Features(Step):
 
     @property
     def _names(self) -> list[str]:
-        return sorted({*self.kinds, *(_FROM_PYIN if "pitch" in self.kinds else ())})
+        names: set[str] = set(self.kinds)
+        if "pitch" in self.kinds:
+            names.update(_FROM_PYIN)
+        return sorted(names)
 
     @property
     def writes(self) -> list[Array]:
+        """An array for each kind, all with the same hop length."""
         return [
             Array(
                 name,
@@ -66,6 +70,7 @@ class Features(Step):
         ]
 
     def prepare(self, sample_rate: int | None) -> Self:
+        """Refuse frequencies that the sample rate or the window cannot serve."""
         if sample_rate is not None:
             nyquist = sample_rate / 2
             if not self.fmin < (self.fmax or nyquist) <= nyquist:
@@ -75,13 +80,14 @@ class Features(Step):
         return self
 
     def setup(self, device: str) -> None:
-        """Only imports, which take seconds."""
+        """Import torch and the kernels, which takes seconds."""
         if self.kinds & {"log_mel", "energy"}:
             import speechbuild_features.spectra
         if not self.kinds.isdisjoint(_FROM_PYIN):
             import speechbuild_features.pyin  # noqa: F401
 
     def process(self, audio: Audio) -> dict[str, Any]:
+        """Return the features. Drop a clip that is too short for one frame."""
         if len(audio.samples) <= self.n_fft // 2:
             needed = self.n_fft // 2 + 1
             raise Drop("too_short", f"{len(audio.samples)} samples; a frame needs {needed}")

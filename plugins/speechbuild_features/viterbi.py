@@ -40,24 +40,26 @@ class _Scores(NamedTuple):
     voiced: Doubles
 
 
-class Decoder:
-    """Takes frames in order. `reach` is a multiple of 5."""
+class Viterbi:
+    """Takes frames in order, and then gives the best path. `reach` is a multiple of 5."""
 
     def __init__(self, bins: int, reach: int) -> None:
         self._band, self._totals = _band(bins, reach)
         self._blocks: list[_Scores] = []
         # The best score with which to leave each bin: for a voiced state, and for an unvoiced one.
         self._leaving = np.full((2, bins + 2 * reach), -np.inf)
-        # That with which any state can be reached. At first all are alike.
+        # The score with which any state can be reached. At first all states are alike.
         self._floor = 0.0
 
     def advance(self, observed: Doubles, p_voiced: Doubles) -> None:
+        """Take in the next frames: each pitch bin's probability, and the chance of voicing."""
         unvoiced, starts, places, voiced, self._floor = _forward(
             observed, p_voiced, self._leaving, self._floor, self._band, self._totals
         )
         self._blocks.append(_Scores(unvoiced, starts, places, voiced))
 
     def best_path(self) -> tuple[NDArray[np.int64], NDArray[np.bool]]:
+        """Return each frame's pitch bin on the best path, and whether the frame is voiced."""
         parts = [np.array([-1])]
         for block in reversed(self._blocks):
             parts.append(_backward(*block, parts[-1][0], self._band, self._totals))
@@ -172,11 +174,13 @@ def _backward(
             top, at = _larger(top, voiced[number]), places[number]
             if abs(at - place) <= reach:
                 score = voiced[number] + (_LOG_SWITCH if is_unvoiced else _LOG_STAY) - totals[at]
-                if (score := score + band[reach + at - place]) > best:
+                score += band[reach + at - place]
+                if score > best:
                     best, choice = score, at
         for at in range(max(0, place - reach), min(bins, place + reach + 1)):
             score = scores[at] + (_LOG_STAY if is_unvoiced else _LOG_SWITCH) - totals[at]
-            if (score := score + band[reach + at - place]) > best:
+            score += band[reach + at - place]
+            if score > best:
                 best, choice = score, bins + at
         if state < 0 or top + _LOG_TINY > best:
             choice = bins + np.argmax(scores)

@@ -41,6 +41,7 @@ def fbank(
 def compute(
     waveforms: Tensor, lengths: list[int], options: FbankOptions, seeds: Sequence[int] | None
 ) -> tuple[Tensor, Tensor]:
+    """Do the work of `fbank`, for arguments that have been checked."""
     if waveforms.dtype != torch.float64:
         waveforms = waveforms.float()
     counts = [options.frame_count(length) for length in lengths]

@@ -8,7 +8,7 @@ from speechbuild_kaldi.options import FbankOptions
 
 
 def window(options: FbankOptions, dtype: torch.dtype) -> torch.Tensor:
-    """Made in the precision of the samples: its rounding shows in the quietest bins."""
+    """Return the window in the samples' precision, since its rounding shows in quiet bins."""
     size = options.window_size
     if options.window_type == "rectangular":
         return torch.ones(size, dtype=dtype)
@@ -22,7 +22,7 @@ def window(options: FbankOptions, dtype: torch.dtype) -> torch.Tensor:
 
 
 def mel_filters(options: FbankOptions) -> NDArray[np.float64]:
-    """Triangles on the mel scale, as (FFT bins, mel bins)."""
+    """Return triangles on the mel scale, as (FFT bins, mel bins)."""
     low, high = options.low_freq, options.top_frequency
     edges = np.linspace(_mel(low), _mel(high), options.num_mel_bins + 2)
     if options.vtln_warp != 1:

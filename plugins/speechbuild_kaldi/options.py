@@ -44,29 +44,33 @@ class FbankOptions(BaseModel):
 
     @property
     def window_size(self) -> int:
+        """`frame_length` in samples."""
         return int(self.sample_rate * self.frame_length * 0.001)
 
     @property
     def window_shift(self) -> int:
+        """`frame_shift` in samples."""
         return int(self.sample_rate * self.frame_shift * 0.001)
 
     @property
     def fft_size(self) -> int:
+        """The length of a frame once it is padded for the transform."""
         size = self.window_size
         return 1 << (size - 1).bit_length() if self.round_to_power_of_two else size
 
     @property
     def top_frequency(self) -> float:
+        """`high_freq` in Hz, also where it counts down from half the sample rate."""
         return self.high_freq if self.high_freq > 0 else self.sample_rate / 2 + self.high_freq
 
     @property
     def vtln_knees(self) -> tuple[float, float]:
-        """Between these frequencies the warp is a plain scaling."""
+        """The frequencies between which the warp is a plain scaling."""
         high = self.vtln_high + (self.sample_rate / 2 if self.vtln_high < 0 else 0)
         return self.vtln_low * max(1, self.vtln_warp), high * min(1, self.vtln_warp)
 
     def frame_count(self, samples: int) -> int:
-        """Zero for a clip that is shorter than one window, or than `min_duration`."""
+        """Return a clip's frames: 0 if it is shorter than a window, or than `min_duration`."""
         if samples < max(self.window_size, self.min_duration * self.sample_rate):
             return 0
         if self.snip_edges:

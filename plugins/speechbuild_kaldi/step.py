@@ -16,14 +16,17 @@ class Fbank(Step, FbankOptions):
 
     @property
     def writes(self) -> list[Array]:
+        """The filter banks, with their frame rate."""
         return [Array("fbank", rate=self.sample_rate / self.window_shift)]
 
     def setup(self, device: str) -> None:
+        """Import torch, which takes seconds."""
         import speechbuild_kaldi.batched  # noqa: F401
 
         self._device = device
 
     def process_batch(self, audio: list[Audio], seed: list[int]) -> list[dict[str, Any] | Drop]:
+        """Return each clip's filter banks, or a Drop if it is too short for one frame."""
         # On the CPU, results must not depend on the batch even in their last bit.
         if self._device == "cpu":
             return [
@@ -39,11 +42,11 @@ class Fbank(Step, FbankOptions):
         clips = [torch.from_numpy(clip.resampled(self.sample_rate).samples) for clip in audio]
         batch = torch.nn.utils.rnn.pad_sequence(clips, batch_first=True).to(self._device)
         features, counts = compute(batch * _KALDI_SCALE, [len(clip) for clip in clips], self, seeds)
-        return [
-            {"fbank": values[:count]}
-            if count
-            else Drop("too_short", f"{clip.duration:.3f} s is under one frame, or min_duration")
-            for clip, values, count in zip(
-                audio, features.cpu().numpy(), counts.tolist(), strict=True
-            )
-        ]
+        outcomes: list[dict[str, Any] | Drop] = []
+        for clip, values, count in zip(audio, features.cpu().numpy(), counts.tolist(), strict=True):
+            if count:
+                outcomes.append({"fbank": values[:count]})
+            else:
+                detail = f"{clip.duration:.3f} s is under one frame, or min_duration"
+                outcomes.append(Drop("too_short", detail))
+        return outcomes

@@ -40,36 +40,44 @@ class Align(FrameStep):
 
     @property
     def notes(self) -> list[str]:
+        """A warning if the tokens are phonemes."""
         note = "`align` hears letters, so the durations of the phonemes within a word are estimates"
         return [note] if self._has_phonemes else []
 
     def prepare(self, sample_rate: int | None) -> Self:
+        """Fetch the model, and check that it spells in letters."""
         step = super().prepare(sample_rate)
         Alphabet(Path(step.model))
         return step
 
     def prepare_beside(self, arrays: Mapping[str, Array]) -> Self:
+        """Settle `hop_length`, and note whether the tokens are phonemes."""
         step = super().prepare_beside(arrays)
         step._has_phonemes = "word_spans" in arrays
         return step
 
     def setup(self, device: str) -> None:
+        """Load the model and its alphabet."""
         super().setup(device)
         self._alphabet = Alphabet(Path(self.model))
 
     def process(
         self, audio: Audio, text: str, text_tokens: Ints, text_offsets: Any, word_spans: Any
     ) -> dict[str, Any]:
-        places = _places(len(text), len(text_tokens), text_offsets, word_spans)
+        """Return each token's frames and the text's score.
+
+        If the text cannot be aligned, the frames are spread evenly over its characters.
+        """
+        token_offsets = _token_offsets(len(text), len(text_tokens), text_offsets, word_spans)
         samples, spelling = self._samples(audio), self._alphabet.spell(text)
         score: float | None
         if len(spelling.unspelled) > spelling.spelled:
             # The few letters that the model has say nothing of whether the text is right.
             starts, score = None, None
         else:
-            starts, score = self._align(samples, spelling.targets, len(text), places)
+            starts, score = self._align(samples, spelling.targets, len(text), token_offsets)
         if starts is None:
-            starts = places * audio.duration / max(len(text), 1)
+            starts = token_offsets * audio.duration / max(len(text), 1)
         return {
             "durations": self._durations(starts, audio),
             "align_score": score,
@@ -82,9 +90,9 @@ class Align(FrameStep):
         samples: NDArray[np.float32],
         targets: Sequence[Target],
         characters: int,
-        places: NDArray[Any],
+        token_offsets: NDArray[Any],
     ) -> tuple[NDArray[Any] | None, float]:
-        """Return the second at which each place in the text starts, and the text's score.
+        """Return the second at which each token starts, and the text's score.
 
         A text that cannot fit in the audio gets None and 0.
         """
@@ -96,7 +104,7 @@ class Align(FrameStep):
         edges = _edges_of_characters(path, self._alphabet.blank, targets, characters)
         seconds = self._network.starts(frames, len(samples))
         seconds[0], seconds[-1] = -1, len(samples) / self._network.sample_rate + 1
-        in_frames = np.interp(places, np.arange(len(edges)), edges)
+        in_frames = np.interp(token_offsets, np.arange(len(edges)), edges)
         return np.interp(in_frames, np.arange(frames + 1), seconds), score
 
 
@@ -124,7 +132,7 @@ def _force(log_probs: Any, labels: list[int], blank: int) -> tuple[NDArray[np.in
 def _edges_of_characters(
     path: NDArray[np.int64], blank: int, targets: Sequence[Target], characters: int
 ) -> NDArray[Any]:
-    """The model's frame at which each character starts, and one more for the end.
+    """Return the model's frame at which each character starts, and one more for the end.
 
     Blank frames go to the letter before them, and those between two words to the space. The
     characters that a wildcard stands for share its frames evenly.
@@ -143,8 +151,8 @@ def _edges_of_characters(
     return np.concatenate([[0], np.cumsum(frames)])
 
 
-def _places(characters: int, tokens: int, offsets: Any, word_spans: Any) -> NDArray[Any]:
-    """Where in the text each token starts. Phonemes share their word's letters evenly."""
+def _token_offsets(characters: int, tokens: int, offsets: Any, word_spans: Any) -> NDArray[Any]:
+    """Return where in the text each token starts. Phonemes share their word's letters."""
     if isinstance(word_spans, np.ndarray):
         in_text = [0, *word_spans[:, :2].ravel(), characters]
         in_tokens = [0, *word_spans[:, 2:].ravel(), tokens]

@@ -20,6 +20,7 @@ class Alignments(Statistic):
     def summarize(
         self, align_mismatch: float, align_score: float | None, unspelled_symbols: str | None
     ) -> dict[str, Any]:
+        """Count one utterance, as poorly aligned, unscored or neither."""
         if align_score is None:
             symbols = _first_symbols(unspelled_symbols or "")
             return {"utterances": 1, "poor": 0, "unscored": 1, "unspelled": symbols}
@@ -27,13 +28,16 @@ class Alignments(Statistic):
         return {"utterances": 1, "poor": int(is_poor), "unscored": 0, "unspelled": ""}
 
     def merge(self, left: dict[str, Any], right: dict[str, Any]) -> dict[str, Any]:
+        """Add the counts, and keep a few of the symbols that could not be spelt."""
         counts = {name: left[name] + right[name] for name in ("utterances", "poor", "unscored")}
         return counts | {"unspelled": _first_symbols(left["unspelled"] + right["unspelled"])}
 
     def extend(self, old: Any, new: Any) -> Any:
+        """Return this corpus's own counts. Nothing is inherited."""
         return new
 
     def warnings_about(self, value: dict[str, Any]) -> Iterator[str]:
+        """Warn of poor scores, and of texts that the model cannot spell."""
         total = value["utterances"]
         if value["poor"]:
             yield (

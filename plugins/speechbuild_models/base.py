@@ -44,6 +44,7 @@ class ModelStep(Step):
         raise NotImplementedError
 
     def prepare(self, sample_rate: int | None) -> Self:
+        """Fetch the model, and check that it is of the kind that the step needs."""
         require_extra("models", "it")
         folder = fetch_with_weights(self.model, self.settings_files)
         classes = read_json(folder / "config.json").get("architectures") or ["model of no class"]
@@ -54,6 +55,7 @@ class ModelStep(Step):
         return self.model_copy(update={"model": folder})
 
     def setup(self, device: str) -> None:
+        """Load the model onto the device."""
         from speechbuild_models import network
 
         self._network: Network = network.Network(Path(self.model), self._head, device)
@@ -68,6 +70,7 @@ class FrameStep(ModelStep):
     max_duration: float = Field(120, gt=0)
 
     def prepare_beside(self, arrays: Mapping[str, Array]) -> Self:
+        """Settle `hop_length`."""
         return self.model_copy(update={"hop_length": choose_hop_length(self.hop_length, arrays)})
 
     def _samples(self, audio: Audio) -> NDArray[np.float32]:
@@ -79,7 +82,7 @@ class FrameStep(ModelStep):
         return samples
 
     def _durations(self, starts: NDArray[Any], audio: Audio) -> NDArray[np.int32]:
-        """From the second at which each item starts. The first and the last reach the ends."""
+        """Return each item's frames, given its start in seconds. Together they fill the clip."""
         hop_length = self.hop_length or 1
         frames = 1 + len(audio.samples) // hop_length
         edges = np.rint(starts[1:] * audio.sample_rate / hop_length).clip(0, frames)

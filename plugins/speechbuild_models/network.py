@@ -19,7 +19,7 @@ _DISPENSABLE = ("masked_spec_embed",)
 
 
 def load(folder: Path, loader: str, processor: str) -> tuple[Any, Any]:
-    """The model and what makes its inputs, by the names of their classes."""
+    """Return the model in a folder and its processor, given the names of their classes."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
@@ -37,13 +37,15 @@ def load(folder: Path, loader: str, processor: str) -> tuple[Any, Any]:
         cause = str(error).strip().partition("\n")[0]
         raise BuildError(f"cannot load the model in {folder}: {cause}") from None
     # These would be filled with random numbers.
-    if lacking := sorted(key for key in report["missing_keys"] if not key.endswith(_DISPENSABLE)):
+    lacking = sorted(key for key in report["missing_keys"] if not key.endswith(_DISPENSABLE))
+    if lacking:
         raise BuildError(f"the weights in {folder} lack {lacking[0]}")
     return model, inputs
 
 
 @contextmanager
 def exact_inference() -> Iterator[None]:
+    """Run the block without gradients, with deterministic float32 convolutions."""
     # TF32 is off for matrix products by default, but not for convolutions.
     exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
     with torch.inference_mode(), exact:
@@ -51,6 +53,8 @@ def exact_inference() -> Iterator[None]:
 
 
 class Network:
+    """An encoder with its feature extractor, on a device."""
+
     def __init__(self, folder: Path, head: str, device: str) -> None:
         model, self._extractor = load(folder, _LOADERS[head], "AutoFeatureExtractor")
         if model.config.is_encoder_decoder:
@@ -66,13 +70,13 @@ class Network:
         self._strides = getattr(self.config, "conv_stride", ())
 
     def run(self, clips: list[NDArray[np.float32]], **options: bool) -> Any:
-        """The clips have one length."""
+        """Return the model's output for clips that all have one length."""
         inputs = self._extractor(clips, sampling_rate=self.sample_rate, return_tensors="pt")
         with exact_inference():
             return self._model(**inputs.to(self._device), **options)
 
     def samples_for(self, frames: int) -> int:
-        """The fewest that give this many frames."""
+        """Return the fewest samples that give this many frames."""
         if not self._kernels:
             return (frames + 2) * self.sample_rate // 25
         for kernel, stride in zip(self._kernels[::-1], self._strides[::-1], strict=True):
@@ -80,7 +84,7 @@ class Network:
         return frames
 
     def starts(self, frames: int, samples: int) -> NDArray[np.float64]:
-        """The second at which each frame starts, and one more for the end."""
+        """Return the second at which each frame starts, and one more for the end."""
         stride = math.prod(self._strides)
         if not (self._kernels and 0 <= samples // stride - frames <= 2):
             return np.linspace(0, samples / self.sample_rate, frames + 1)

@@ -27,20 +27,23 @@ class SpeakerEmbedding(ModelStep):
         return "ForXVector"
 
     def process(self, audio: Audio) -> dict[str, Any]:
+        """Return the embedding. A clip that is too short for the model is repeated."""
         network = self._network
         samples = audio.resampled(network.sample_rate).samples
         size, step = (round(each * network.sample_rate) for each in (self.window, self.step))
         windows = [
             samples[at : at + size] for at in range(0, max(len(samples) - size, 0) + 1, step)
         ]
-        if len(windows[0]) < (least := self._least_samples()):
+        least = self._least_samples()
+        if len(windows[0]) < least:
             windows = [np.resize(each, least) for each in windows]
         vectors = [
             network.run(windows[at : at + _WINDOWS_PER_PASS]).embeddings.cpu().numpy()
             for at in range(0, len(windows), _WINDOWS_PER_PASS)
         ]
         mean = np.concatenate(vectors).mean(axis=0)
-        if not 0 < (length := np.linalg.norm(mean)) < np.inf:
+        length = np.linalg.norm(mean)
+        if not 0 < length < np.inf:
             raise Drop("no_embedding", f"the model gives a vector of length {length}")
         return {"speaker_embedding": mean / length}
 

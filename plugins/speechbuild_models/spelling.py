@@ -34,6 +34,8 @@ class Spelling(NamedTuple):
 
 
 class Alphabet:
+    """The letters of the CTC model in a folder, with its blank and its word delimiter."""
+
     def __init__(self, folder: Path) -> None:
         classes = read_json(folder / "vocab.json")
         if not all(isinstance(number, int) for number in classes.values()):

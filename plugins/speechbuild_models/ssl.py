@@ -29,6 +29,7 @@ class Ssl(FrameStep):
         return "ForCTC" if self.merge_repeats or self.kind != "embedding" else ""
 
     def prepare(self, sample_rate: int | None) -> Self:
+        """Fetch the model, and check that it has the layer."""
         step = super().prepare(sample_rate)
         layers = read_json(Path(step.model, "config.json")).get("num_hidden_layers")
         if layers and not -layers - 1 <= self.layer <= layers:
@@ -36,6 +37,7 @@ class Ssl(FrameStep):
         return step
 
     def process(self, audio: Audio) -> dict[str, Any]:
+        """Return the content features, and the number of `features` frames that each lasts."""
         samples = self._samples(audio)
         output = self._network.run([samples], output_hidden_states=True)
         parts = []

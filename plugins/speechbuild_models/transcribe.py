@@ -31,6 +31,7 @@ class Transcribe(ModelStep):
         return "WhisperForConditionalGeneration"
 
     def prepare(self, sample_rate: int | None) -> Self:
+        """Fetch the model, and check that it has the language."""
         step = super().prepare(sample_rate)
         marks = read_json(Path(step.model) / "generation_config.json").get("lang_to_id")
         languages = sorted(mark.strip("<|>") for mark in marks or ["en"])
@@ -41,23 +42,26 @@ class Transcribe(ModelStep):
         return step
 
     def setup(self, device: str) -> None:
+        """Load Whisper onto the device."""
         from speechbuild_models import whisper
 
         self._whisper: Whisper = whisper.Whisper(Path(self.model), self.language, device)
 
     def process(self, audio: Audio, text: Any) -> dict[str, Any]:
+        """Return the clip's transcript and its confidence. Drop a clip with no speech."""
         if text and text.strip() and not self.overwrite:
             return {"text": text, "transcript_confidence": 1.0}
-        # Whisper would leave the rest out without a word.
-        if audio.duration > (most := self._whisper.max_seconds):
+        # Whisper would silently leave out the rest of a longer clip.
+        most = self._whisper.max_seconds
+        if audio.duration > most:
             detail = f"{audio.duration:.3f} s is over Whisper's {most:g} s. Begin with `split`."
             raise Drop("too_long", detail)
-        # It makes up words for silence.
+        # Whisper makes up words for silence.
         if not audio.samples.any():
             raise Drop("no_speech", "every sample is zero")
-        heard = self._whisper.hear(audio)
-        if not heard.is_finished:
-            raise Drop("endless_transcript", f"Whisper did not stop: {heard.text:.80}")
-        if not any(character.isalnum() for character in heard.text):
+        hypothesis = self._whisper.transcribe(audio)
+        if not hypothesis.is_finished:
+            raise Drop("endless_transcript", f"Whisper did not stop: {hypothesis.text:.80}")
+        if not any(character.isalnum() for character in hypothesis.text):
             raise Drop("no_speech", "Whisper heard no word")
-        return {"text": heard.text, "transcript_confidence": round(heard.confidence, 4)}
+        return {"text": hypothesis.text, "transcript_confidence": round(hypothesis.confidence, 4)}

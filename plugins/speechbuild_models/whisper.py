@@ -15,7 +15,7 @@ _PROMPT = 4
 _TOKENS_PER_SECOND, _SPARE_TOKENS = 30, 20
 
 
-class Heard(NamedTuple):
+class Hypothesis(NamedTuple):
     text: str
     #: The geometric mean of its tokens' probabilities.
     confidence: float
@@ -31,7 +31,8 @@ class Whisper:
         self._sample_rate = int(self._processor.feature_extractor.sampling_rate)
         self.max_seconds = float(self._processor.feature_extractor.chunk_length)
 
-    def hear(self, audio: Audio) -> Heard:
+    def transcribe(self, audio: Audio) -> Hypothesis:
+        """Return the greedy transcript of one clip."""
         samples = audio.resampled(self._sample_rate).samples
         inputs = self._processor(samples, sampling_rate=self._sample_rate, return_tensors="pt")
         most = min(
@@ -55,4 +56,4 @@ class Whisper:
                 **self._task,
             )
         text = self._processor.tokenizer.decode(tokens[0], skip_special_tokens=True).strip()
-        return Heard(text, math.exp(sum(chosen) / len(chosen)), len(chosen) < most)
+        return Hypothesis(text, math.exp(sum(chosen) / len(chosen)), len(chosen) < most)

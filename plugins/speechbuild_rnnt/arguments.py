@@ -13,6 +13,7 @@ _PRECISIONS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
 def check_logits(logits: Tensor) -> None:
+    """Raise ValueError unless the logits are floats in four dimensions, on the CPU or CUDA."""
     if not isinstance(logits, Tensor) or logits.ndim != 4 or logits.dtype not in _PRECISIONS:
         raise ValueError(
             "logits should be floats of shape (batch, frames, labels + 1, classes), "
@@ -23,6 +24,7 @@ def check_logits(logits: Tensor) -> None:
 
 
 def check_options(reduction: str, clamp: float, fastemit_lambda: float, sigma: float) -> None:
+    """Raise ValueError if an option of the loss is out of range."""
     if reduction not in ("none", "mean", "sum"):
         raise ValueError(f"reduction should be 'none', 'mean' or 'sum', not {reduction!r}")
     if math.isnan(clamp):
@@ -33,7 +35,7 @@ def check_options(reduction: str, clamp: float, fastemit_lambda: float, sigma: f
 
 
 def blanks_of(blank: int, big_blank_durations: Sequence[int], classes: int) -> range:
-    """The classes of the big blanks and, last, of the blank."""
+    """Return the classes of the big blanks and, last, of the blank."""
     if not -classes <= operator.index(blank) < classes:
         raise ValueError(f"blank is {blank}, and there are {classes} classes")
     if not all(hasattr(each, "__index__") and 0 < each < 2**31 for each in big_blank_durations):
@@ -52,7 +54,10 @@ def blanks_of(blank: int, big_blank_durations: Sequence[int], classes: int) -> r
 def checked_transcripts(
     logits: Tensor, targets: Tensor, logit_lengths: Tensor, target_lengths: Tensor, blanks: range
 ) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """The targets as (batch, places), and each utterance's frames and labels as (batch, 2)."""
+    """Return the targets as (batch, places), and the frames and labels as (batch, 2).
+
+    Raise ValueError if a length or a label is out of range.
+    """
     batch, most_frames, places, classes = logits.shape
     rows = _integers("targets", targets, f"({batch}, labels)", 2, batch)
     frames = _integers("logit_lengths", logit_lengths, f"({batch},)", 1, batch)
@@ -87,7 +92,9 @@ def _integers(name: str, tensor: Tensor, shape: str, ndim: int, batch: int) -> N
 
 
 def _check_range(name: str, lengths: NDArray[np.int64], low: int, high: int, why: str) -> None:
-    for b in np.flatnonzero((lengths < low) | (lengths > high))[:1]:
+    wrong = np.flatnonzero((lengths < low) | (lengths > high))
+    if len(wrong):
+        b = wrong[0]
         raise ValueError(f"{name}[{b}] is {lengths[b]}, and should be from {low} to {high}: {why}")
 
 

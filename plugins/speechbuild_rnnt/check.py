@@ -43,9 +43,11 @@ class RnntCheck(Check):
 
     @property
     def reads(self) -> tuple[str, str]:
+        """The features and the tokens."""
         return self.features, "text_tokens"
 
     def run(self, dataset: Dataset, device: str) -> dict[str, Any]:
+        """Return the findings, or raise CheckFailed if some utterance cannot be trained on."""
         from speechbuild_rnnt.validation.findings import examine
 
         return examine(self, dataset, device)

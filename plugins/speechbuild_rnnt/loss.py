@@ -58,10 +58,15 @@ def rnnt_loss(
     with_alphas = logits.requires_grad and torch.is_grad_enabled()
     limit = float(clamp) if clamp > 0 else math.inf
     costs: Tensor = _Loss.apply(logits.contiguous(), lattice, limit, with_alphas)
-    return costs if reduction == "none" else costs.mean() if reduction == "mean" else costs.sum()
+    if reduction == "mean":
+        return costs.mean()
+    if reduction == "sum":
+        return costs.sum()
+    return costs
 
 
 def kernels_for(device: torch.device) -> ModuleType:
+    """Import and return the module with a device's kernels."""
     if device.type == "cuda":
         from speechbuild_rnnt.kernels import gpu
 
@@ -78,6 +83,7 @@ class _Loss(torch.autograd.Function):
     def forward(
         ctx: Any, logits: Tensor, lattice: Lattice, clamp: float, with_alphas: bool
     ) -> Tensor:
+        """Return each utterance's cost."""
         if len(logits):
             kernels_for(logits.device).forward(lattice._replace(logits=logits), with_alphas)
         # Saved tensors are freed after the backward pass, as attributes would not be.
@@ -89,6 +95,7 @@ class _Loss(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, by_cost: Tensor) -> tuple[Tensor | None, ...]:
+        """Return the gradient of the logits."""
         logits, betas, offsets = ctx.saved_tensors
         if not len(logits):
             return torch.empty_like(logits), None, None, None

@@ -4,7 +4,7 @@ _FLOAT_BYTES = 4
 
 
 def workspace_size(batch: int, frames: int, places: int, gpu: bool = False) -> int:
-    """The bytes to allow for `rnnt_loss`, beside the logits and their gradient.
+    """Return the bytes to allow for `rnnt_loss`, beside the logits and their gradient.
 
     The sizes are the first three of the logits' shape, so `places` is the labels plus one. For
     float64 logits, double it.

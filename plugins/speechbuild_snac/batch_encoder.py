@@ -17,6 +17,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 
 class BatchEncoder:
+    """Runs upstream's encoder on padded batches."""
+
     def __init__(self, model: Any, device: str) -> None:
         self._preprocess = model.preprocess
         self._encoder = copy.deepcopy(model.encoder).to(device)
@@ -28,7 +30,7 @@ class BatchEncoder:
 
     @torch.inference_mode()
     def encode(self, clips: list[NDArray[np.float32]]) -> list[list[NDArray[np.int64]]]:
-        """Each clip's codes, level by level."""
+        """Return each clip's codes, level by level."""
         padded = [self._preprocess(torch.from_numpy(clip)) for clip in clips]
         batch = pad_sequence(padded, batch_first=True).to(self._device)
         self._longest = batch.shape[1]
@@ -52,7 +54,7 @@ class BatchEncoder:
 
 @contextmanager
 def _full_precision() -> Iterator[None]:
-    """TF32, which cuDNN uses by default, keeps 10 bits of each factor and so changes codes."""
+    """Turn off TF32, which keeps 10 bits of each factor and so changes codes."""
     cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
     before = cudnn.allow_tf32, matmul.allow_tf32
     cudnn.allow_tf32 = matmul.allow_tf32 = False

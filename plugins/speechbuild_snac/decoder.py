@@ -11,7 +11,7 @@ from speechbuild_snac.models import DEFAULT_MODEL, FILES
 
 
 class Decoder:
-    """`model` is a hub name or a local folder, as for the `snac` step."""
+    """Turns tokens into audio. `model` is a hub name or a folder, as for the `snac` step."""
 
     def __init__(self, model: str | os.PathLike[str] = DEFAULT_MODEL, device: str = "cpu") -> None:
         from speechbuild_snac.loading import load_model
@@ -24,7 +24,10 @@ class Decoder:
         self._device = device
 
     def decode(self, tokens: ArrayLike, layout: Layout = "frames") -> Audio:
-        """The audio ends at a whole frame. SNAC's decoder adds noise, from torch's generator."""
+        """Return the audio of one clip's tokens, which ends at a whole frame.
+
+        SNAC's decoder adds noise, from torch's generator.
+        """
         import torch
 
         levels = tokens_to_codes(tokens, layout, self._model.n_codebooks)

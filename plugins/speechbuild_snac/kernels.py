@@ -55,14 +55,14 @@ def _compile(kernel: Any) -> Any:
 
 
 def zeros(*shape: int) -> Floats:
-    """Beginning on a cache line, and followed by room for the rest of a tile."""
+    """Return zeros that begin on a cache line, with room after them for the rest of a tile."""
     size = math.prod(shape)
     room = np.zeros(size + ROWS * shape[-1] + LANES, np.float32)
     return room[-room.ctypes.data % _CACHE_LINE // room.itemsize :][:size].reshape(shape)
 
 
 def packed(weights: NDArray[Any]) -> Floats:
-    """(..., terms, columns) as (..., slabs, panels, depth, width), the order of their use.
+    """Return (..., terms, columns) as (..., slabs, panels, depth, width), the order of use.
 
     BLAS would do this for both factors on every call. The columns are a multiple of LANES.
     """
@@ -90,7 +90,7 @@ def _snake(y: Any) -> Any:
 
 @_compile
 def snake(source: Floats, affine: Floats, out: Floats, copy: Floats | None) -> None:
-    """Of source * affine[0] + affine[1]. A copy of `source` costs next to nothing on the way."""
+    """Write Snake of source * affine[0] + affine[1] to `out`, and `source` to any `copy`."""
     for row in range(0, len(out), ROWS):
         for column in range(0, out.shape[1], LANES):
             x = load(source, row, column)

@@ -42,7 +42,10 @@ def codes_to_tokens(codes: Sequence[ArrayLike], layout: Layout = "frames") -> ND
 def tokens_to_codes(
     tokens: ArrayLike, layout: Layout = "frames", levels: int = 3
 ) -> list[NDArray[np.int64]]:
-    """The inverse of `codes_to_tokens`. Raises ValueError for a partial frame or a wrong token."""
+    """Return a flat array of codes for each level. This inverts `codes_to_tokens`.
+
+    Raise ValueError for a partial frame or a wrong token.
+    """
     values = np.asarray(tokens, dtype=np.int64)
     slots = _slots(levels)
     check_layout(layout, levels)
@@ -55,7 +58,8 @@ def tokens_to_codes(
     elif layout == "separator":
         frames = _separated_frames(values.reshape(-1), len(slots))
     else:
-        if partial := values.size % len(slots):
+        partial = values.size % len(slots)
+        if partial:
             raise ValueError(f"the last frame is partial: it has {partial} of {len(slots)} codes")
         frames = values.reshape(-1, len(slots)) - _orpheus_offsets()
     _check_range(frames)
@@ -63,7 +67,7 @@ def tokens_to_codes(
 
 
 def _slots(levels: int) -> NDArray[np.int64]:
-    """The level of each place in a frame: a code, then all that is under each of its halves."""
+    """Return the level of each code in a frame, whose codes are a binary tree in pre-order."""
     order = [levels - 1]
     for depth in reversed(range(levels - 1)):
         order = [depth, *order, *order]
@@ -75,13 +79,14 @@ def _orpheus_offsets() -> NDArray[np.int64]:
 
 
 def _separated_frames(tokens: NDArray[np.int64], width: int) -> NDArray[np.int64]:
-    """What precedes the first separator is skipped, such as a language model's prompt."""
+    """Return the frames between separators. A prompt before the first one is skipped."""
     marks = np.flatnonzero(tokens == SEPARATOR)
     if not len(marks):
         raise ValueError(f"the tokens have no separator ({SEPARATOR})")
     ends = marks[1:] if marks[-1] == len(tokens) - 1 else np.append(marks[1:], len(tokens))
     starts = marks[: len(ends)] + 1
-    if len(wrong := np.flatnonzero(ends - starts != width)):
+    wrong = np.flatnonzero(ends - starts != width)
+    if len(wrong):
         number = wrong[0]
         size = ends[number] - starts[number]
         state = "partial" if size < width else "too long"
@@ -90,6 +95,7 @@ def _separated_frames(tokens: NDArray[np.int64], width: int) -> NDArray[np.int64
 
 
 def check_layout(layout: str, levels: int) -> None:
+    """Raise ValueError unless a model with this many levels can use the layout."""
     if layout not in PADDING:
         raise ValueError(f"the layout should be one of {', '.join(PADDING)}, not {layout!r}")
     if layout == "orpheus" and levels != ORPHEUS_LEVELS:
@@ -97,5 +103,6 @@ def check_layout(layout: str, levels: int) -> None:
 
 
 def _check_range(frames: NDArray[np.int64]) -> None:
-    if len(wrong := np.argwhere((frames < 0) | (frames >= CODEBOOK_SIZE))):
+    wrong = np.argwhere((frames < 0) | (frames >= CODEBOOK_SIZE))
+    if len(wrong):
         raise ValueError(f"frame {wrong[0][0]} has no valid code in place {wrong[0][1]}")

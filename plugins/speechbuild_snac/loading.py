@@ -19,6 +19,7 @@ with warnings.catch_warnings():
 
 
 def load_model(folder: Path) -> Any:
+    """Return the model in a folder, ready for inference. Its weights are read as data alone."""
     model = SNAC(**read_config(folder))
     try:
         model.load_state_dict(torch.load(folder / WEIGHTS, map_location="cpu", weights_only=True))
@@ -31,7 +32,7 @@ def load_model(folder: Path) -> Any:
 
 
 def seeded_model(config: dict[str, Any], clip: NDArray[np.float32] | None = None) -> Any:
-    """An untrained model whose codes vary with the audio.
+    """Return an untrained model whose codes vary with the audio.
 
     As initialised, SNAC gives a dozen distinct codes for any speech. So each convolution on the
     way to the codes is rescaled to zero mean and unit variance on one clip.
@@ -60,7 +61,7 @@ def _standardise(layer: Any, _: object, output: torch.Tensor) -> torch.Tensor:
 
 
 def _hum(sample_rate: int) -> NDArray[np.float32]:
-    """A second of gliding harmonics and breath, at about the level of speech."""
+    """Return a second of gliding harmonics and breath, at about the level of speech."""
     time = np.arange(sample_rate) / sample_rate
     phase = 2 * np.pi * (110 * time + 70 * time**2)
     voice = np.sum([np.sin(harmonic * phase) / harmonic for harmonic in range(1, 20)], axis=0)

@@ -46,6 +46,7 @@ class Shape:
 
 
 def shape_of(config: dict[str, Any]) -> Shape:
+    """Return a model's levels and frame rate. Raise ValueError if no layout can hold its codes."""
     strides = config["vq_strides"]
     if list(strides) != [1 << depth for depth in reversed(range(len(strides)))]:
         raise ValueError(f"the model's vq_strides should halve down to 1; they are {strides}")
@@ -56,6 +57,7 @@ def shape_of(config: dict[str, Any]) -> Shape:
 
 
 def read_config(folder: Path) -> dict[str, Any]:
+    """Return the config.json of a model's folder. Raise ValueError if it is not usable."""
     for name in FILES:
         if not (folder / name).is_file():
             raise ValueError(

@@ -30,12 +30,13 @@ class Quantiser:
         self._bias = doubles(convolution.bias) @ inward + biases
         self._levels = [_Level(level, inward) for level in levels]
 
-    def codes(self, projected: Floats, due: Doubles) -> list[NDArray[np.int64]]:
+    def codes(self, projected: Floats, pending_bias: Doubles) -> list[NDArray[np.int64]]:
+        """Return each level's codes, given the latent times `projection`."""
         length, width = len(projected), len(self._bias)
         residual = np.zeros((length + TAPS - 1, width))
         for tap in range(TAPS):
             columns = slice(tap * width, (tap + 1) * width)
-            residual[TAPS - 1 - tap :][:length] += projected[:, columns] + due[columns]
+            residual[TAPS - 1 - tap :][:length] += projected[:, columns] + pending_bias[columns]
         residual = residual[TAPS // 2 :][:length] + self._bias
         found = []
         for level, own in zip(self._levels, np.hsplit(residual, len(self._levels)), strict=True):
@@ -56,6 +57,7 @@ class _Level:
         self._half_norms = np.asarray((directions**2).sum(axis=1) / 2, np.float32)
 
     def nearest(self, vectors: Doubles) -> NDArray[np.int64]:
+        """Return the code whose direction is nearest to each vector's."""
         directions = _normalised(vectors).astype(np.float32)
         parts = np.split(directions, range(_SEARCHED_AT_ONCE, len(vectors), _SEARCHED_AT_ONCE))
         nearness = (part @ self._directions - self._half_norms for part in parts)

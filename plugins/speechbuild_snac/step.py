@@ -34,8 +34,10 @@ class Snac(Step):
 
     @property
     def writes(self) -> list[Array]:
+        """The tokens, with their rate if the model and the layout fix one."""
         rate = None
-        if (config := self._config()) and not self.drop_repeats:
+        config = self._config()
+        if config and not self.drop_repeats:
             shape = models.shape_of(config)
             width = 2**shape.levels - 1
             per_frame = {"frames": 1, "separator": width + 1, "orpheus": width}[self.layout]
@@ -44,6 +46,7 @@ class Snac(Step):
 
     @property
     def notes(self) -> list[str]:
+        """A warning if the weights are untrained."""
         if isinstance(self.model, Path) or self.if_unavailable == "fail":
             return []
         return [
@@ -52,6 +55,7 @@ class Snac(Step):
         ]
 
     def prepare(self, sample_rate: int | None) -> Self:
+        """Fetch the model, or keep its name if it may run untrained and cannot be had."""
         self._check_layout()
         has_fallback = self.if_unavailable == "untrained" and self.model in models.ARCHITECTURES
         try:
@@ -65,6 +69,7 @@ class Snac(Step):
         return step
 
     def setup(self, device: str) -> None:
+        """Load the model, and choose the encoder for the device."""
         from speechbuild_snac import batch_encoder, cpu_encoder
         from speechbuild_snac.loading import load_model, seeded_model
 
@@ -81,6 +86,7 @@ class Snac(Step):
         self._batched = device != "cpu"
 
     def process_batch(self, audio: list[Audio]) -> list[dict[str, Any]]:
+        """Return each clip's tokens."""
         clips = [clip.resampled(self._sample_rate).samples for clip in audio]
         # On the CPU, results must not depend on the batch even in their last bit.
         batches = [clips] if self._batched else [[clip] for clip in clips]
@@ -102,5 +108,6 @@ class Snac(Step):
         return models.ARCHITECTURES.get(self.model)
 
     def _check_layout(self) -> None:
-        if config := self._config():
+        config = self._config()
+        if config:
             layouts.check_layout(self.layout, models.shape_of(config).levels)

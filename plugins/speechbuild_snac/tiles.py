@@ -82,6 +82,8 @@ across = _reading(lambda builder, places: [_vector_at(builder, places[0])] * ROW
 
 @intrinsic
 def store(_: Any, matrix: Any, row: Any, column: Any, tile: Any) -> Any:
+    """Write a tile to matrix[row : row + ROWS, column : column + LANES]."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         for number, place in enumerate(_places(context, builder, signature, arguments)):
             vector = builder.extract_value(arguments[3], number)
@@ -92,6 +94,8 @@ def store(_: Any, matrix: Any, row: Any, column: Any, tile: Any) -> Any:
 
 @intrinsic
 def filled(_: Any, number: Any) -> Any:
+    """Return a tile with one number in every place."""
+
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return cgutils.pack_array(builder, [_spread(builder, arguments[0])] * ROWS)
 
@@ -115,7 +119,7 @@ rounded = intrinsic(lambda _, tile: (_TILE(tile), _calling("rint")))
 
 @intrinsic
 def add_scaled(_: Any, matrix: Any, row: Any, column: Any, tiles: Any, sums: Any) -> Any:
-    """Each sum, plus its tile with the rows times matrix[row : row + ROWS, column].
+    """Return each sum, plus its tile with the rows times matrix[row : row + ROWS, column].
 
     It goes row by row through all the tiles, so that one factor is held at a time. Tile by tile,
     LLVM holds all six, and four sums no longer fit in 32 registers.

@@ -2,7 +2,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from speechbuild_stats.sums import Summing, Sums, is_real, mean_of, sums_of, trains
+from speechbuild_stats.sums import Summing, Sums, is_real, is_train, mean_of, sums_of
 
 
 class SpeakerEmbeddings(Summing):
@@ -14,12 +14,14 @@ class SpeakerEmbeddings(Summing):
     optional_reads = ("speaker",)
 
     def summarize(self, speaker_embedding: Any, split: str, speaker: str | None) -> dict[str, Sums]:
+        """Return the embedding's sums, under a key of its size, its split and its speaker."""
         if not is_real(speaker_embedding, 1):
             return {}
-        key = f"{len(speaker_embedding)} {trains(split):d} {speaker or ''}"
+        key = f"{len(speaker_embedding)} {is_train(split):d} {speaker or ''}"
         return {key: sums_of(speaker_embedding[None], squares=False)}
 
     def finish(self, summary: dict[str, Sums]) -> dict[str, list[float]] | None:
+        """Return each speaker's mean, or None if the embeddings differ in size."""
         if len(set(map(len, summary.values()))) != 1:
             return None
         # In this order a speaker's sums from the train split come last, and so are kept.
@@ -27,13 +29,14 @@ class SpeakerEmbeddings(Summing):
         return {speaker: _of_length_one(mean_of(sums)) for speaker, sums in chosen.items()}
 
     def extend(self, old: dict[str, Any], new: dict[str, Any] | None) -> dict[str, Any]:
+        """Keep the old speakers' means, and add those of new speakers."""
         sizes = {len(each) for means in (old, new or {}) for each in means.values()}
         if len(sizes) > 1:
             raise ValueError(f"embeddings of {min(sizes)} and {max(sizes)} values do not mix")
         return (new or {}) | old
 
     def conditions(self, steps: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        """A model is known by the end of its name, so that it may be moved into a folder."""
+        """Return the end of the model's name, so that the model may be moved into a folder."""
         models = [step["settings"].get("model") for step in steps if step["name"] == self.reads[0]]
         return {"model": str(models[-1]).rpartition("/")[2]} if models else {}
 

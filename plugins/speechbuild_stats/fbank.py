@@ -3,7 +3,7 @@ from typing import Any
 
 import numpy as np
 
-from speechbuild_stats.sums import Summing, Sums, is_real, moments_of, sums_of, trains
+from speechbuild_stats.sums import Summing, Sums, is_real, is_train, moments_of, sums_of
 
 # A bin that never leaves the floor has no variance, and normalising divides by it.
 _LEAST_VARIANCE = 1e-8
@@ -20,11 +20,13 @@ class FbankMoments(Summing):
     reads = ("fbank", "split")
 
     def summarize(self, fbank: Any, split: str) -> dict[str, Sums]:
+        """Return the sums of an utterance's frames, under its number of bins."""
         if not is_real(fbank, 2):
             return {}
-        return {str(fbank.shape[1]): sums_of(fbank if trains(split) else fbank[:0])}
+        return {str(fbank.shape[1]): sums_of(fbank if is_train(split) else fbank[:0])}
 
     def finish(self, summary: dict[str, Sums]) -> dict[str, Any] | None:
+        """Return the mean and the variance, or None if the utterances differ in their bins."""
         if len(summary) != 1:
             return None
         frames, mean, variance = moments_of(*summary.values())
@@ -32,6 +34,7 @@ class FbankMoments(Summing):
         return {"mean": mean, "variance": usable, "frames": frames}
 
     def extend(self, old: dict[str, Any], new: dict[str, Any] | None) -> dict[str, Any]:
+        """Keep the old moments. Raise ValueError if this corpus is far from them."""
         bins = len(old["mean"])
         if new and not old["frames"]:
             return new
@@ -47,6 +50,7 @@ class FbankMoments(Summing):
         return kept
 
     def conditions(self, steps: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """Return the settings of `fbank` and the sample rates that the moments depend on."""
         conditions: dict[str, Any] = {}
         rates = []
         for step in steps:

@@ -15,6 +15,7 @@ class Speakers(Numbering):
     gives = "speaker_id"
 
     def summarize(self, speaker: str | None) -> dict[str, int]:
+        """Count one utterance for its speaker."""
         return {speaker or "": 1}
 
 
@@ -40,30 +41,36 @@ class Sources(Numbering):
     listed: tuple[str, ...] = ()
 
     def prepare_for(self, sources: Mapping[str, Iterable[Utterance]]) -> Self:
+        """Record the sources' names in the order of the recipe."""
         return self.model_copy(update={"listed": tuple(sources)})
 
     def summarize(self, source: str, id: str) -> dict[str, Any]:
+        """Return a count of 1 and the hash of the id, under the source's name."""
         return {source: [1, xxh3_64_hexdigest(id.encode())]}
 
     def merge(self, left: dict[str, Any], right: dict[str, Any]) -> dict[str, Any]:
+        """Add each source's counts, and keep its lowest hash."""
         for source, (count, mark) in right.items():
             before, lowest = left.get(source, (0, mark))
             left[source] = [before + count, min(lowest, mark)]
         return left
 
     def order(self, found: list[str]) -> list[str]:
+        """Return the sources in the order of the recipe."""
         return list(self.listed)
 
     def finish(self, summary: dict[str, Any]) -> dict[str, Any]:
+        """Return the numbering, with each source's mark."""
         counts = {source: count for source, (count, _) in summary.items()}
         marks = {source: mark for source, (_, mark) in summary.items()}
         return super().finish(counts) | {"marks": marks}
 
     def keep_numbers(self, old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-        # A rebuild has followed each source by its audio, and needs no marks.
+        """Keep the old numbers. A rebuild follows each source by its audio, not its mark."""
         return super().extend(old, new)
 
     def extend(self, old: dict[str, Any], new: dict[str, Any] | None) -> dict[str, Any]:
+        """Keep the old numbers. Raise ValueError if a source's clips have another name now."""
         before, now = old.get("marks", {}), new["marks"] if new else {}
         for name, mark in before.items():
             for other in (each for each in now if now[each] == mark != before.get(each)):

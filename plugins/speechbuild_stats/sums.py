@@ -31,35 +31,44 @@ class Summing(Statistic):
     """A summary holds `Sums` under any keys."""
 
     def merge(self, left: dict[str, Sums], right: dict[str, Sums]) -> dict[str, Sums]:
+        """Add the sums under each key."""
         for key, sums in right.items():
-            left[key] = added(left[key], sums) if key in left else sums
+            left[key] = add_sums(left[key], sums) if key in left else sums
         return left
 
 
 def is_real(value: Any, dimensions: int) -> bool:
-    """A source's column or another plugin's field may have the name of a feature."""
+    """Tell whether a value is an array of real numbers with this many dimensions.
+
+    A source's column or another plugin's field may have the name of a feature.
+    """
     return isinstance(value, np.ndarray) and value.ndim == dimensions and value.dtype.kind in "fiu"
 
 
 def sums_of(matrix: NDArray[Any], *, squares: bool = True) -> Sums:
-    """Rows with a value that is not finite are left out."""
+    """Return the Sums of a matrix's columns. Rows with a value that is not finite are left out."""
     values = matrix.astype(np.float64)
-    if not (is_sound := np.abs(values) < _LARGEST).all():
-        values = values[is_sound.all(axis=1)]
-    totals = [values.sum(axis=0), *[np.square(values).sum(axis=0)] * squares]
+    is_finite = np.abs(values) < _LARGEST
+    if not is_finite.all():
+        values = values[is_finite.all(axis=1)]
+    totals = [values.sum(axis=0)]
+    if squares:
+        totals.append(np.square(values).sum(axis=0))
     return [len(values), *map(int, (np.concatenate(totals) * float(_UNIT)).tolist())]
 
 
-def added(left: Sums, right: Sums) -> Sums:
+def add_sums(left: Sums, right: Sums) -> Sums:
+    """Return the Sums of the rows of both."""
     return list(map(operator.add, left, right))
 
 
 def mean_of(sums: Sums) -> list[float]:
+    """Return each column's mean, from Sums without squares."""
     return [total / (sums[0] * _UNIT) for total in sums[1:]]
 
 
 def moments_of(sums: Sums) -> Moments:
-    """With no rows, those that leave a value as it is."""
+    """Return each column's mean and variance. With no rows, these are 0 and 1."""
     count, width = sums[0], len(sums) // 2
     if not count:
         return Moments(0, [0.0] * width, [1.0] * width)
@@ -70,5 +79,6 @@ def moments_of(sums: Sums) -> Moments:
     return Moments(count, mean_of(sums[: 1 + width]), variance)
 
 
-def trains(split: str) -> bool:
+def is_train(split: str) -> bool:
+    """Tell whether a split is trained on."""
     return split.startswith("train")

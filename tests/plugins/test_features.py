@@ -8,7 +8,7 @@ from speechbuild import Audio, Drop
 from speechbuild_features.autocorrelation import autocorrelate
 from speechbuild_features.spectra import mel_filters
 from speechbuild_features.step import Features
-from speechbuild_features.viterbi import Decoder
+from speechbuild_features.viterbi import Viterbi
 from tests.common import references
 from tests.support import noise, speech
 
@@ -102,7 +102,7 @@ def test_the_banded_search_finds_a_path_as_likely_as_the_dense_one(seed, reach, 
         steps = np.r_[states[np.arange(frames), path], transition[path[:-1], path[1:]]]
         return np.log(steps + np.finfo(float).tiny).sum()
 
-    decoder = Decoder(bins, reach)
+    decoder = Viterbi(bins, reach)
     for start in range(0, frames, 7):
         decoder.advance(observed[start : start + 7], p_voiced[start : start + 7])
     places, voiced = decoder.best_path()

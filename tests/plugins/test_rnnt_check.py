@@ -100,7 +100,7 @@ def test_the_odd_number_of_bins_is_blamed_even_if_it_is_read_first(built):
     corpus = Corpus(built.open(), "wide", None, SPOILT)
     odd = built.open().index["id"].to_pylist().index("audio/clip4")
     with pytest.raises(CheckFailed, match=r"^1 of .*\n  'audio/clip4'"):
-        corpus.require_sound(np.roll(range(12), -odd))
+        corpus.require_valid(np.roll(range(12), -odd))
 
 
 def test_a_failure_keeps_every_utterance_though_its_message_shows_ten(built):

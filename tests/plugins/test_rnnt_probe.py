@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 
 from speechbuild_rnnt.check import RnntCheck
 from speechbuild_rnnt.validation import control
-from speechbuild_rnnt.validation.corpus import Utterance
+from speechbuild_rnnt.validation.corpus import Example
 from tests.common.wrong_transcripts import spoil
 from tests.support import Project, noise
 
@@ -91,7 +91,7 @@ def test_without_two_transcripts_there_is_no_control(tmp_path, inline, clips):
 
 def test_each_control_keeps_its_transcript_and_takes_a_like_clip_that_says_something_else():
     texts, frames = [1, 1, 2, 3, 3], [10, 11, 14, 50, 51]
-    own = [Utterance(n, np.zeros((frames[n], 1)), np.array([texts[n]])) for n in range(5)]
+    own = [Example(n, np.zeros((frames[n], 1)), np.array([texts[n]])) for n in range(5)]
     swapped = control.shuffled(own, np.random.default_rng(0))
     assert [(each.tokens[0], len(each.features)) for each in swapped] == [
         *[(1, 14), (1, 14), (2, 11), (3, 14), (3, 14)]

@@ -62,8 +62,8 @@ def test_the_cpu_encoder_gives_upstreams_codes(folder, expected):
 @pytest.mark.parametrize(("samples", "triples"), [(61, 6), (10**5, 3000)], ids=["small", "one"])
 def test_the_size_of_the_pieces_changes_no_code(folder, monkeypatch, samples, triples):
     usual = tokens(folder, clips=CLIPS[1:])
-    monkeypatch.setattr(streams, "_SAMPLES_PER_PIECE", samples)
-    monkeypatch.setattr(streams, "_TRIPLES_PER_PIECE", triples)
+    monkeypatch.setattr(streams, "_SAMPLES_PER_CHUNK", samples)
+    monkeypatch.setattr(streams, "_TRIPLES_PER_CHUNK", triples)
     # In another order, since each clip finds what the last one left in the buffers.
     actual = tokens(folder, clips=CLIPS[:0:-1])[::-1]
     np.testing.assert_array_equal(np.concatenate(actual), np.concatenate(usual))

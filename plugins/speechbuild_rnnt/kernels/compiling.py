@@ -16,12 +16,15 @@ _SOURCE = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.
 
 
 def inlined(function: F) -> F:
-    """Callable from any kernel, and still a plain function for the simulator."""
+    """Make a function callable from any kernel. It stays a plain function for the simulator."""
     register_jitable(**INLINE)(function)
     return function
 
 
 def named_for_source(kernel: F) -> F:
-    """numba caches a kernel by name, and sees no change in the other files that it calls into."""
+    """Add a hash of this package's source to a kernel's name.
+
+    numba caches a kernel by name, and sees no change in the other files that it calls into.
+    """
     kernel.__qualname__ += f"_{_SOURCE:08x}"
     return kernel

@@ -47,6 +47,7 @@ def _kernel(function: Callable[..., None]) -> Any:
 
 
 def forward(lattice: Lattice, with_alphas: bool) -> None:
+    """Fill in the lattice's denominators and betas, and its alphas if they are asked for."""
     arrays = Lattice(*map(_array, lattice))
     batch, frames = lattice.logits.shape[:2]
     if lattice.fused:
@@ -55,6 +56,7 @@ def forward(lattice: Lattice, with_alphas: bool) -> None:
 
 
 def backward(lattice: Lattice, scales: Tensor, clamp: float) -> Tensor:
+    """Return the gradient of the logits, clamped and then scaled for each utterance."""
     arrays = Lattice(*map(_array, lattice))
     # NumPy asks for huge pages. With torch's small ones, page faults take longer than the kernel.
     gradient = np.empty_like(arrays.logits)

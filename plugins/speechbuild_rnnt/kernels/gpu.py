@@ -42,6 +42,7 @@ def _kernel(function: Callable[..., None]) -> Any:
 
 
 def forward(lattice: Lattice, with_alphas: bool) -> None:
+    """Fill in the lattice's denominators and betas, and its alphas if they are asked for."""
     batch, frames, places, _ = lattice.logits.shape
     with _launching(lattice.logits) as stream:
         arrays = Lattice(*map(_array, lattice))
@@ -51,6 +52,7 @@ def forward(lattice: Lattice, with_alphas: bool) -> None:
 
 
 def backward(lattice: Lattice, scales: Tensor, clamp: float) -> Tensor:
+    """Return the gradient of the logits, clamped and then scaled for each utterance."""
     result = torch.empty_like(lattice.logits)
     with _launching(result) as stream:
         arrays = Lattice(*map(_array, lattice))
@@ -107,7 +109,10 @@ def _load(row: Any, first: int, lanes: int, values: Any) -> None:
 
 @_kernel
 def denominators(lattice: Lattice) -> None:
-    """Each lane keeps a peak, and a sum of exponentials relative to it. Then lanes pair off."""
+    """Write the log of each cell's softmax denominator.
+
+    Each lane keeps a peak, and a sum of exponentials relative to it. Then lanes pair off.
+    """
     real = lattice.offsets.dtype
     # On two lines, since the simulator tells shared arrays apart by their line.
     peaks = cuda.shared.array(THREADS, real)
@@ -144,6 +149,7 @@ def denominators(lattice: Lattice) -> None:
 
 @_kernel
 def sweep(lattice: Lattice, with_alphas: bool) -> None:
+    """Fill in one utterance's betas, and then its alphas, one anti-diagonal at a time."""
     b = cuda.blockIdx.x
     frames, labels = lattice.lengths[b, 0], lattice.lengths[b, 1]
     for diagonal in range(frames + labels - 1, -1, -1):
@@ -162,6 +168,7 @@ def sweep(lattice: Lattice, with_alphas: bool) -> None:
 
 @_kernel
 def gradient(lattice: Lattice, scales: Any, clamp: Any, result: Any) -> None:
+    """Write the gradient of each cell's logits to `result`."""
     values = cuda.local.array(_LOADS, lattice.offsets.dtype)
     lane, lanes = cuda.threadIdx.x, cuda.blockDim.x
     b, t, u = _locate(lattice, cuda.blockIdx.x * cuda.blockDim.y + cuda.threadIdx.y)

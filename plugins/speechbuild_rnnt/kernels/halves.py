@@ -63,7 +63,7 @@ _WRITERS = {"int16": _store_float16_bits, "uint16": _store_bfloat16_bits}
 
 
 def widen(value: Any) -> Any:
-    """A logit as float32, or as float64 if it is that."""
+    """Return a logit as float32, or as float64 if it is that."""
     return _READERS.get(str(value.dtype), _as_it_is)(value)
 
 

@@ -44,16 +44,19 @@ class Lattice(NamedTuple):
 
 @inlined
 def is_inside(lattice: Lattice, b: int, t: int, u: int) -> Any:
+    """Tell whether a cell is part of its utterance, and not of the padding."""
     return t < lattice.lengths[b, 0] and u <= lattice.lengths[b, 1]
 
 
 @inlined
 def class_of(lattice: Lattice, b: int, u: int, arc: int) -> Any:
+    """Return the class that an arc emits."""
     return lattice.targets[b, u] if arc == LABEL else lattice.blank - arc
 
 
 @inlined
 def first_arc(lattice: Lattice, b: int, u: int) -> int:
+    """Return the number of a cell's first arc. After the last label there are only blanks."""
     return LABEL if u < lattice.lengths[b, 1] else 0
 
 
@@ -87,7 +90,7 @@ def _log_add(lattice: Lattice, left: float, right: float) -> float:
 
 @inlined
 def set_beta(lattice: Lattice, b: int, t: int, u: int) -> None:
-    """Needs the betas of the cells that follow."""
+    """Set a cell's beta, from the betas of the cells that follow."""
     beta = -math.inf
     for arc in range(first_arc(lattice, b, u), len(lattice.durations)):
         beta = _log_add(lattice, beta, _onward(lattice, b, t, u, arc))
@@ -105,7 +108,7 @@ def _flow(lattice: Lattice, b: int, t: int, u: int, arc: int) -> Any:
 
 @inlined
 def set_alpha(lattice: Lattice, b: int, t: int, u: int) -> None:
-    """Needs every beta, and the alphas of the cells that come before."""
+    """Set a cell's alpha, from the betas and the alphas of the cells that come before."""
     share = _rounded(lattice, t == 0 and u == 0 and lattice.betas[b, 0, 0] != -math.inf)
     if u > 0:
         share += _flow(lattice, b, t, u - 1, LABEL)
@@ -119,7 +122,7 @@ def set_alpha(lattice: Lattice, b: int, t: int, u: int) -> None:
 
 @inlined
 def softmax_shift(lattice: Lattice, b: int, t: int, u: int) -> Any:
-    """The gradient of a class that is no arc is exp(its logit + this)."""
+    """Return the shift for which exp(logit + shift) is the gradient of a class with no arc."""
     if not (lattice.fused and is_inside(lattice, b, t, u)):
         return _rounded(lattice, -math.inf)
     shift = lattice.offsets[b, t, u]
@@ -134,6 +137,7 @@ def softmax_shift(lattice: Lattice, b: int, t: int, u: int) -> Any:
 
 @inlined
 def arc_gradient(lattice: Lattice, b: int, t: int, u: int, arc: int, shift: Any) -> Any:
+    """Return the gradient of the logit of an arc's class."""
     logit = widen(lattice.logits[b, t, u, class_of(lattice, b, u, arc)])
     flow = _flow(lattice, b, t, u, arc)
     if arc == LABEL:
@@ -143,5 +147,5 @@ def arc_gradient(lattice: Lattice, b: int, t: int, u: int, arc: int, shift: Any)
 
 @inlined
 def scaled(gradient: Any, clamp: Any, scale: Any) -> Any:
-    """Unlike min and max, this keeps a NaN."""
+    """Return a gradient clamped and then scaled. Unlike min and max, this keeps a NaN."""
     return (clamp if gradient > clamp else -clamp if gradient < -clamp else gradient) * scale

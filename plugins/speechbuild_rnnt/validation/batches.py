@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import layer_norm
 from torch.nn.utils.rnn import pad_sequence
 
-from speechbuild_rnnt.validation.corpus import Corpus, Utterance
+from speechbuild_rnnt.validation.corpus import Corpus, Example
 
 _FRAMES_PER_SECOND = 25
 # Work is counted in logits. The recursions cost a cell about as much as this many more.
@@ -28,6 +28,8 @@ class Batch(NamedTuple):
 
 
 class Batcher:
+    """Groups and pads examples for the transducer, within a bound on each batch's work."""
+
     def __init__(self, corpus: Corpus, device: str) -> None:
         rate = corpus.fields[corpus.features]["rate"] or 100
         self.stride = max(1, round(rate / _FRAMES_PER_SECOND))
@@ -36,11 +38,12 @@ class Batcher:
         self.device = device
 
     def work(self, frames: int, tokens: int) -> int:
+        """Return the cost of an utterance of this size, counted in logits."""
         return -(-frames // self.stride) * (tokens + 1) * (self.classes + _WORK_PER_CELL)
 
-    def group(self, utterances: Iterable[Utterance]) -> Iterator[list[Utterance]]:
-        """In the order given, which should be about that of their lengths."""
-        group: list[Utterance] = []
+    def group(self, utterances: Iterable[Example]) -> Iterator[list[Example]]:
+        """Yield batches in the order given, which should be about that of the lengths."""
+        group: list[Example] = []
         frames = tokens = 0
         for each in utterances:
             frames, tokens = max(frames, len(each.features)), max(tokens, len(each.tokens))
@@ -52,11 +55,12 @@ class Batcher:
         if group:
             yield group
 
-    def by_length(self, utterances: Iterable[Utterance]) -> Iterator[list[Utterance]]:
+    def by_length(self, utterances: Iterable[Example]) -> Iterator[list[Example]]:
+        """Yield batches, from the shortest utterances to the longest."""
         return self.group(sorted(utterances, key=lambda each: len(each.features)))
 
-    def pad(self, group: list[Utterance]) -> Batch:
-        """Each utterance is brought to zero mean and unit variance."""
+    def pad(self, group: list[Example]) -> Batch:
+        """Return a padded batch, with each utterance at zero mean and unit variance."""
         own = [layer_norm(torch.from_numpy(each.features), each.features.shape) for each in group]
         features = pad_sequence(own, batch_first=True)
         features = torch.nn.functional.pad(features, (0, 0, 0, -features.shape[1] % self.stride))

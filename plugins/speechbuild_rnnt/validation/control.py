@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from speechbuild_rnnt.validation.corpus import Utterance
+from speechbuild_rnnt.validation.corpus import Example
 
 #: The least share of shuffled transcripts that must score worse than the median of the real ones.
 #: By chance half do. The median stays honest while up to half of the real ones are wrong.
@@ -15,8 +15,8 @@ REQUIRED = 0.9
 _Z = 2.326
 
 
-def shuffled(utterances: list[Utterance], random: np.random.Generator) -> list[Utterance]:
-    """Each transcript with a clip that has another one, and is about as long as its own.
+def shuffled(utterances: list[Example], random: np.random.Generator) -> list[Example]:
+    """Pair each transcript with a clip that has another, and is about as long as its own.
 
     So a model that goes by length, or by how common a transcript is, cannot tell the two apart.
     """
@@ -27,14 +27,18 @@ def shuffled(utterances: list[Utterance], random: np.random.Generator) -> list[U
     frames = np.array([len(each.features) for each in utterances])
     swapped = []
     for each, text in zip(utterances, texts, strict=True):
-        if len(others := np.flatnonzero(texts != text)):
+        others = np.flatnonzero(texts != text)
+        if len(others):
             gaps = np.abs(frames[others] - len(each.features)) + random.random(len(others))
             swapped.append(each._replace(features=utterances[others[gaps.argmin()]].features))
     return swapped
 
 
 def judge(real: Sequence[float], control: Sequence[float]) -> dict[str, Any]:
-    """The verdict goes by Wilson's lower bound on the share, so few clips prove nothing."""
+    """Return whether the shuffled transcripts score clearly worse than the real ones.
+
+    The verdict goes by Wilson's lower bound on the share, so few clips prove nothing.
+    """
     count = len(control)
     if not count or not np.isfinite([*real, *control]).all():
         return {"verdict": "inconclusive", "control": None}

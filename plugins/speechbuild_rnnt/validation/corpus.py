@@ -15,7 +15,9 @@ TOKENS = "text_tokens"
 _SHOWN = 10
 
 
-class Utterance(NamedTuple):
+class Example(NamedTuple):
+    """The model's inputs for one row of the dataset."""
+
     row: int
     #: (frames, bins)
     features: NDArray[np.float32]
@@ -23,6 +25,7 @@ class Utterance(NamedTuple):
 
 
 def fail(faults: list[Fault]) -> CheckFailed:
+    """Return the CheckFailed that names the faulty utterances."""
     lines = [f"{len(faults):,} of the utterances checked cannot be trained on:"]
     lines += [f"{each['id']!r}: {each['cause']}" for each in faults[:_SHOWN]]
     if len(faults) > _SHOWN:
@@ -64,27 +67,30 @@ class Corpus:
         self._bins: int | None = None
 
     def lengths_of(self, field: str) -> NDArray[np.int64]:
-        """-1 where a sample lacks the field."""
+        """Return a field's length in each row, or -1 where a sample lacks the field."""
         return np.asarray(self.dataset.index[f"{field}_len"].fill_null(-1))
 
     def value(self, column: str, row: int) -> Any:
+        """Return one cell of the index."""
         return self.dataset.index[column][int(row)].as_py()
 
     def fault(self, row: int, cause: str) -> Fault:
+        """Return the record of what is wrong with a row."""
         return {"id": self.value("id", row), "cause": cause}
 
     def largest(self, rows: Rows) -> int:
+        """Return the row with the largest lattice."""
         return int(rows[np.argmax(self.frames[rows] * (self.tokens[rows] + 1))])
 
-    def require_sound(self, rows: Iterable[int]) -> None:
-        """Also settles the number of bins, as that of most."""
+    def require_valid(self, rows: Iterable[int]) -> None:
+        """Read these rows, and raise CheckFailed if any has a flaw or an odd number of bins."""
         bins = {each.row: each.features.shape[1] for each in self.read(rows)}
         self._bins = Counter(bins.values()).most_common(1)[0][0]
         for _ in self.read(row for row, own in bins.items() if own != self._bins):
             pass
 
-    def read(self, rows: Iterable[int]) -> Iterator[Utterance]:
-        """Gives the sound ones, and then fails if there were others."""
+    def read(self, rows: Iterable[int]) -> Iterator[Example]:
+        """Yield the rows that have no flaw, and then raise CheckFailed if there were others."""
         faults = []
         for row in rows:
             try:
@@ -93,13 +99,14 @@ class Corpus:
                 cause = f"it cannot be read from {self.value('shard', row)}: {error.__cause__}"
                 faults.append(self.fault(row, cause))
                 continue
-            if flaw := self._flaw_in_fields(row, sample) or self._flaw_in_inputs(sample):
+            flaw = self._flaw_in_fields(row, sample) or self._flaw_in_inputs(sample)
+            if flaw:
                 faults.append(self.fault(row, flaw))
                 continue
             features = np.moveaxis(
                 sample[self.features], self.fields[self.features]["time_axis"], 0
             )
-            yield Utterance(row, features.astype(np.float32), self._small_letters[sample[TOKENS]])
+            yield Example(row, features.astype(np.float32), self._small_letters[sample[TOKENS]])
         if faults:
             raise fail(faults)
 
@@ -127,13 +134,15 @@ class Corpus:
             return f"{self.features} has {bins} bins, and other utterances have {self._bins}"
         if tokens.ndim != 1 or tokens.dtype.kind not in "iu":
             return f"{TOKENS} is {tokens.dtype} of shape {tokens.shape}, not a row of integers"
-        for token in tokens[(tokens < 0) | (tokens >= self._classes)][:1]:
-            return f"{TOKENS} has {token}, and the vocabulary has {self._classes} symbols"
+        wrong = tokens[(tokens < 0) | (tokens >= self._classes)]
+        if len(wrong):
+            return f"{TOKENS} has {wrong[0]}, and the vocabulary has {self._classes} symbols"
         return None
 
 
 def _symbols(dataset: Dataset, size: int | None) -> list[str]:
-    if name := dataset.info["fields"][TOKENS].get("vocabulary"):
+    name = dataset.info["fields"][TOKENS].get("vocabulary")
+    if name:
         return list(dataset.info["statistics"][name]["symbols"])
     if size is None:
         raise CheckFailed(f"{TOKENS} comes without a vocabulary. Set `vocabulary_size`.")

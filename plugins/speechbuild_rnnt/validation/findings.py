@@ -10,26 +10,27 @@ from speechbuild_rnnt.validation import fits, lengths
 from speechbuild_rnnt.validation.corpus import Corpus
 from speechbuild_rnnt.validation.probe import probe
 from speechbuild_rnnt.validation.streaming import stream_back
-from speechbuild_rnnt.validation.trainable import take_steps
+from speechbuild_rnnt.validation.trainable import run_passes
 
 if TYPE_CHECKING:
     from speechbuild_rnnt.check import RnntCheck
 
 
 def examine(check: "RnntCheck", dataset: Dataset, device: str) -> dict[str, Any]:
+    """Run every part of the check, and return the findings for validation.json."""
     corpus = Corpus(dataset, check.features, check.vocabulary_size, check.ignore_fields)
     lengths.require_consistent(corpus)
     stored = sum(shard["bytes"] for shard in dataset.info["shards"])
     stream_back(dataset, [f"{field}.npy" for field in check.reads], check.max_read / stored)
 
-    # Each bucket's hardest case, then a random sample.
+    # Each bucket's hardest case, then rows at random.
     hardest = [corpus.largest(rows) for rows in corpus.buckets.values()]
     shuffled = np.random.default_rng(check.seed).permutation(len(dataset))
-    sample = shuffled[: len(dataset) * check.max_read // stored].tolist()
-    read = list(dict.fromkeys([*hardest, *sample]))
-    corpus.require_sound(read)
+    at_random = shuffled[: len(dataset) * check.max_read // stored].tolist()
+    read = list(dict.fromkeys([*hardest, *at_random]))
+    corpus.require_valid(read)
     scored = read[: max(check.max_utterances, len(hardest))]
-    steps = take_steps(corpus, scored, device)
+    passes = run_passes(corpus, scored, device)
 
     crowded = lengths.too_many_tokens(corpus, check.subsampling)
     outliers = lengths.rate_outliers(corpus)
@@ -45,7 +46,7 @@ def examine(check: "RnntCheck", dataset: Dataset, device: str) -> dict[str, Any]
             *crowded.warnings,
             *outliers.warnings,
             *fits.warnings(buckets, budget),
-            *steps.warnings,
+            *passes.warnings,
             *(
                 f"ignore_fields names {name!r}, which is no array of this dataset"
                 for name in check.ignore_fields
@@ -58,8 +59,8 @@ def examine(check: "RnntCheck", dataset: Dataset, device: str) -> dict[str, Any]
         "share_read": len(read) / len(dataset),
         "scored": len(scored),
         "share_scored": len(scored) / len(dataset),
-        "too_large": steps.too_large,
-        "loss_per_token": steps.loss_per_token,
+        "too_large": passes.too_large,
+        "loss_per_token": passes.loss_per_token,
         "too_many_tokens": crowded.findings,
         "rate_outliers": outliers.findings,
         "budget": budget._asdict(),

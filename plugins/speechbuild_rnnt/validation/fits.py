@@ -14,7 +14,10 @@ class Budget(NamedTuple):
 
 
 def per_bucket(corpus: Corpus, budget: Budget) -> list[dict[str, Any]]:
-    """Bytes are for one utterance. A batch pads to the most frames and the most tokens at once."""
+    """Return the bytes that one utterance of each bucket takes, and the batch size that fits.
+
+    A batch is padded to the most frames and the most tokens at once.
+    """
     buckets = []
     for number, rows in corpus.buckets.items():
         frames = -(-int(corpus.frames[rows].max()) // budget.subsampling)
@@ -39,17 +42,19 @@ def per_bucket(corpus: Corpus, budget: Budget) -> list[dict[str, Any]]:
 
 
 def batch_sizes(buckets: list[dict[str, Any]], count: int) -> list[int | None]:
-    """By the number of the bucket, and None for an empty one."""
+    """Return the batch size by the number of the bucket, with None for an empty bucket."""
     sizes = {bucket["bucket"]: bucket["batch_size"] for bucket in buckets}
     return [sizes.get(number) for number in range(count)]
 
 
 def warnings(buckets: list[dict[str, Any]], budget: Budget) -> list[str]:
+    """Return a warning if some bucket does not fit even one utterance."""
     over = [bucket for bucket in buckets if not bucket["batch_size"]]
     if not over:
         return []
-    needs = {2 * each["logits_bytes"] + each["workspace_bytes"]: each["id"] for each in over}
+    ids_by_bytes = {2 * each["logits_bytes"] + each["workspace_bytes"]: each["id"] for each in over}
+    most = max(ids_by_bytes)
     return [
         f"not even a batch of one is sure to fit in {budget.memory / 1e6:,.1f} MB in {len(over)} "
-        f"of the buckets. That of {needs[max(needs)]!r} needs {max(needs) / 1e6:,.1f} MB."
+        f"of the buckets. That of {ids_by_bytes[most]!r} needs {most / 1e6:,.1f} MB."
     ]

@@ -1,4 +1,4 @@
-"""What the index alone tells, and so of every utterance."""
+"""Checks the lengths in the index, which covers every utterance."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ class Oddities(NamedTuple):
 
 
 def require_consistent(corpus: Corpus) -> None:
+    """Raise CheckFailed if an array is missing, is empty or does not last as its audio does."""
     causes: dict[int, str] = {}
     for name, lengths in ((corpus.features, corpus.frames), (TOKENS, corpus.tokens)):
         for row in np.flatnonzero(lengths < 1).tolist():
@@ -42,7 +43,7 @@ def require_consistent(corpus: Corpus) -> None:
 
 
 def too_many_tokens(corpus: Corpus, subsampling: int) -> Oddities:
-    """A transducer can emit them, several to a frame, but CTC cannot."""
+    """Find the utterances with more tokens than frames, which CTC could not emit."""
     frames = -(-corpus.frames // subsampling)
     rows = np.flatnonzero(corpus.tokens > frames)
     return _oddities(
@@ -54,6 +55,7 @@ def too_many_tokens(corpus: Corpus, subsampling: int) -> Oddities:
 
 
 def rate_outliers(corpus: Corpus) -> Oddities:
+    """Find the utterances whose tokens per second are far from the median."""
     rates = corpus.tokens / corpus.durations
     median = float(np.median(rates))
     distances = np.abs(np.log(rates / median))
@@ -73,7 +75,7 @@ def _oddities(
     worst = [{"id": corpus.value("id", row), **facts(row)} for row in rows[:_LISTED].tolist()]
     subject = "1 utterance has" if len(rows) == 1 else f"{len(rows):,} utterances have"
     warnings = []
-    for row in rows[:1].tolist():
-        figures = ", ".join(f"{value:,} {name}" for name, value in facts(row).items())
+    if len(rows):
+        figures = ", ".join(f"{value:,} {name}" for name, value in facts(int(rows[0])).items())
         warnings.append(f"{subject} {what}: {worst[0]['id']!r} has {figures.replace('_', ' ')}")
     return Oddities({"count": len(rows), "worst": worst}, warnings)

@@ -12,7 +12,7 @@ import numpy as np
 
 from speechbuild_rnnt.validation import control
 from speechbuild_rnnt.validation.batches import MAX_WORK, Batcher
-from speechbuild_rnnt.validation.corpus import Corpus, Utterance
+from speechbuild_rnnt.validation.corpus import Corpus, Example
 from speechbuild_rnnt.validation.training import train
 from speechbuild_rnnt.validation.transducer import Transducer
 
@@ -23,14 +23,15 @@ _LEAST_LISTED = 100
 _LISTED_PER_PLAIN_CASE = 3
 
 
-class Result(NamedTuple):
+class ProbeResult(NamedTuple):
     summary: str
     findings: dict[str, Any]
     suspects: list[dict[str, Any]]
     warnings: list[str]
 
 
-def probe(corpus: Corpus, steps: int, hours: float, seed: int, device: str) -> Result:
+def probe(corpus: Corpus, steps: int, hours: float, seed: int, device: str) -> ProbeResult:
+    """Train the two models, and return the transcripts that they find hardest."""
     random, batcher = np.random.default_rng(seed), Batcher(corpus, device)
     rows = random.permutation(len(corpus.dataset))
     rows = rows[[batcher.work(corpus.frames[row], corpus.tokens[row]) <= MAX_WORK for row in rows]]
@@ -60,7 +61,7 @@ def probe(corpus: Corpus, steps: int, hours: float, seed: int, device: str) -> R
     findings |= {"scored": len(scores), "share_scored": len(scores) / len(corpus.dataset)}
     if findings["verdict"] == "inconclusive":
         summary = f"the probe is inconclusive: {_why(findings['control'])}"
-        return Result(summary, findings, [], warnings)
+        return ProbeResult(summary, findings, [], warnings)
     plain = sum(score > findings["control"]["median_score"] for score in scores.values())
     # Nobody in the better half is a suspect, however small the corpus.
     count = min(max(_LEAST_LISTED, _LISTED_PER_PLAIN_CASE * plain), len(scores) // 2)
@@ -81,20 +82,21 @@ def probe(corpus: Corpus, steps: int, hours: float, seed: int, device: str) -> R
         f"the probe scored {len(scores):,} transcripts and lists the {count:,} worst, of which "
         f"{min(plain, count):,} score worse than a typical shuffled one"
     )
-    return Result(summary, findings | {"worse_than_control": plain}, suspects, warnings)
+    return ProbeResult(summary, findings | {"worse_than_control": plain}, suspects, warnings)
 
 
-def _as_many_as_fit(utterances: Iterable[Utterance]) -> list[Utterance]:
+def _as_many_as_fit(utterances: Iterable[Example]) -> list[Example]:
     held, size = [], 0
     for each in utterances:
         held.append(each)
-        if (size := size + each.features.nbytes) > _TRAINING_BYTES:
+        size += each.features.nbytes
+        if size > _TRAINING_BYTES:
             break
     return held
 
 
-def _scores(model: Transducer, batcher: Batcher, utterances: list[Utterance]) -> dict[int, float]:
-    """The loss per token."""
+def _scores(model: Transducer, batcher: Batcher, utterances: list[Example]) -> dict[int, float]:
+    """Return the loss per token of each row."""
     scores: dict[int, float] = {}
     for batch in map(batcher.pad, batcher.by_length(utterances)):
         losses = model.losses(batch).cpu() / batch.token_counts

@@ -12,7 +12,7 @@ _SHARDS, _SAMPLES_PER_SHARD = 16, 8
 
 
 def stream_back(dataset: Dataset, members: list[str], share: float) -> None:
-    """Every shard must have its size, and a few of them must begin as the index says.
+    """Check that every shard has its size, and that a few begin as the index says.
 
     `share` is how much of the dataset may be read.
     """
@@ -21,16 +21,20 @@ def stream_back(dataset: Dataset, members: list[str], share: float) -> None:
         if not path.is_file():
             raise CheckFailed(f"{path.name} is missing")
         # A tar that is cut between two members reads without an error.
-        if (size := path.stat().st_size) != shard["bytes"]:
+        size = path.stat().st_size
+        if size != shard["bytes"]:
             raise CheckFailed(f"{path.name} has {size:,} bytes, and should have {shard['bytes']:,}")
     names = dataset.index["shard"]
-    for path, shard in shards[:: 1 if share >= 1 else -(-len(shards) // _SHARDS)]:
+    stride = 1 if share >= 1 else -(-len(shards) // _SHARDS)
+    for path, shard in shards[::stride]:
         first = names.index(path.name).as_py()
         count = min(shard["count"], max(_SAMPLES_PER_SHARD, int(share * shard["count"])))
         expected = dataset.index.slice(first, count).select(["key", "id"]).to_pylist()
         found = _members_by_key(path, count)
         for row in expected:
-            for member in sorted({"json", *members} - found.get(row["key"], set())):
+            missing = {"json", *members} - found.get(row["key"], set())
+            if missing:
+                member = min(missing)
                 raise CheckFailed(f"webdataset finds no {member} for {row['id']!r} in {path.name}")
 
 

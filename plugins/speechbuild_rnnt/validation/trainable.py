@@ -9,7 +9,7 @@ from torch import Tensor
 from speechbuild import BuildError, CheckFailed
 from speechbuild_rnnt.loss import rnnt_loss
 from speechbuild_rnnt.validation.batches import MAX_WORK, Batch, Batcher
-from speechbuild_rnnt.validation.corpus import Corpus, Utterance, fail
+from speechbuild_rnnt.validation.corpus import Corpus, Example, fail
 from speechbuild_rnnt.validation.transducer import Transducer, seeded
 
 _TOLERANCE = 1e-4
@@ -17,13 +17,14 @@ _TOLERANCE = 1e-4
 _COMPARED_FRAMES, _COMPARED_TOKENS = 12, 6
 
 
-class Steps(NamedTuple):
+class Passes(NamedTuple):
     loss_per_token: float
     too_large: int
     warnings: list[str]
 
 
-def take_steps(corpus: Corpus, rows: list[int], device: str) -> Steps:
+def run_passes(corpus: Corpus, rows: list[int], device: str) -> Passes:
+    """Take rows forward and backward. Raise CheckFailed if a loss or gradient is not finite."""
     batcher = Batcher(corpus, device)
     large = [row for row in rows if batcher.work(corpus.frames[row], corpus.tokens[row]) > MAX_WORK]
     ordered = sorted(rows, key=lambda row: corpus.frames[row])
@@ -33,33 +34,35 @@ def take_steps(corpus: Corpus, rows: list[int], device: str) -> Steps:
         for group in batcher.group(_cropped(each, batcher) for each in corpus.read(ordered)):
             batch = batcher.pad(group)
             model = model or Transducer(batch.features.shape[2], batcher.classes).to(device).eval()
-            if (own := _step(model, batch)) is None:
+            batch_loss = _step(model, batch)
+            if batch_loss is None:
                 alone = [each for each in group if _step(model, batcher.pad([each])) is None]
                 cause = "its loss or its gradient is not finite"
                 faults += [corpus.fault(each.row, cause) for each in alone or group]
                 continue
             if not tokens:
                 _compare_with_torchaudio(model(batch).detach(), batch)
-            loss, tokens = loss + own, tokens + batch.token_counts.sum().item()
+            loss, tokens = loss + batch_loss, tokens + batch.token_counts.sum().item()
     if faults:
         raise fail(faults)
-    warnings = [
-        f"{len(large):,} of those scored, such as {corpus.value('id', row)!r}, are so long that "
-        "only their start went through the loss"
-        for row in large[:1]
-    ]
-    return Steps(round(loss / tokens, 4), len(large), warnings)
+    warnings = []
+    if large:
+        warnings.append(
+            f"{len(large):,} of those scored, such as {corpus.value('id', large[0])!r}, are so "
+            "long that only their start went through the loss"
+        )
+    return Passes(round(loss / tokens, 4), len(large), warnings)
 
 
-def _cropped(utterance: Utterance, batcher: Batcher) -> Utterance:
+def _cropped(utterance: Example, batcher: Batcher) -> Example:
     row, features, tokens = utterance
     while batcher.work(len(features), len(tokens)) > MAX_WORK and len(features) + len(tokens) > 2:
         features, tokens = features[: -(-len(features) // 2)], tokens[: -(-len(tokens) // 2)]
-    return Utterance(row, features, tokens)
+    return Example(row, features, tokens)
 
 
 def _step(model: Transducer, batch: Batch) -> float | None:
-    """The summed loss, or None unless both it and every gradient are finite."""
+    """Return the summed loss, or None unless both it and every gradient are finite."""
     loss = model.losses(batch).sum()
     gradients = torch.autograd.grad(loss, list(model.parameters()))
     is_finite = (
@@ -69,7 +72,7 @@ def _step(model: Transducer, batch: Batch) -> float | None:
 
 
 def _compare_with_torchaudio(logits: Tensor, batch: Batch) -> None:
-    """The losses of the whole batch, and the gradients of its first corner."""
+    """Compare the losses of the whole batch, and the gradients of its first corner."""
     try:
         import torchaudio.functional
     except (ImportError, OSError, RuntimeError) as error:
@@ -92,5 +95,6 @@ def _compare_with_torchaudio(logits: Tensor, batch: Batch) -> None:
             )
     corner = logits[:, :_COMPARED_FRAMES, : _COMPARED_TOKENS + 1].clone().requires_grad_()
     first, second = (torch.autograd.grad(losses.sum(), corner)[0] for losses in both(corner))
-    if not (gap := (first - second).abs().max().item()) <= _TOLERANCE:
+    gap = (first - second).abs().max().item()
+    if not gap <= _TOLERANCE:
         raise CheckFailed(f"our RNN-T gradient on {logits.device} is {gap:.2g} from torchaudio's")

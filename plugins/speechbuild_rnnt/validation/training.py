@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from speechbuild_rnnt.validation.batches import Batcher
-from speechbuild_rnnt.validation.corpus import Utterance
+from speechbuild_rnnt.validation.corpus import Example
 from speechbuild_rnnt.validation.transducer import Transducer, seeded
 
 _PEAK_RATE, _WARM_UP_SHARE = 4e-3, 0.15
@@ -16,8 +16,9 @@ _JITTER = 0.15
 
 
 def train(
-    utterances: list[Utterance], batcher: Batcher, steps: int, random: np.random.Generator
+    utterances: list[Example], batcher: Batcher, steps: int, random: np.random.Generator
 ) -> Transducer:
+    """Return a transducer that has been trained on the utterances for this many steps."""
     inputs = utterances[0].features.shape[1] * batcher.stride
     with seeded(int(random.integers(2**62)), batcher.device):
         model = Transducer(inputs, batcher.classes).to(batcher.device)
@@ -36,8 +37,8 @@ def train(
 
 
 def _epochs(
-    utterances: list[Utterance], batcher: Batcher, random: np.random.Generator
-) -> Iterator[list[Utterance]]:
+    utterances: list[Example], batcher: Batcher, random: np.random.Generator
+) -> Iterator[list[Example]]:
     lengths = np.array([len(each.features) for each in utterances])
     while True:
         order = np.argsort(lengths * random.uniform(1 - _JITTER, 1 + _JITTER, len(lengths)))

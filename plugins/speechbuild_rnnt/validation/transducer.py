@@ -32,15 +32,16 @@ class Transducer(nn.Module):
         self.predictor = nn.Linear(_WIDTH, classes)
 
     def forward(self, batch: Batch) -> Tensor:
-        """The logits, as (batch, frames, tokens + 1, classes)."""
+        """Return the logits, as (batch, frames, tokens + 1, classes)."""
         return self._encode(batch)[:, :, None] + self._predict(batch.tokens)[:, None]
 
     def losses(self, batch: Batch) -> Tensor:
+        """Return each utterance's RNN-T loss."""
         counts = batch.frame_counts, batch.token_counts
         return rnnt_loss(self(batch), batch.tokens, *counts, reduction="none")
 
     def transcribe(self, batch: Batch) -> Iterator[list[int]]:
-        """Greedily, leaping over each run of blanks."""
+        """Yield each utterance's greedy tokens, leaping over each run of blanks."""
         for heard, count in zip(self._encode(batch), batch.frame_counts.tolist(), strict=True):
             tokens: list[int] = []
             frame = 0
@@ -71,7 +72,7 @@ class Transducer(nn.Module):
 
 @contextmanager
 def seeded(seed: int, device: str) -> Iterator[None]:
-    """Leaves the caller's random numbers as they were, and works under its `no_grad`."""
+    """Seed torch and enable gradients for the block, then restore the caller's random state."""
     gpus = [] if device == "cpu" else [torch.device(device).index or 0]
     with torch.random.fork_rng(devices=gpus), torch.enable_grad():
         torch.default_generator.manual_seed(seed)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from speechbuild.api.check import Check, CheckFailed
+    from speechbuild.api.exporter import Export, Exporter
     from speechbuild.api.hooks import hookimpl
     from speechbuild.api.models import Model, downloading_model, fetch_model
     from speechbuild.api.numbering import Numbering
@@ -12,19 +13,22 @@ if TYPE_CHECKING:
     from speechbuild.api.statistic import Statistic
     from speechbuild.api.step import Array, BuildIds, Drop, Piece, Sidecar, Step, choose_hop_length
     from speechbuild.api.text_files import open_text, read_text
+    from speechbuild.api.transform import Transform
     from speechbuild.api.url import Url
     from speechbuild.api.writer import Member, Sample, Writer
     from speechbuild.audio import Audio
     from speechbuild.builder import build
-    from speechbuild.dataset.reader import Dataset, open_dataset
+    from speechbuild.dataset.reader import DatasetReader
     from speechbuild.errors import BuildError, DatasetError, RecipeError, SpeechbuildError
     from speechbuild.extras import require_extra
+    from speechbuild.loader.dataset import Dataset, open_dataset
     from speechbuild.loader.loader import Loader as Loader
     from speechbuild.loader.sampler import DistributedBucketSampler as DistributedBucketSampler
 else:
     # On first use, so that the command can catch Ctrl-C before the slow imports begin.
     _MODULES = {
         "api.check": ("Check", "CheckFailed"),
+        "api.exporter": ("Export", "Exporter"),
         "api.hooks": ("hookimpl",),
         "api.models": ("Model", "downloading_model", "fetch_model"),
         "api.numbering": ("Numbering",),
@@ -32,13 +36,15 @@ else:
         "api.statistic": ("Statistic",),
         "api.step": ("Array", "BuildIds", "Drop", "Piece", "Sidecar", "Step", "choose_hop_length"),
         "api.text_files": ("open_text", "read_text"),
+        "api.transform": ("Transform",),
         "api.url": ("Url",),
         "api.writer": ("Member", "Sample", "Writer"),
         "audio": ("Audio",),
         "builder": ("build",),
-        "dataset.reader": ("Dataset", "open_dataset"),
+        "dataset.reader": ("DatasetReader",),
         "errors": ("BuildError", "DatasetError", "RecipeError", "SpeechbuildError"),
         "extras": ("require_extra",),
+        "loader.dataset": ("Dataset", "open_dataset"),
         # These import torch, so a plugin's `import *` must not bring them.
         "loader.loader": ("Loader",),
         "loader.sampler": ("DistributedBucketSampler",),
@@ -65,7 +71,10 @@ __all__ = [
     "CheckFailed",
     "Dataset",
     "DatasetError",
+    "DatasetReader",
     "Drop",
+    "Export",
+    "Exporter",
     "Member",
     "Model",
     "Numbering",
@@ -79,6 +88,7 @@ __all__ = [
     "SpeechbuildError",
     "Statistic",
     "Step",
+    "Transform",
     "Url",
     "Utterance",
     "Writer",

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from speechbuild.dataset.reader import Dataset, open_dataset
-from speechbuild.dataset.store import store_at
+from speechbuild.dataset.store import open_store
+from speechbuild.loader.dataset import Dataset, open_dataset
 from speechbuild.loader.loader import Loader
 
 try:
@@ -31,7 +31,9 @@ class _Stream:
         return len(self.loader)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return iter(self.loader) if self._overfits else islice(self._batches(), len(self))
+        if self._overfits:
+            return iter(self.loader)
+        return islice(self._batches(), len(self))
 
     def state_dict(self) -> dict[str, Any]:
         return self.loader.state_dict()
@@ -41,7 +43,8 @@ class _Stream:
 
     def _batches(self) -> Iterator[dict[str, Any]]:
         while True:
-            if (state := self.state_dict())["step"] < len(self):
+            state = self.state_dict()
+            if state["step"] < len(self):
                 self.load_state_dict(state)
             else:
                 self.loader.set_epoch(self.loader.epoch + 1)
@@ -67,60 +70,78 @@ class DataModule(LightningDataModule):  # type: ignore[misc]
         **options: Any,
     ) -> None:
         super().__init__()
-        self._path, self._train, self._valid, self._test = path, train, valid, test
-        self._training = {"where": where, "training": True} | options
-        self._stream: _Stream | None = None
-        self._loaded: dict[str, Any] | None = None
-        #: Whether a new loader is a reload within one fit.
-        self._goes_on = False
+        self._path = path
+        self._train, self._valid, self._test = train, valid, test
+        self._training_options = {"where": where, "training": True} | options
         unaugmented = {"weights": None, "transform": None, "training": False}
-        self._evaluation = options | unaugmented | dict(evaluation or {})
+        self._evaluation_options = options | unaugmented | dict(evaluation or {})
+        self._stream: _Stream | None = None
+        #: A checkpoint's state, until the next train loader takes it.
+        self._loaded_state: dict[str, Any] | None = None
+        #: Whether this fit has had a train loader, whose place the next one must take over.
+        self._is_reloading = False
 
     @property
     def dataset(self) -> Dataset:
         """The train split. Its `info` has the numberings that a model's sizes come from."""
-        return open_dataset(self._path, self._train, where=self._training["where"])
+        return open_dataset(self._path, self._train, where=self._training_options["where"])
 
     def setup(self, stage: str) -> None:
+        """Forget the place of an earlier fit when a new one starts."""
         if stage == "fit":
-            self._goes_on, self._loaded = False, None
+            self._is_reloading = False
+            self._loaded_state = None
 
     def train_dataloader(self) -> "_Stream":
-        loader = self._loader(self._train, **self._training)
-        if state := self._loaded or (self._goes_on and self.state_dict()):
-            loader.load_state_dict(state)
+        """Return the train batches, from where a checkpoint or this fit's last loader stopped."""
+        loader = self._make_loader(self._train, **self._training_options)
+        if self._loaded_state:
+            loader.load_state_dict(self._loaded_state)
+        elif self._is_reloading:
+            loader.load_state_dict(self.state_dict())
         elif self.trainer is not None:
             loader.set_epoch(self.trainer.current_epoch)
         overfits = bool(self.trainer and self.trainer.overfit_batches)
-        self._stream, self._goes_on, self._loaded = _Stream(loader, overfits), True, None
+        self._stream = _Stream(loader, overfits)
+        self._is_reloading = True
+        self._loaded_state = None
         return self._stream
 
     def state_dict(self) -> dict[str, Any]:
-        """Lightning hands a loader its own state only within an epoch, and this one always."""
+        """Return the train loader's state.
+
+        Lightning restores a loader's own state only within an epoch, and this one always.
+        """
         return self._stream.state_dict() if self._stream is not None else {}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._loaded = state_dict
+        """Keep a checkpoint's state for the next train loader."""
+        self._loaded_state = state_dict
 
     def val_dataloader(self) -> Loader | list[Loader]:
-        return self._evaluators(self._valid, ("val", "dev"))
+        """Return a loader for each validation split."""
+        if self._valid is not None:
+            return self._make_evaluation_loaders(self._valid)
+        return self._make_evaluation_loaders(self._find_splits("val", "dev"))
 
     def test_dataloader(self) -> Loader | list[Loader]:
-        return self._evaluators(self._test, ("test",))
+        """Return a loader for each test split."""
+        if self._test is not None:
+            return self._make_evaluation_loaders(self._test)
+        # With no split to test on, opening "test" gives the reader's error.
+        return self._make_evaluation_loaders(self._find_splits("test") or ["test"])
 
-    def _evaluators(
-        self, named: str | Sequence[str] | None, beginnings: tuple[str, ...]
-    ) -> Loader | list[Loader]:
-        if named is None:
-            splits = store_at(self._path).description()["splits"]
-            # With none to test on, the first name gives the reader's error.
-            named = [each for each in splits if each.startswith(beginnings)]
-            named = named or [each for each in beginnings if each == "test"]
-        splits = [named] if isinstance(named, str) else named
-        loaders = [self._loader(split, **self._evaluation) for split in splits]
+    def _find_splits(self, *prefixes: str) -> list[str]:
+        splits = open_store(self._path).read_description()["splits"]
+        return [split for split in splits if split.startswith(prefixes)]
+
+    def _make_evaluation_loaders(self, splits: str | Sequence[str]) -> Loader | list[Loader]:
+        if isinstance(splits, str):
+            splits = [splits]
+        loaders = [self._make_loader(split, **self._evaluation_options) for split in splits]
         return loaders[0] if len(loaders) == 1 else loaders
 
-    def _loader(self, split: str, where: Any = None, **options: Any) -> Loader:
+    def _make_loader(self, split: str, where: Any = None, **options: Any) -> Loader:
         if self.trainer is not None:
             ranks = self.trainer.distributed_sampler_kwargs or {"rank": 0, "num_replicas": 1}
             options = {"rank": ranks["rank"], "world_size": ranks["num_replicas"]} | options

@@ -16,10 +16,12 @@ import pluggy
 
 from speechbuild.api import hooks
 from speechbuild.api.check import Check
+from speechbuild.api.exporter import Exporter
 from speechbuild.api.plugin import Plugin
 from speechbuild.api.source import Source
 from speechbuild.api.statistic import Statistic
 from speechbuild.api.step import Step
+from speechbuild.api.transform import Transform
 from speechbuild.api.writer import Writer
 from speechbuild.digests import digest_of
 from speechbuild.errors import describe, suggest
@@ -27,7 +29,7 @@ from speechbuild.kernel_cache import provide_for_kernels
 
 P = TypeVar("P", bound=Plugin)
 
-_KINDS: tuple[type[Plugin], ...] = (Source, Step, Statistic, Writer, Check)
+_KINDS: tuple[type[Plugin], ...] = (Source, Step, Statistic, Writer, Check, Transform, Exporter)
 _HOOKS = {f"speechbuild_{kind.__name__.lower()}s": kind for kind in _KINDS}
 
 

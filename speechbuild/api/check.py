@@ -5,7 +5,6 @@ from types import MappingProxyType
 from typing import Any, ClassVar
 
 from speechbuild.api.plugin import Plugin
-from speechbuild.dataset.reader import Dataset
 
 
 class CheckFailed(Exception):
@@ -25,8 +24,11 @@ class Check(Plugin):
     #: Whether to run on a GPU where there is one.
     gpu: ClassVar[bool] = False
 
-    def run(self, dataset: Dataset, device: str) -> Mapping[str, Any]:
+    def run(self, dataset: Any, device: str) -> Mapping[str, Any]:
         """Return findings for validation.json, or raise CheckFailed.
+
+        `dataset` is a `speechbuild.Dataset`. That class is built on the plugins' registry, so it
+        cannot be imported here.
 
         Three findings have a meaning. A build shows `summary` and each of `warnings`, and
         `speechbuild validate` starts from `settings`.

@@ -1,4 +1,4 @@
-"""What the five kinds of plugin share: a name, typed settings and a version."""
+"""What all kinds of plugin share: a name, typed settings and a version."""
 
 import os
 from collections.abc import Sequence

@@ -1,45 +1,73 @@
 """`speechbuild export`"""
 
 import sys
-from enum import StrEnum
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+import yaml
 
 from speechbuild.cli import options
 from speechbuild.cli.terminal import counted, inert, reporting_errors, show
-from speechbuild.errors import explaining_faults
+from speechbuild.errors import RecipeError, explaining_faults
 from speechbuild.progress import show_progress
-
-
-class Target(StrEnum):
-    nemo = "nemo"
-    lhotse = "lhotse"
-    parquet = "parquet"
 
 
 def export_command(
     folder: options.DatasetFolder,
-    to: Annotated[Target, typer.Option(help="A tarred dataset, Shar, or files for Hugging Face.")],
+    to: Annotated[
+        str,
+        typer.Option(
+            metavar="FORMAT",
+            help="nemo, lhotse, parquet, or another exporter that `speechbuild plugins` lists.",
+        ),
+    ],
     output: Annotated[
         Path | None,
         typer.Option(
             metavar="DIR", help="By default beside DIR, as DIR-nemo.", callback=options.local
         ),
     ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Give the exporter a setting."),
+    ] = None,
     tokenizer: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="For Orpheus's input_ids. By default the dataset's."),
+        str | None, typer.Option(metavar="NAME", help="Short for --set tokenizer=NAME.")
+    ] = None,
+    files: Annotated[
+        list[Path] | None, typer.Option("--file", metavar="FILE", help="A local plugin to include.")
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    from speechbuild.export.exporting import export
+    """Export a dataset, and print where it went and the exporter's notes."""
+    from speechbuild.export.exporting import export_dataset, make_exporter
 
-    with reporting_errors(as_json), explaining_faults(), show_progress(True) as display:
-        done = export(folder, to.value, output, tokenizer, partial(display.update, "exporting"))
-    line = f"{counted(sum(done['splits'].values()), 'utterance')} in {inert(done['output'])}"
-    show(done if as_json else [[line]])
-    for note in done["notes"]:
+    with reporting_errors(as_json), explaining_faults(), redirect_stdout(sys.stderr):
+        values = _parse_values(settings)
+        if tokenizer:
+            values["tokenizer"] = tokenizer
+        exporter = make_exporter(to, values, files or ())
+        with show_progress(True) as display:
+            report = partial(display.update, "exporting")
+            summary = export_dataset(folder, exporter, output, report)
+    if as_json:
+        show(summary)
+    else:
+        utterances = counted(sum(summary["splits"].values()), "utterance")
+        show([[f"{utterances} in {inert(summary['output'])}"]])
+    for note in summary["notes"]:
         print(f"note: {inert(note)}", file=sys.stderr)
+
+
+def _parse_values(settings: list[str] | None) -> dict[str, Any]:
+    """Return the settings of `--set`, with each value read as YAML."""
+    values = {}
+    for name, text in options.parse_settings(settings).items():
+        try:
+            values[name] = yaml.safe_load(text)
+        except yaml.YAMLError:
+            raise RecipeError(f"--set {name}={text}: the value is not YAML. Quote it.") from None
+    return values

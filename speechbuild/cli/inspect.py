@@ -1,5 +1,6 @@
 """`speechbuild inspect`"""
 
+import math
 from typing import Annotated, Any
 
 import numpy as np
@@ -8,8 +9,10 @@ import typer
 from speechbuild.cli import options
 from speechbuild.cli.terminal import hours, inert, reporting_errors, show, table
 from speechbuild.dataset.format import read_dropped, read_findings, read_flagged
-from speechbuild.dataset.reader import Dataset, open_dataset
+from speechbuild.dataset.reader import DatasetReader
 from speechbuild.errors import DatasetError
+
+_LONGEST_BAR = 30
 
 
 def inspect_command(
@@ -18,13 +21,14 @@ def inspect_command(
         str | None, typer.Argument(metavar="[ID]", help="An utterance's id or key.")
     ] = None,
 ) -> None:
+    """Print an overview of a dataset, or all that it holds about one utterance."""
     with reporting_errors(as_json=False):
-        dataset = open_dataset(folder)
+        dataset = DatasetReader(folder)
         blocks = _overview(dataset) if utterance is None else _utterance(dataset, utterance)
     show(blocks)
 
 
-def _overview(dataset: Dataset) -> list[list[str]]:
+def _overview(dataset: DatasetReader) -> list[list[str]]:
     info = dataset.info
     seconds = sum(split["duration"] for split in info["splits"].values())
     steps = info["provenance"]["steps"]
@@ -43,8 +47,6 @@ def _overview(dataset: Dataset) -> list[list[str]]:
         axis = "" if field["time_axis"] is None else field["time_axis"]
         rate = f"{field['rate']:g}" if field["rate"] else ""
         fields.append([name, field["dtype"], axis, rate, str(field["pad"])])
-    drops = [["dropped", "utterances"], *info["dropped"].items()] if info["dropped"] else []
-    flags = [["flagged", "utterances"], *info["flagged"].items()] if info.get("flagged") else []
     checks = [
         [name, each.get("summary", "passed")] for name, each in read_findings(dataset.path).items()
     ]
@@ -53,10 +55,16 @@ def _overview(dataset: Dataset) -> list[list[str]]:
         table(splits, numbers=(1, 2, 3, 4)),
         table(fields, numbers=(2, 3, 4)),
         table(_buckets(info), numbers=(0, 2)),
-        table(drops, numbers=(1,)),
-        table(flags, numbers=(1,)),
+        _reasons("dropped", info["dropped"]),
+        _reasons("flagged", info["flagged"]),
         table(checks),
     ]
+
+
+def _reasons(title: str, counts: dict[str, int]) -> list[str]:
+    if not counts:
+        return []
+    return table([[title, "utterances"], *counts.items()], numbers=(1,))
 
 
 def _buckets(info: dict[str, Any]) -> list[list[object]]:
@@ -65,12 +73,12 @@ def _buckets(info: dict[str, Any]) -> list[list[object]]:
     rows: list[list[object]] = [["bucket", "seconds", "utterances", ""]]
     for number, count in enumerate(counts):
         if count:
-            bar = "#" * -(-30 * count // max(counts))
+            bar = "#" * math.ceil(_LONGEST_BAR * count / max(counts))
             rows.append([number, f"{edges[number]:.2f} to {edges[number + 1]:.2f}", count, bar])
     return rows
 
 
-def _utterance(dataset: Dataset, wanted: str) -> list[list[str]]:
+def _utterance(dataset: DatasetReader, wanted: str) -> list[list[str]]:
     ids, keys = (dataset.index[column].to_pylist() for column in ("id", "key"))
     blocks = []
     for number, names in enumerate(zip(ids, keys, strict=True)):
@@ -79,7 +87,7 @@ def _utterance(dataset: Dataset, wanted: str) -> list[list[str]]:
             order = sorted(sample, key=lambda name: (name != "id", name in dataset.info["fields"]))
             blocks.append(table([[name, _show(sample[name])] for name in order]))
     for title, lines in (
-        ("flagged", read_flagged(dataset.path, dataset.info)),
+        ("flagged", read_flagged(dataset.path)),
         ("dropped", read_dropped(dataset.path)),
     ):
         blocks += [[title, *table(list(line.items()))] for line in lines if line["id"] == wanted]

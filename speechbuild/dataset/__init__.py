@@ -1,1 +1,1 @@
-"""The dataset on disk, and the reader for it."""
+"""The format of a dataset on disk, and how to read and verify one. Nothing here makes batches."""

@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from tokenize import TokenError
@@ -60,81 +60,98 @@ RESERVED_FIELDS = frozenset(
 
 
 class NewerFormatError(DatasetError):
-    """Unlike a damaged dataset, this one must not be built over."""
+    """A dataset is from a later speechbuild. Unlike a damaged one, it must not be built over."""
 
 
 def sample_key(source: str, utterance_id: str) -> str:
-    """96 bits: short, free of dots, and without collisions in any real corpus."""
+    """Return the key that names a sample's files in a shard.
+
+    The key is 96 bits in hexadecimal: short, free of dots, and unique in any real corpus.
+    """
     return digest_of(source, utterance_id)[:24]
 
 
 def is_training_split(split: str) -> bool:
-    """Every other split is held out."""
+    """Return whether a split is for training. Every other split is held out."""
     return split.startswith("train")
 
 
 def fingerprint_of(description: dict[str, Any]) -> str:
+    """Return the digest of the keys of dataset.json that decide what a reader gets."""
     keys = ("splits", "fields", "buckets", "shards", "statistics")
     return digest_of({key: description[key] for key in keys})
 
 
 def checksum_of(description: dict[str, Any]) -> str:
+    """Return the digest of every key of dataset.json but the checksum itself."""
     return digest_of({key: value for key, value in description.items() if key != "checksum"})
 
 
 def is_sound(description: dict[str, Any]) -> bool:
-    """Whether a description matches its own checksums."""
-    try:
-        # Format 1 may lack both, but never just one.
-        if description.keys() & {"files", "checksum"}:
-            return bool(checksum_of(description) == description["checksum"])
-        return bool(fingerprint_of(description) == description["fingerprint"])
-    except (LookupError, TypeError):
-        return False
+    """Return whether a description matches its own checksum."""
+    return checksum_of(description) == description.get("checksum")
+
+
+def may_have_checksum(name: str) -> bool:
+    """Return whether dataset.json may list a checksum for a file of this name."""
+    return name in CHECKSUMMED or os.path.dirname(name) in FOLDERS
 
 
 def checksums_in(description: dict[str, Any]) -> dict[str, str]:
-    """Of the files that a description vouches for, by their names within the dataset."""
+    """Return the SHA-256 of each file that a description lists, by its name within the dataset."""
     try:
         shards = {f"{SHARDS}/{each['name']}": each["sha256"] for each in description["shards"]}
         checksums: dict[str, str] = shards | description["files"]
     except (LookupError, TypeError) as error:
         raise DatasetError(f"{DESCRIPTION} is damaged: {error!r}") from None
     for name in checksums:
-        if os.path.dirname(name) not in FOLDERS and name not in CHECKSUMMED:
+        if not may_have_checksum(name):
             raise DatasetError(f"{DESCRIPTION} names {name!r}, which is no file of a dataset")
     return checksums
 
 
 def sha256_of(path: Path) -> str:
+    """Return the SHA-256 of a file's content, in hexadecimal."""
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def member_name(field: str, is_audio: bool) -> str:
+    """Return the name of a field's file in a sample, without the sample's key."""
     if field == "audio":
         return "flac"
     return f"{field}.flac" if is_audio else f"{field}.npy"
 
 
+def member_names(fields: Iterable[str]) -> set[str]:
+    """Return every name that the files of these fields may have, as audio or as arrays."""
+    return {member_name(field, is_audio) for field in fields for is_audio in (True, False)}
+
+
 def encode_array(array: NDArray[Any]) -> bytes:
+    """Return the content of the array's .npy file."""
     file = io.BytesIO()
     np.save(file, np.asarray(array, order="C"), allow_pickle=False)
     return file.getvalue()
 
 
 def decode_array(data: bytes) -> NDArray[Any]:
-    """As `np.load`, which spends most of its time on a header that many arrays share."""
+    """Return the array in an .npy file's content.
+
+    This is faster than `np.load`, which parses each header again, though many arrays share one.
+    """
     return view_array(data).copy()
 
 
 def view_array(data: bytes | memoryview) -> NDArray[Any]:
+    """Return the array in an .npy file's content, without copying its values."""
     header = _header_of(data)
     shape, dtype = _read_header(header)
     return np.frombuffer(data, dtype, offset=len(header)).reshape(shape)
 
 
 def shape_in(start_of_array: bytes) -> tuple[int, ...]:
+    """Return an array's shape from the first bytes of its .npy file."""
     return _read_header(_header_of(start_of_array))[0]
 
 
@@ -156,10 +173,12 @@ def _read_header(header: bytes) -> tuple[tuple[int, ...], np.dtype[Any]]:
 
 
 def encode_document(content: Any) -> bytes:
+    """Return JSON as a dataset's files have it: indented, in UTF-8, and without NaN."""
     return (json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n").encode()
 
 
 def refuse_half_published(folder: Path | str) -> None:
+    """Raise DatasetError if a build has begun to replace the folder's files and not finished."""
     if os.path.exists(f"{folder}/{JOURNAL}"):
         raise DatasetError(
             f"{folder} is half published: a build is replacing its files, or died while it did. "
@@ -168,10 +187,12 @@ def refuse_half_published(folder: Path | str) -> None:
 
 
 def read_description(folder: Path) -> dict[str, Any]:
+    """Return the content of a dataset's dataset.json, or raise DatasetError."""
     return read_description_file(folder / DESCRIPTION)
 
 
 def read_description_file(file: Path) -> dict[str, Any]:
+    """Return the content of a dataset.json, or of a copy under another name."""
     try:
         return decode_description(file.read_bytes(), file)
     except (FileNotFoundError, NotADirectoryError):
@@ -179,10 +200,12 @@ def read_description_file(file: Path) -> dict[str, Any]:
 
 
 def not_a_dataset(folder: object) -> DatasetError:
+    """Return the error for a folder or URL that has no dataset.json."""
     return DatasetError(f"{folder} is not a dataset: it has no {DESCRIPTION}")
 
 
 def decode_description(content: bytes, file: object) -> dict[str, Any]:
+    """Parse a dataset.json and check its format version. `file` is for messages."""
     try:
         description: dict[str, Any] = json.loads(content)
         version = int(description["format_version"])
@@ -197,12 +220,13 @@ def decode_description(content: bytes, file: object) -> dict[str, Any]:
 
 
 def read_dropped(folder: Path) -> Iterator[dict[str, Any]]:
+    """Yield each line of dropped.jsonl."""
     return _read_lines(folder / DROPPED)
 
 
-def read_flagged(folder: Path, description: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Format 1 may lack the file, and then its description counts none."""
-    return _read_lines(folder / FLAGGED) if description.get("flagged") else iter(())
+def read_flagged(folder: Path) -> Iterator[dict[str, Any]]:
+    """Yield each line of flagged.jsonl."""
+    return _read_lines(folder / FLAGGED)
 
 
 def _read_lines(path: Path) -> Iterator[dict[str, Any]]:
@@ -214,6 +238,7 @@ def _read_lines(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def read_findings(folder: Path) -> dict[str, dict[str, Any]]:
+    """Return the content of validation.json: each check's findings, under its name."""
     file = folder / VALIDATION
     try:
         return dict(json.loads(file.read_bytes()))

@@ -1,4 +1,4 @@
-"""What Hugging Face's `datasets` needs to be told about a dataset."""
+"""What a dataset card tells Hugging Face's `datasets`: the splits' files and the fields' types."""
 
 import os
 import re
@@ -12,43 +12,55 @@ import yaml
 
 from speechbuild.dataset import format
 
+_ROWS_PER_READ = 4096
+_LONGEST_ARRAY_HEADER = 4096
 
-class Form(NamedTuple):
+
+class StoredField(NamedTuple):
+    """How the shards hold an audio or array field."""
+
+    #: The name of its file in a sample, such as `flac` or `log_mel.npy`.
     member: str
-    #: None for audio.
+    #: The number of an array's axes. None for audio.
     dimensions: int | None
 
 
-def forms_of(folder: Path, info: dict[str, Any]) -> dict[str, Form]:
-    """Of each field, from the first sample that has it."""
-    fields = {
-        format.member_name(name, is_audio): name
-        for name in info["fields"]
-        for is_audio in (True, False)
+def read_stored_fields(folder: Path, description: dict[str, Any]) -> dict[str, StoredField]:
+    """Return how each audio and array field is stored, judged by the first sample that has it."""
+    fields_by_member = {
+        member: field for field in description["fields"] for member in format.member_names([field])
     }
-    forms: dict[str, Form] = {}
-    with pa.OSFile(os.fsencode(folder / format.INDEX)) as index:
-        for batch in pyarrow.parquet.ParquetFile(index).iter_batches(
-            4096, None, ["shard", "members"]
-        ):
-            members, rows = batch["members"].flatten(), batch["members"].value_parent_indices()
-            for member, field in fields.items():
-                if field not in forms and (at := members.field("name").index(member).as_py()) >= 0:
-                    shard = (
-                        folder / format.SHARDS / Path(batch["shard"][rows[at].as_py()].as_py()).name
-                    )
-                    is_array = member.endswith(".npy")
-                    forms[field] = Form(
-                        member, _dimensions(shard, members[at]) if is_array else None
-                    )
-            if len(forms) == len(info["fields"]):
+    found: dict[str, StoredField] = {}
+    with pa.OSFile(os.fsencode(folder / format.INDEX)) as file:
+        index = pyarrow.parquet.ParquetFile(file)
+        for rows in index.iter_batches(_ROWS_PER_READ, columns=["shard", "members"]):
+            for member, field in fields_by_member.items():
+                if field in found:
+                    continue
+                stored = _read_first(folder, rows, member)
+                if stored is not None:
+                    found[field] = stored
+            if len(found) == len(description["fields"]):
                 break
-    return dict(sorted(forms.items()))
+    return dict(sorted(found.items()))
 
 
-def split_names(splits: Iterable[str]) -> dict[str, str]:
-    """It takes no `-`, and `all` has a meaning of its own."""
+def front_matter(name: str, patterns: dict[str, str]) -> str:
+    """Return the YAML at the head of a card. `patterns` has a glob for the files of each split."""
+    keys: dict[str, Any] = {"pretty_name": name, "tags": ["audio", "speechbuild"]}
+    if patterns:
+        files = [
+            {"split": hub_name, "path": patterns[split]}
+            for split, hub_name in _hub_split_names(patterns).items()
+        ]
+        keys["configs"] = [{"config_name": "default", "data_files": files}]
+    return f"---\n{yaml.safe_dump(keys, sort_keys=False, allow_unicode=True)}---"
+
+
+def _hub_split_names(splits: Iterable[str]) -> dict[str, str]:
+    """Return each split's name for `datasets`, which takes no `-` and reserves `all`."""
     names: dict[str, str] = {}
+    # Names that need no change come first, so that they keep their spelling.
     for split in sorted(splits, key=lambda split: (bool(re.search(r"\W", split)), split)):
         name = re.sub(r"\W", "_", split)
         while name in ("all", *names.values()):
@@ -57,17 +69,16 @@ def split_names(splits: Iterable[str]) -> dict[str, str]:
     return names
 
 
-def front_matter(name: str, patterns: dict[str, str]) -> str:
-    """The head of a card, with a pattern of files for each split."""
-    files = [
-        {"split": own, "path": patterns[split]} for split, own in split_names(patterns).items()
-    ]
-    configs = {"configs": [{"config_name": "default", "data_files": files}]} if files else {}
-    keys = {"pretty_name": name, "tags": ["audio", "speechbuild"], **configs}
-    return f"---\n{yaml.safe_dump(keys, sort_keys=False, allow_unicode=True)}---"
-
-
-def _dimensions(shard: Path, member: Any) -> int:
-    with open(shard, "rb") as file:
-        file.seek(member["offset"].as_py())
-        return len(format.shape_in(file.read(4096)))
+def _read_first(folder: Path, rows: pa.RecordBatch, member: str) -> StoredField | None:
+    """Describe the first member of this name in these rows of the index, if there is one."""
+    members = rows["members"].flatten()
+    first = members.field("name").index(member).as_py()
+    if first < 0:
+        return None
+    if not member.endswith(".npy"):
+        return StoredField(member, None)
+    row = rows["members"].value_parent_indices()[first].as_py()
+    shard = Path(rows["shard"][row].as_py()).name
+    with open(folder / format.SHARDS / shard, "rb") as file:
+        file.seek(members[first]["offset"].as_py())
+        return StoredField(member, len(format.shape_in(file.read(_LONGEST_ARRAY_HEADER))))

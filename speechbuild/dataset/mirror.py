@@ -17,7 +17,7 @@ from speechbuild.remote.urls import without_credentials
 T = TypeVar("T")
 #: For each name that a push wrote to: the SHA-256, and what the store then said of the file. It is
 #: None until the file is known to be whole.
-Record = dict[str, tuple[str, remote.Entry] | None]
+PushRecord = dict[str, tuple[str, remote.Entry] | None]
 
 _RECORD = f"{format.WORK}/pushed.json"
 # Has the dataset.json and the index of the last whole dataset, while a push replaces its files.
@@ -27,6 +27,8 @@ _SECONDS_BETWEEN_RECORDS = 30
 
 
 class Mirror:
+    """The files at a URL, and the record kept beside them of which ones pushes wrote."""
+
     def __init__(self, url: str) -> None:
         self._url = url
         #: The URL for messages, without credentials.
@@ -44,20 +46,17 @@ class Mirror:
         else:
             description = self.previous = self._decode(self._content, format.DESCRIPTION)
             self.live = format.checksums_in(description)
-            sizes = {f"{format.SHARDS}/{at['name']}": at["bytes"] for at in description["shards"]}
+            for shard in description["shards"]:
+                sizes[f"{format.SHARDS}/{shard['name']}"] = shard["bytes"]
         self._saved = self._read(_RECORD)
         try:
-            self._record = msgspec.json.decode(self._saved or b"", type=Record)
+            self._record = msgspec.json.decode(self._saved or b"", type=PushRecord)
         except msgspec.DecodeError:
-            # As after another tool copied the dataset. Only a shard's size is known.
-            self._record = {
-                name: (sha, entry) if entry.size == sizes.get(name) else None
-                for name, sha in self.live.items()
-                if (entry := self._present.get(name))
-            }
+            self._record = self._infer_record(sizes)
         self._record = {name: each for name, each in self._record.items() if name in self._present}
 
     def holds(self, name: str, sha256: str) -> bool:
+        """Return whether a push wrote this content under this name, and it is still there."""
         return self._record.get(name) == (sha256, self._present.get(name))
 
     def download_previous_index(self, file: Path) -> bool:
@@ -68,8 +67,13 @@ class Mirror:
         return format.sha256_of(file) == format.checksums_in(self.previous).get(format.INDEX)
 
     def claim(self, names: Collection[str], beside_a_dataset: Collection[str]) -> None:
-        """A push must not overwrite what is not a dataset's."""
-        ours = {*self._record, *self.live, *(beside_a_dataset if self.live else ())}
+        """Record that this push will write these files. Raise if one is there and is not ours.
+
+        The files in `beside_a_dataset` have no checksum. They are ours if a dataset is there.
+        """
+        ours = {*self._record, *self.live}
+        if self.live:
+            ours.update(beside_a_dataset)
         for name in names:
             if name in self._present and name not in ours:
                 raise RecipeError(
@@ -81,7 +85,7 @@ class Mirror:
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        """What was done in the block need not be done again, however it ends."""
+        """Save the record however the block ends, so that the next push repeats no transfer."""
         if None in self._record.values():
             self._save()
         try:
@@ -98,6 +102,7 @@ class Mirror:
         names: Sequence[str],
         report: Callable[[int, int], None] = lambda done, total: None,
     ) -> list[T]:
+        """Call `transfer` for each name in threads, and save the record now and then."""
         results: list[T] = []
         saved_at = time.monotonic()
         threads = ThreadPoolExecutor(_THREADS)
@@ -113,15 +118,19 @@ class Mirror:
         return results
 
     def upload(self, file: Path, name: str) -> None:
+        """Upload a file. It does not count as whole until `remember` is called."""
         self._record[name] = None
         remote.upload(file, f"{self._url}/{name}")
 
     def copy(self, staged: str, name: str, sha256: str) -> None:
+        """Copy an uploaded file to its final name, and record it as whole."""
         remote.copy(f"{self._url}/{staged}", f"{self._url}/{name}")
         self.remember(name, sha256)
 
     def remember(self, name: str, sha256: str) -> None:
-        if (entry := remote.entry_of(f"{self._url}/{name}")) is None:
+        """Record that a file is whole and has this checksum."""
+        entry = remote.entry_of(f"{self._url}/{name}")
+        if entry is None:
             raise OSError(f"{self.location}/{name} is not there after it was written")
         self._present[name] = entry
         self._record[name] = sha256, entry
@@ -140,16 +149,31 @@ class Mirror:
         self._content = None
 
     def publish(self, description: bytes) -> None:
+        """Write dataset.json, unless it already has this content."""
         if description != self._content:
             remote.write(f"{self._url}/{format.DESCRIPTION}", description)
 
     def remove_all_but(self, names: Collection[str]) -> int:
-        """Of what pushes wrote. Gives how many were files of an earlier dataset."""
+        """Remove the other files that pushes wrote. Return how many were an earlier dataset's."""
         folders = (f"{format.STAGED}/", f"{_WITHDRAWN}/")
         temporary = {name for name in self._present if name.startswith(folders)}
         stale = (self._record.keys() & self._present.keys()) - {*names} - temporary
         self.each(lambda name: remote.remove(f"{self._url}/{name}"), [*stale, *temporary])
         return len(stale)
+
+    def _infer_record(self, shard_sizes: dict[str, int]) -> PushRecord:
+        """Return a record for a dataset that has none, as after another tool copied it.
+
+        A shard of the right size is taken to be whole. The other files' sizes are not known.
+        """
+        record: PushRecord = {}
+        for name, sha256 in self.live.items():
+            entry = self._present.get(name)
+            if entry and entry.size == shard_sizes.get(name):
+                record[name] = sha256, entry
+            elif entry:
+                record[name] = None
+        return record
 
     def _find_withdrawn(self) -> None:
         name = f"{_WITHDRAWN}/{format.DESCRIPTION}"

@@ -1,6 +1,10 @@
-"""Applies the numberings in dataset.json to a sample, since its shard holds none of them."""
+"""Gives a sample its numbers as it is read.
 
-from typing import Any
+A shard holds characters, speakers and labels as they are written. Their numbers depend on the whole
+corpus, so only the numberings in dataset.json have them.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +15,10 @@ _UNKNOWN = "<unk>"
 
 
 def symbols_in(value: Any) -> list[str]:
-    """The label 3 and the label "3" are one. A fraction is a measurement, and not a class."""
+    """Return the symbols that a scalar's value is numbered by: none, one, or several for a list.
+
+    The label 3 and the label "3" are one symbol. A fraction is a measurement, and has no symbol.
+    """
     if isinstance(value, str):
         return [value]
     if isinstance(value, bool):
@@ -24,45 +31,60 @@ def symbols_in(value: Any) -> list[str]:
 
 
 def is_numbering(value: Any) -> bool:
+    """Return whether a statistic's value in dataset.json is a numbering."""
     return isinstance(value, dict) and isinstance(value.get("symbols"), list)
 
 
-class Numbers:
+class ScalarNumbering(NamedTuple):
+    """The numbers for the values of one scalar field, such as `speaker`."""
+
+    field: str
+    numbers: dict[str, int]
+
+    def number(self, value: Any) -> int | list[int]:
+        """Return the value's number, a list of numbers for a list, or -1 for no value."""
+        found = [self.numbers[symbol] for symbol in symbols_in(value)]
+        if isinstance(value, list):
+            return found
+        return found[0] if found else _ABSENT
+
+
+class Numberings:
+    """All the numberings of one dataset."""
+
     def __init__(self, description: dict[str, Any]) -> None:
         statistics = description["statistics"]
-        self._characters = {
-            name: _numbers_of(vocabulary)
-            for name, field in description["fields"].items()
-            if (vocabulary := statistics.get(field.get("vocabulary")))
-            and vocabulary.get("stored") != "ids"
-        }
-        #: For each numbering of a scalar: that field, the field of its number, and the numbers.
-        self.scalars = [
-            (value["field"], value["gives"], _numbers_of(value))
-            for value in statistics.values()
-            if is_numbering(value) and "gives" in value
-        ]
+        #: For each array that is stored as code points, the number of each character.
+        self._vocabularies: dict[str, dict[str, int]] = {}
+        for name, field in description["fields"].items():
+            vocabulary = statistics.get(field.get("vocabulary"))
+            if vocabulary and vocabulary.get("stored") != "ids":
+                self._vocabularies[name] = _numbers_by_symbol(vocabulary)
+        #: By the field that gets the number, such as `speaker_id`.
+        self.scalars: dict[str, ScalarNumbering] = {}
+        for value in statistics.values():
+            if is_numbering(value) and "gives" in value:
+                numbering = ScalarNumbering(value["field"], _numbers_by_symbol(value))
+                self.scalars.setdefault(value["gives"], numbering)
 
-    def add_to(self, sample: dict[str, Any]) -> None:
-        for name in self._characters.keys() & sample.keys():
-            sample[name] = self._dense(name, sample[name])
-        for field, name, numbers in self.scalars:
+    def apply(self, sample: dict[str, Any]) -> None:
+        """Replace the sample's code points with token ids, and add the numbers of its scalars."""
+        for name in self._vocabularies.keys() & sample.keys():
+            sample[name] = self._token_ids(name, sample[name])
+        for name, numbering in self.scalars.items():
             # A source's own column of that name comes first.
             if sample.get(name) is None:
-                value = sample.get(field)
-                found = [numbers[symbol] for symbol in symbols_in(value)]
-                is_list = isinstance(value, list)
-                sample[name] = found if is_list else found[0] if found else _ABSENT
+                sample[name] = numbering.number(sample.get(numbering.field))
 
-    def _dense(self, name: str, points: NDArray[Any]) -> NDArray[Any]:
-        numbers = self._characters[name]
-        unknown = numbers.get(_UNKNOWN)
-        dense = [numbers.get(chr(point), unknown) for point in points.tolist()]
-        if None in dense:
-            point = points[dense.index(None)]
+    def _token_ids(self, name: str, code_points: NDArray[Any]) -> NDArray[Any]:
+        vocabulary = self._vocabularies[name]
+        unknown = vocabulary.get(_UNKNOWN)
+        ids = [vocabulary.get(chr(point), unknown) for point in code_points.tolist()]
+        if None in ids:
+            point = code_points[ids.index(None)]
             raise ValueError(f"{name} has {point}, which is not in the vocabulary")
-        return np.array(dense, dtype=points.dtype)
+        return np.array(ids, dtype=code_points.dtype)
 
 
-def _numbers_of(numbering: dict[str, Any]) -> dict[str, int]:
+def _numbers_by_symbol(numbering: dict[str, Any]) -> dict[str, int]:
     return {symbol: number for number, symbol in enumerate(numbering["symbols"])}

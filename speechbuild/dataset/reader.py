@@ -1,159 +1,157 @@
-"""Random access to a built dataset, through the byte ranges in its index."""
+"""Random access to a built dataset, through its index."""
 
-import json
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import cached_property
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import Any, SupportsIndex
 
-from speechbuild.audio import decode_flac
-from speechbuild.dataset.format import INDEX, SHARDS, decode_array
-from speechbuild.dataset.numbers import Numbers
-from speechbuild.dataset.store import Folder, Span, store_at
+from speechbuild.dataset.format import INDEX, SHARDS, member_names
+from speechbuild.dataset.numbers import ScalarNumbering
+from speechbuild.dataset.shard_reader import SampleDict, SampleLocation, ShardReader
+from speechbuild.dataset.store import LocalStore, open_store
 from speechbuild.errors import DatasetError, suggest
 
-if TYPE_CHECKING:
-    from speechbuild.loader.loader import Loader
-
-Sample = dict[str, Any]
+# Only a tar's padding and a header lie between a sample's members, so one read takes them all.
+_MAX_GAP = 4096
 
 
-def open_dataset(
-    path: str | os.PathLike[str], split: str | None = None, *, where: Any = None
-) -> "Dataset":
-    """Open one split of a built dataset, or all of it, in a folder or at a URL.
+class DatasetReader:
+    """A built dataset as a sequence of samples: a `Dataset` without the methods that batch.
 
-    `where` selects by the index's columns, as in `{"speaker": ["a", "b"], "duration": {"max": 9}}`.
+    Transforms and exporters are given one. It holds no open file, so loader workers can share it.
     """
-    return Dataset(path, split, where=where)
-
-
-class Dataset:
-    """A sequence of samples. It holds no open file, so loader workers can share it."""
 
     def __init__(
         self, path: str | os.PathLike[str], split: str | None = None, *, where: Any = None
     ) -> None:
-        self._store = store = store_at(path)
-        store.refuse_half_published()
+        self._store = open_store(path)
+        self._store.refuse_half_published()
         #: The folder as a Path, or the URL as a string without its credentials.
-        self.path: Any = Path(store.location) if isinstance(store, Folder) else store.location
+        self.path: Any = self._store.location
+        if isinstance(self._store, LocalStore):
+            self.path = Path(self.path)
         self.split = split
         try:
             #: The content of dataset.json.
-            self.info = store.description()
+            self.info = self._store.read_description()
         except OSError as error:
             raise DatasetError(f"{self.path} cannot be read: {error}") from None
         if split is not None and split not in self.info["splits"]:
             hint = suggest(split, self.info["splits"])
             raise DatasetError(f"{self.path} has no samples in a split {split!r}. {hint}")
-        self._shard_sizes = {
-            shard["name"]: shard["bytes"]
-            for shard in self.info["shards"]
-            if split in (None, shard["split"])
-        }
         #: A pyarrow table with one row per sample, in the order of this sequence.
         self.index = self._read_index(where)
+        #: For the loader, which fetches many samples' bytes at once and decodes them later.
+        self.shard_reader = ShardReader(self._store, self.info)
 
     @property
     def shards(self) -> list[Any]:
         """The shards' paths or URLs, as `webdataset` takes them. `where` does not apply to them."""
-        return [self._store.locate(f"{SHARDS}/{name}") for name in self._shard_sizes]
+        return [
+            self._store.locate(f"{SHARDS}/{shard['name']}")
+            for shard in self.info["shards"]
+            if self.split in (None, shard["split"])
+        ]
+
+    @property
+    def numberings(self) -> dict[str, ScalarNumbering]:
+        """The numberings of scalar fields, by the field that gets the number: `speaker_id`."""
+        return self.shard_reader.numberings.scalars
+
+    @property
+    def field_names(self) -> list[str]:
+        """The name of every scalar, number and array that a sample may have."""
+        arrays = self.info["fields"]
+        bookkeeping = {"shard", "members", *(f"{name}_len" for name in arrays)}
+        scalars = [name for name in self.index.column_names if name not in bookkeeping]
+        return list(dict.fromkeys([*scalars, *self.numberings, *arrays]))
 
     def __len__(self) -> int:
         return len(self.index)
 
-    def __iter__(self) -> Iterator[Sample]:
-        return (self[number] for number in range(len(self)))
+    def __iter__(self) -> Iterator[SampleDict]:
+        return (self[row] for row in range(len(self)))
 
-    def __getitem__(self, number: SupportsIndex) -> Sample:
-        """The fields of the JSON member, `key`, `source`, `split`, audio, arrays and numbers."""
-        number = range(len(self))[operator.index(number)]
-        columns = ("id", "key", "source", "split", "shard", "members")
-        row = {column: self.index[column][number].as_py() for column in columns}
-        shard, members = row.pop("shard"), row.pop("members")
-        with self._reading(shard, row["id"]):
-            parts = self._read_spans(shard, [(each["offset"], each["size"]) for each in members])
-            sample = self._decode(row, zip((each["name"] for each in members), parts, strict=True))
-        self._refuse_rebuilt()
-        return sample
+    def __getitem__(self, row: SupportsIndex) -> SampleDict:
+        """Return a sample: its JSON member, `key`, `source`, `split`, audio, arrays and numbers."""
+        return self.read(row)
 
-    def loader(self, batch_size: int | str | None = None, **options: Any) -> "Loader":
-        """Padded batches for training or evaluation. docs/reference/loader.md has the options."""
-        from speechbuild.loader.loader import Loader
+    def read(
+        self,
+        row: SupportsIndex,
+        arrays: Collection[str] | None = None,
+        *,
+        decode_audio: bool = True,
+    ) -> SampleDict:
+        """Return the sample in this row of the index, with all its scalars.
 
-        return Loader(self, batch_size=batch_size, **options)
+        `arrays` names the audio and array fields to read, and by default all are read. Without
+        `decode_audio`, each audio field is the content of its FLAC file.
+        """
+        row = range(len(self))[operator.index(row)]
+        scalars = {name: self.index[name][row].as_py() for name in ("id", "key", "source", "split")}
+        if arrays is None:
+            arrays = self.info["fields"]
+        wanted = {"json", *member_names(arrays)}
+        ranges = {
+            member["name"]: (member["offset"], member["size"])
+            for member in self.index["members"][row].as_py()
+            if member["name"] in wanted
+        }
+        location = SampleLocation(scalars["id"], self.index["shard"][row].as_py(), ranges)
+        (members,) = self.shard_reader.fetch([location], _MAX_GAP)
+        return self.shard_reader.decode(location.shard, scalars, members, decode_audio=decode_audio)
 
-    def collate(self, samples: Sequence[Sample]) -> dict[str, Any]:
-        """A `collate_fn` for your own DataLoader, which pads as `loader` does."""
-        from speechbuild.loader.collation import Collator
+    def read_file(self, name: str) -> bytes:
+        """Return the content of one of the dataset's files, such as `validation.json`."""
+        return self._store.read(name)
 
-        return Collator(self)(samples)
+    def require_fields(self, names: Iterable[str], needed_by: str) -> None:
+        """Raise DatasetError if the dataset lacks one of the fields, or a sample lacks an array."""
+        columns = self.index.column_names
+        for name in names:
+            if name in self.numberings:
+                continue
+            need = f"{needed_by} needs the field {name!r}"
+            if name not in self.info["fields"] and name not in columns:
+                raise DatasetError(f"{need}, which {self.path} lacks")
+            if f"{name}_len" in columns:
+                lacking = self.index[f"{name}_len"].null_count
+                if lacking:
+                    raise DatasetError(f"{need}, which {lacking:,} samples lack")
 
-    def bucketing(
-        self, batch_size: int | str | None = None, **options: Any
-    ) -> Callable[[Iterable[Sample]], Iterator[list[Sample]]]:
-        """A stage for a `webdataset` pipeline. It also takes `max_duration` and `buckets`."""
-        from speechbuild.loader.stage import BucketingStage
+    def require_column(self, name: str, needed_by: str) -> Any:
+        """Return a column of the index, or raise DatasetError with the nearest name."""
+        from speechbuild.dataset.selection import get_column
 
-        return BucketingStage(self, batch_size=batch_size, **options)
+        return get_column(self.index, name, needed_by)
+
+    def require_statistic(self, name: str, needed_by: str) -> Any:
+        """Return a statistic's value from dataset.json, or raise DatasetError if it has none."""
+        value = self.info["statistics"].get(name)
+        if not value:
+            raise DatasetError(f"{needed_by} needs the statistic {name!r}, which {self.path} lacks")
+        return value
 
     def _read_index(self, where: Any) -> Any:
         import pyarrow
         import pyarrow.parquet
 
-        from speechbuild.dataset.selection import select
+        from speechbuild.dataset.selection import select_rows
 
+        filters = [("split", "=", self.split)] if self.split else None
         try:
             # In Arrow's own memory: its threads can release Python's as that exits, and abort it.
             sink = pyarrow.BufferOutputStream()
-            sink.write(self._store.read(INDEX))
-            only = [("split", "=", self.split)] if self.split else None
-            index = pyarrow.parquet.read_table(pyarrow.BufferReader(sink.getvalue()), filters=only)
+            sink.write(self.read_file(INDEX))
+            content = pyarrow.BufferReader(sink.getvalue())
+            index = pyarrow.parquet.read_table(content, filters=filters)
         except (OSError, pyarrow.ArrowException) as error:
             raise DatasetError(f"{self.path}/{INDEX} cannot be read: {error}") from None
-        if where is not None and not len(index := select(index, where)):
+        if where is None:
+            return index
+        selected = select_rows(index, where)
+        if not len(selected):
             raise DatasetError(f"no sample of {self.path} is selected by where={where!r:.200}")
-        return index
-
-    def _read_spans(self, shard: str, spans: Iterable[Span]) -> list[bytes]:
-        return self._store.read_spans(f"{SHARDS}/{shard}", spans, self._shard_sizes[shard])
-
-    def _decode(self, row: Mapping[str, Any], members: Iterable[tuple[str, bytes]]) -> Sample:
-        sample = dict(row)
-        for name, data in members:
-            field, _, encoding = name.rpartition(".")
-            if encoding == "json":
-                sample |= json.loads(data)
-            elif encoding == "flac":
-                sample[field or "audio"] = decode_flac(data).samples
-            elif encoding == "npy":
-                sample[field] = decode_array(data)
-        if sample["id"] != row["id"]:
-            raise ValueError("another sample is in its place")
-        self._numbers.add_to(sample)
-        return sample
-
-    @contextmanager
-    def _reading(self, shard: str, utterance: str) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, ValueError, LookupError, RuntimeError, EOFError) as error:
-            self._refuse_rebuilt()
-            raise DatasetError(
-                f"{self.path}/{SHARDS}/{shard}: cannot read {utterance!r}: {error}. "
-                "`speechbuild verify` tells whether the shard is damaged."
-            ) from error
-
-    def _refuse_rebuilt(self) -> None:
-        try:
-            self._store.refuse_rebuilt(self.info["fingerprint"])
-        except OSError as error:
-            raise DatasetError(f"{self.path} cannot be read: {error}") from None
-
-    @cached_property
-    def _numbers(self) -> Numbers:
-        return Numbers(self.info)
+        return selected

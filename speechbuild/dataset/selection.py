@@ -10,12 +10,16 @@ import pyarrow.compute as pc
 from speechbuild.errors import DatasetError, suggest
 
 _BOUNDS = {"min": pc.greater_equal, "max": pc.less_equal}
-_TRUTHS = {True: ("true", "yes", "on", "t", "y", "1"), False: ("false", "no", "off", "f", "n", "0")}
-# A short list was typed, and may have a slip.
-_MOST_CHECKED = 100
+_BOOLEAN_SPELLINGS = {
+    True: ("true", "yes", "on", "t", "y", "1"),
+    False: ("false", "no", "off", "f", "n", "0"),
+}
+# A list up to this long was probably typed, so a value in it that matches nothing gets a warning.
+_LONGEST_TYPED_LIST = 100
 
 
-def select(index: pa.Table, where: Any) -> pa.Table:
+def select_rows(index: pa.Table, where: Any) -> pa.Table:
+    """Return the rows that pass `where`: conditions by column, or a pyarrow expression."""
     if isinstance(where, pc.Expression):
         try:
             return index.filter(where)
@@ -24,23 +28,23 @@ def select(index: pa.Table, where: Any) -> pa.Table:
     if not isinstance(where, Mapping):
         raise TypeError(f"`where` should be a dict or a pyarrow expression, not {where!r:.60}")
     for name, condition in where.items():
-        column = column_of(index, name, "where")
+        column = get_column(index, name, "where")
         tests = condition if isinstance(condition, Mapping) else {"is": condition}
         for test, value in tests.items():
             try:
-                index = index.filter(_passes(column, test, value))
+                index = index.filter(_passes(index[name], test, value))
             except (pa.ArrowException, TypeError, OverflowError):
                 raise DatasetError(
                     f"where: {name} is {column.type}, and cannot be compared with {value!r:.60}"
                 ) from None
-            column = index[name]
     return index
 
 
-def column_of(index: pa.Table, name: str, asker: str) -> pa.ChunkedArray:
+def get_column(index: pa.Table, name: str, option: str) -> pa.ChunkedArray:
+    """Return a column of the index, or raise DatasetError about the option that named it."""
     if name not in index.column_names:
         hint = suggest(name, set(index.column_names) - {"members"})
-        raise DatasetError(f"{asker}: the index has no column {name!r}. {hint}")
+        raise DatasetError(f"{option}: the index has no column {name!r}. {hint}")
     return index[name]
 
 
@@ -49,19 +53,25 @@ def _passes(column: pa.ChunkedArray, test: str, value: Any) -> pa.ChunkedArray:
         return _BOUNDS[test](column, value)
     if test not in ("is", "not"):
         raise DatasetError(f"where: {test!r} is no test. Choose from: is, not, min, max.")
-    is_one = isinstance(value, str) or not hasattr(value, "__iter__")
-    values = [value] if is_one else list(value)
-    if pa.types.is_string(column.type) and values and all(type(each) is bool for each in values):
-        # A table has only text.
-        spellings = pa.array([word for each in values for word in _TRUTHS[each]])
-        found = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(column)), spellings)
-        return found if test == "is" else pc.invert(found)
+    is_single = isinstance(value, str) or not hasattr(value, "__iter__")
+    values = [value] if is_single else list(value)
+    if test == "is":
+        return _is_among(column, values, warn_of_absent=1 < len(values) <= _LONGEST_TYPED_LIST)
+    return pc.invert(_is_among(column, values, warn_of_absent=False))
+
+
+def _is_among(column: pa.ChunkedArray, values: list[Any], warn_of_absent: bool) -> pa.ChunkedArray:
     if pa.types.is_string(column.type):
+        if values and all(type(value) is bool for value in values):
+            # A CSV file's booleans are text.
+            spellings = [word for value in values for word in _BOOLEAN_SPELLINGS[value]]
+            return pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(column)), pa.array(spellings))
         # Speaker 12 is the speaker "12".
-        values = [None if each is None else str(each) for each in values]
-    found = pc.is_in(column, pa.array(values).cast(column.type))
-    if test == "is" and 1 < len(values) <= _MOST_CHECKED:
-        present = set(pc.unique(column.filter(found)).to_pylist())
-        for lacking in (each for each in values if each not in present):
-            warnings.warn(f"where: no sample has {lacking!r}", stacklevel=6)
-    return found if test == "is" else pc.invert(found)
+        values = [None if value is None else str(value) for value in values]
+    matches = pc.is_in(column, pa.array(values).cast(column.type))
+    if warn_of_absent:
+        present = set(pc.unique(column.filter(matches)).to_pylist())
+        for value in values:
+            if value not in present:
+                warnings.warn(f"where: no sample has {value!r}", stacklevel=7)
+    return matches

@@ -11,13 +11,16 @@ from speechbuild.errors import DatasetError, RecipeError
 from speechbuild.remote import files, urls
 
 #: An offset and a size.
-Span = tuple[int, int]
+ByteRange = tuple[int, int]
 # dataset.json has its fingerprint within this many bytes of its start.
 _HEAD = 512
 
 
 class Store:
-    """Holds no open file, so that it can be pickled and forked. Its methods raise OSError."""
+    """Reads a dataset's files by their names within it. A failed read raises OSError.
+
+    A store holds no open file, so it can be pickled and forked.
+    """
 
     def __init__(self, location: str) -> None:
         #: The folder or the URL, for messages. It has no credentials.
@@ -28,16 +31,20 @@ class Store:
         raise NotImplementedError
 
     def read(self, name: str) -> bytes:
+        """Return the whole content of a file."""
         raise NotImplementedError
 
-    def read_spans(self, name: str, spans: Iterable[Span], size: int | None = None) -> list[bytes]:
-        """`size` is what the whole file should have."""
+    def read_ranges(
+        self, name: str, ranges: Iterable[ByteRange], size: int | None = None
+    ) -> list[bytes]:
+        """Return the bytes in each range of a file. `size` is the size that the file should be."""
         raise NotImplementedError
 
     def refuse_half_published(self) -> None:
-        pass
+        """Raise DatasetError if a build is known to be replacing the dataset's files."""
 
-    def description(self) -> dict[str, Any]:
+    def read_description(self) -> dict[str, Any]:
+        """Return the content of dataset.json."""
         try:
             content = self.read(format.DESCRIPTION)
         except (FileNotFoundError, NotADirectoryError):
@@ -45,14 +52,18 @@ class Store:
         return format.decode_description(content, f"{self.location}/{format.DESCRIPTION}")
 
     def refuse_rebuilt(self, fingerprint: str) -> None:
-        """Call it after a read. A build marks the folder first and replaces dataset.json last."""
+        """Raise DatasetError unless the dataset still has this fingerprint.
+
+        Call this after a read. A build marks the folder first and replaces dataset.json last, so
+        whatever was read before a successful call belongs to the same dataset.
+        """
         self.refuse_half_published()
         try:
-            (head,) = self.read_spans(format.DESCRIPTION, [(0, _HEAD)])
+            (head,) = self.read_ranges(format.DESCRIPTION, [(0, _HEAD)])
         except OSError:
             head = b""
         if fingerprint.encode() not in head:
-            now = self.description().get("fingerprint")
+            now = self.read_description().get("fingerprint")
             if now != fingerprint:
                 raise DatasetError(
                     f"{self.location} was rebuilt after it was opened: its fingerprint was "
@@ -61,19 +72,24 @@ class Store:
                 )
 
 
-class Folder(Store):
+class LocalStore(Store):
+    """A dataset in a folder."""
+
     def locate(self, name: str) -> Path:
         return Path(self.location, name)
 
     def read(self, name: str) -> bytes:
         return self.locate(name).read_bytes()
 
-    def read_spans(self, name: str, spans: Iterable[Span], size: int | None = None) -> list[bytes]:
+    def read_ranges(
+        self, name: str, ranges: Iterable[ByteRange], size: int | None = None
+    ) -> list[bytes]:
         descriptor = os.open(f"{self.location}/{name}", os.O_RDONLY)
         try:
-            if size is not None and (found := os.fstat(descriptor).st_size) != size:
+            found = os.fstat(descriptor).st_size
+            if size is not None and found != size:
                 raise OSError(f"the shard has {found} bytes, not {size}")
-            return [os.pread(descriptor, length, offset) for offset, length in spans]
+            return [os.pread(descriptor, length, offset) for offset, length in ranges]
         finally:
             os.close(descriptor)
 
@@ -81,7 +97,7 @@ class Folder(Store):
         format.refuse_half_published(self.location)
 
 
-class Remote(Store):
+class RemoteStore(Store):
     """A dataset at any URL that fsspec can open."""
 
     def __init__(self, url: str) -> None:
@@ -95,9 +111,11 @@ class Remote(Store):
         with _as_dataset_error():
             return files.read(self.locate(name))
 
-    def read_spans(self, name: str, spans: Iterable[Span], size: int | None = None) -> list[bytes]:
+    def read_ranges(
+        self, name: str, ranges: Iterable[ByteRange], size: int | None = None
+    ) -> list[bytes]:
         parts = []
-        for offset, length in spans:
+        for offset, length in ranges:
             with _as_dataset_error():
                 part = files.read_range(self.locate(name), offset, length)
             if size is not None and len(part) != length:
@@ -116,8 +134,8 @@ def _as_dataset_error() -> Iterator[None]:
         raise DatasetError(str(error)) from None
 
 
-def store_at(place: str | os.PathLike[str]) -> Store:
+def open_store(place: str | os.PathLike[str]) -> Store:
     """Return the store for a dataset's folder or URL."""
     if isinstance(place, str) and "://" in place and not os.path.isdir(place):
-        return Remote(place)
-    return Folder(str(Path(place).expanduser().absolute()))
+        return RemoteStore(place)
+    return LocalStore(str(Path(place).expanduser().absolute()))

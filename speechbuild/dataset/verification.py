@@ -4,11 +4,12 @@ import hashlib
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import groupby, takewhile
+from itertools import groupby
 from pathlib import Path
+from threading import Event
 from typing import IO, Any
 
 from speechbuild.dataset import format
@@ -16,12 +17,19 @@ from speechbuild.digests import blocks_of
 from speechbuild.errors import DatasetError
 
 _HASHING_THREADS = 4
+_ROWS_PER_READ = 4096
 _MAGIC = {"flac": b"fLaC", "npy": b"\x93NUMPY"}
+#: The columns of the index that must equal those of a sample's JSON member.
 _COMPARED = ("id", "text", "speaker", "duration", "sample_rate", "bucket")
+
+#: What dataset.json says of each file, by the file's name within the dataset.
+Expected = dict[str, dict[str, Any]]
 
 
 @dataclass
-class Verdict:
+class Verification:
+    """What `verify` found. The dataset is whole if there are no problems."""
+
     samples: int = 0
     shards: int = 0
     bytes: int = 0
@@ -30,157 +38,180 @@ class Verdict:
     warnings: list[str] = field(default_factory=list)
 
 
-def verify(folder: Path, report: Callable[[int, int], None]) -> Verdict:
-    """Reads every byte. `report` is told how many of how many files are done."""
+def verify(folder: Path, report: Callable[[int, int], None]) -> Verification:
+    """Read every byte of a dataset, and return what is wrong with it.
+
+    `report` is called with the number of files that are done, and the number in all.
+    """
     format.refuse_half_published(folder)
     try:
-        info = format.read_description(folder)
+        description = format.read_description(folder)
     except DatasetError as error:
         if isinstance(error, format.NewerFormatError) or not (folder / format.INDEX).exists():
             raise
-        return Verdict(problems={format.DESCRIPTION: "it is missing or damaged"})
+        return Verification(problems={format.DESCRIPTION: "it is missing or damaged"})
     try:
-        sound = format.is_sound(info) and format.fingerprint_of(info) == info["fingerprint"]
-        shards = {f"{format.SHARDS}/{shard['name']}": shard for shard in info["shards"]}
-        documents = {name: {"sha256": each} for name, each in info.get("files", {}).items()}
-        drops = sum(info["dropped"].values())
+        fingerprint_matches = format.fingerprint_of(description) == description["fingerprint"]
+        is_sound = fingerprint_matches and format.is_sound(description)
+        shards = {f"{format.SHARDS}/{shard['name']}": shard for shard in description["shards"]}
+        other_files = {name: {"sha256": sha256} for name, sha256 in description["files"].items()}
+        drop_count = sum(description["dropped"].values())
     except (LookupError, TypeError, AttributeError):
-        sound = False
-    if not sound:
-        return Verdict(problems={format.DESCRIPTION: "it does not match its own checksum"})
-    verdict = Verdict(
-        sum(shard["count"] for shard in shards.values()),
-        len(shards),
-        sum(shard["bytes"] for shard in shards.values()),
-        _Checksums(folder).problems(shards | documents, report),
+        is_sound = False
+    if not is_sound:
+        return Verification(problems={format.DESCRIPTION: "it does not match its own checksum"})
+
+    problems = _check_files(folder, shards | other_files, report)
+    later_problems = {
+        format.INDEX: _check_index(folder, shards, damaged=problems),
+        format.DROPPED: _check_dropped(folder, drop_count),
+        format.VALIDATION: _check_findings(folder),
+    }
+    for name, problem in later_problems.items():
+        if problem:
+            problems.setdefault(name, problem)
+    return Verification(
+        samples=sum(shard["count"] for shard in shards.values()),
+        shards=len(shards),
+        bytes=sum(shard["bytes"] for shard in shards.values()),
+        problems=problems,
+        warnings=_describe_stray_shards(folder, shards),
     )
-    for name, problem in (*_in_index(folder, shards, verdict.problems), *_in_others(folder, drops)):
-        verdict.problems.setdefault(name, problem)
-    listed = {folder / name for name in shards}
-    verdict.warnings = [
-        f"{format.SHARDS}/{path.name} is not part of the dataset, though a glob would find it"
-        for path in sorted((folder / format.SHARDS).glob("[!.]*"))
-        if path not in listed
-    ]
-    return verdict
 
 
-class _Checksums:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._stopping = False
-
-    def problems(
-        self, expected: dict[str, dict[str, Any]], report: Callable[[int, int], None]
-    ) -> dict[str, str]:
-        problems = {}
-        with ThreadPoolExecutor(_HASHING_THREADS) as threads:
-            try:
-                found = threads.map(self._problem, expected, expected.values())
-                for done, (name, problem) in enumerate(zip(expected, found, strict=True), 1):
-                    report(done, len(expected))
-                    if problem:
-                        problems[name] = problem
-            finally:
-                self._stopping = True
-        return problems
-
-    def _problem(self, name: str, expected: dict[str, Any]) -> str | None:
-        if self._stopping:
-            return None
-        if name not in format.CHECKSUMMED and os.path.dirname(name) not in format.FOLDERS:
-            return f"{format.DESCRIPTION} names it, but no dataset has such a file"
-        checksum = hashlib.sha256()
+def _check_files(
+    folder: Path, expected: Expected, report: Callable[[int, int], None]
+) -> dict[str, str]:
+    """Return the problem of each file whose size or checksum is not as expected."""
+    problems = {}
+    stop = Event()
+    with ThreadPoolExecutor(_HASHING_THREADS) as threads:
         try:
-            with open(self._folder / name, "rb") as file:
-                size = os.fstat(file.fileno()).st_size
-                if size != expected.get("bytes", size):
-                    return f"it has {size:,} bytes, not {expected['bytes']:,}"
-                for block in takewhile(lambda _: not self._stopping, blocks_of(file)):
-                    checksum.update(block)
-        except FileNotFoundError:
-            return "it is missing"
-        except OSError as error:
-            return f"it cannot be read: {error.strerror}"
-        return None if checksum.hexdigest() == expected["sha256"] else "its checksum is wrong"
+            found = threads.map(
+                lambda name: _check_file(folder, name, expected[name], stop), expected
+            )
+            for done, (name, problem) in enumerate(zip(expected, found, strict=True), 1):
+                report(done, len(expected))
+                if problem:
+                    problems[name] = problem
+        finally:
+            # After Ctrl-C, the pool would wait for every shard to be hashed.
+            stop.set()
+    return problems
 
 
-def _in_index(
-    folder: Path, shards: dict[str, dict[str, Any]], damaged: dict[str, str]
-) -> Iterator[tuple[str, str]]:
+def _check_file(folder: Path, name: str, expected: dict[str, Any], stop: Event) -> str | None:
+    if stop.is_set():
+        return None
+    if not format.may_have_checksum(name):
+        return f"{format.DESCRIPTION} names it, but no dataset has such a file"
+    checksum = hashlib.sha256()
+    try:
+        with open(folder / name, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            if "bytes" in expected and size != expected["bytes"]:
+                return f"it has {size:,} bytes, not {expected['bytes']:,}"
+            for block in blocks_of(file):
+                if stop.is_set():
+                    return None
+                checksum.update(block)
+    except FileNotFoundError:
+        return "it is missing"
+    except OSError as error:
+        return f"it cannot be read: {error.strerror}"
+    if checksum.hexdigest() != expected["sha256"]:
+        return "its checksum is wrong"
+    return None
+
+
+def _check_index(folder: Path, shards: Expected, damaged: Collection[str]) -> str | None:
+    """Return the first way in which the index disagrees with the shards that are not damaged."""
     import pyarrow
     import pyarrow.parquet
 
     if format.INDEX in damaged:
-        return
-    buckets: dict[str, Counter[int]] = {name: Counter() for name in shards}
+        return None
+    columns = [*_COMPARED, "key", "source", "split", "shard", "members"]
+    bucket_counts: dict[str, Counter[int]] = {name: Counter() for name in shards}
     try:
-        with pyarrow.OSFile(os.fsencode(folder / format.INDEX)) as index:
-            columns = [*_COMPARED, "key", "source", "split", "shard", "members"]
-            batches = pyarrow.parquet.ParquetFile(index).iter_batches(4096, columns=columns)
+        with pyarrow.OSFile(os.fsencode(folder / format.INDEX)) as file:
+            index = pyarrow.parquet.ParquetFile(file)
+            batches = index.iter_batches(_ROWS_PER_READ, columns=columns)
             rows = (row for batch in batches for row in batch.to_pylist())
-            for name, own in groupby(rows, key=lambda row: f"{format.SHARDS}/{row['shard']}"):
+            for file_name, shard_rows in groupby(rows, key=lambda row: row["shard"]):
+                name = f"{format.SHARDS}/{file_name}"
                 if name not in shards:
-                    raise ValueError(f"it lists {name}, which {format.DESCRIPTION} does not")
+                    return f"it lists {name}, which {format.DESCRIPTION} does not"
                 if name not in damaged:
-                    buckets[name].update(_checked_buckets(folder / name, shards[name], own))
+                    bucket_counts[name] += _check_rows(folder / name, shards[name], shard_rows)
     except (OSError, ValueError, LookupError, TypeError, pyarrow.ArrowException) as error:
-        yield format.INDEX, str(error)
-        return
+        return str(error)
     for name, shard in shards.items():
-        if name not in damaged and buckets[name] != Counter(
-            dict(enumerate(shard["bucket_counts"]))
-        ):
-            found = buckets[name].total()
-            yield (
-                format.INDEX,
-                f"its {found:,} rows for {name} are not that shard's {shard['count']:,} samples",
-            )
+        expected = Counter(dict(enumerate(shard["bucket_counts"])))
+        if name not in damaged and bucket_counts[name] != expected:
+            count = bucket_counts[name].total()
+            return f"its {count:,} rows for {name} are not that shard's {shard['count']:,} samples"
+    return None
 
 
-def _checked_buckets(
-    path: Path, shard: dict[str, Any], rows: Iterator[dict[str, Any]]
-) -> Iterator[int]:
-    seen = set()
+def _check_rows(path: Path, shard: dict[str, Any], rows: Iterable[dict[str, Any]]) -> Counter[int]:
+    """Return how many of the rows are in each bucket. Raise ValueError for a row that is wrong."""
+    keys = set()
+    bucket_counts: Counter[int] = Counter()
     with open(path, "rb") as file:
         for row in rows:
-            if row["key"] in seen or not _is_in_place(file, shard, row):
+            if row["key"] in keys or not _matches_shard(row, shard, file):
                 raise ValueError(f"its row for {row['id']!r} does not match {shard['name']}")
-            seen.add(row["key"])
-            yield row["bucket"]
+            keys.add(row["key"])
+            bucket_counts[row["bucket"]] += 1
+    return bucket_counts
 
 
-def _is_in_place(file: IO[bytes], shard: dict[str, Any], row: dict[str, Any]) -> bool:
-    if (row["key"], row["split"]) != (format.sample_key(row["source"], row["id"]), shard["split"]):
+def _matches_shard(row: dict[str, Any], shard: dict[str, Any], file: IO[bytes]) -> bool:
+    """Return whether the row's byte ranges hold the sample that the row describes."""
+    if row["key"] != format.sample_key(row["source"], row["id"]) or row["split"] != shard["split"]:
         return False
-    found = {}
+    contents = {}
     for member in row["members"]:
-        offset, size, encoding = member["offset"], member["size"], member["name"].rpartition(".")[2]
+        offset, size = member["offset"], member["size"]
         if not 0 <= offset <= offset + size <= shard["bytes"]:
             return False
+        encoding = member["name"].rpartition(".")[2]
         magic = _MAGIC.get(encoding)
-        found[encoding] = os.pread(file.fileno(), len(magic) if magic else size, offset)
-        if magic and found[encoding] != magic:
+        if magic is None:
+            contents[encoding] = os.pread(file.fileno(), size, offset)
+        elif os.pread(file.fileno(), len(magic), offset) != magic:
             return False
     try:
-        metadata = json.loads(found["json"])
-        return found["txt"] == row["text"].encode() and all(
-            metadata[name] == row[name] for name in _COMPARED
-        )
+        scalars = json.loads(contents["json"])
+        text_matches: bool = contents["txt"] == row["text"].encode()
+        return text_matches and all(scalars[name] == row[name] for name in _COMPARED)
     except (ValueError, LookupError, TypeError):
         return False
 
 
-def _in_others(folder: Path, drops: int) -> Iterator[tuple[str, str]]:
+def _check_dropped(folder: Path, expected: int) -> str | None:
     try:
-        if (lines := sum(1 for _ in format.read_dropped(folder))) != drops:
-            yield (
-                format.DROPPED,
-                f"it has {lines:,} lines, and {format.DESCRIPTION} counts {drops:,}",
-            )
+        lines = sum(1 for _ in format.read_dropped(folder))
     except DatasetError:
-        yield format.DROPPED, "it is missing or damaged"
+        return "it is missing or damaged"
+    if lines != expected:
+        return f"it has {lines:,} lines, and {format.DESCRIPTION} counts {expected:,}"
+    return None
+
+
+def _check_findings(folder: Path) -> str | None:
     try:
         format.read_findings(folder)
     except DatasetError:
-        yield format.VALIDATION, "it is missing or damaged"
+        return "it is missing or damaged"
+    return None
+
+
+def _describe_stray_shards(folder: Path, shards: Expected) -> list[str]:
+    listed = {folder / name for name in shards}
+    return [
+        f"{format.SHARDS}/{path.name} is not part of the dataset, though a glob would find it"
+        for path in sorted((folder / format.SHARDS).glob("[!.]*"))
+        if path not in listed
+    ]

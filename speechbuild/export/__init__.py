@@ -1,1 +1,1 @@
-"""`speechbuild export`: a built dataset in the formats of other tools."""
+"""`speechbuild export`: runs an exporter plugin, and puts what it wrote in place."""

@@ -1,94 +1,102 @@
-"""Checks the dataset, has an exporter write beside the target, and then puts that in its place."""
+"""Finds an exporter, verifies the dataset, and has the exporter write it."""
 
-import fcntl
-import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from speechbuild.dataset import format
-from speechbuild.dataset.reader import open_dataset
+from speechbuild.api.exporter import Export, Exporter
+from speechbuild.dataset import format, hub
+from speechbuild.dataset.reader import DatasetReader
 from speechbuild.dataset.verification import verify
-from speechbuild.errors import BuildError, DatasetError, RecipeError
-from speechbuild.export.base import Exporter
-from speechbuild.export.lhotse import Lhotse
-from speechbuild.export.nemo import Nemo
-from speechbuild.export.parquet import Parquet
+from speechbuild.errors import BuildError, DatasetError, RecipeError, SpeechbuildError, describe
+from speechbuild.export.output import refuse_foreign_files, replacing_folder
+from speechbuild.loader.options import parse_options
+from speechbuild.registry import PluginError, Registry
+from speechbuild.report.rendering import as_markdown
 
 
-def export(
-    folder: Path,
-    to: str,
-    output: Path | None,
-    tokenizer: str | None,
-    report: Callable[[int, int], None],
+def make_exporter(name: str, settings: Mapping[str, Any], plugin_files: Iterable[Path]) -> Exporter:
+    """Return the exporter of this name with these settings, or raise RecipeError."""
+    try:
+        cls = Registry(file.absolute() for file in plugin_files).find(Exporter, name)
+    except PluginError as error:
+        raise RecipeError(str(error)) from None
+    try:
+        return parse_options(cls, settings, context={"folder": Path.cwd()})
+    except (TypeError, ValueError) as error:
+        raise RecipeError(f"--to {name}: {error}") from None
+
+
+def export_dataset(
+    folder: Path, exporter: Exporter, output: Path | None, report: Callable[[int, int], None]
 ) -> dict[str, Any]:
-    if tokenizer and to != "parquet":
-        raise RecipeError("--tokenizer is for --to parquet")
-    dataset = open_dataset(folder)
-    target = (output or Path(f"{os.path.abspath(folder)}-{to}")).resolve()
-    _refuse_foreign(target)
-    exporter: Exporter = (
-        Parquet(dataset, tokenizer)
-        if to == "parquet"
-        else {"nemo": Nemo, "lhotse": Lhotse}[to](dataset)
-    )
-    # Bytes are copied as they are, and the copy has no checksums to show damage later.
-    for name, problem in verify(folder, lambda *_: None).problems.items():
-        raise DatasetError(f"{folder / name}: {problem}. Build the dataset again.")
-    with _staging_beside(target) as staging:
-        exporter.write(staging, report)
-        dataset._refuse_rebuilt()
-        (staging / format.EXPORTED).write_bytes(format.encode_document(sorted(_files_in(staging))))
-        _replace(target, staging)
+    """Export the dataset in `folder`, and return the summary that `export --json` prints.
+
+    `report` is called with the number of samples that are done, and the number in all.
+    """
+    dataset = DatasetReader(folder)
+    output = (output or Path(f"{os.path.abspath(folder)}-{exporter.name}")).resolve()
+    refuse_foreign_files(output)
+    export = Export(dataset, report)
+    for note in (*_step_notes(dataset), *exporter.notes):
+        export.note(note)
+    dataset.require_fields(exporter.reads, f"--to {exporter.name}")
+    with _explaining_bugs(exporter):
+        exporter.prepare(export)
+    _refuse_damaged(folder)
+    with replacing_folder(output) as staging:
+        _copy_description(dataset, staging)
+        with _explaining_bugs(exporter):
+            exporter.write(export, staging)
+            data_files = dict(exporter.data_files(export))
+        if data_files:
+            (staging / format.CARD).write_text(_card(dataset, data_files), encoding="utf-8")
+        dataset.shard_reader.check_not_rebuilt()
     splits = {name: split["count"] for name, split in dataset.info["splits"].items()}
-    return {"output": str(target), "splits": splits, "notes": list(exporter.notes)}
+    return {"output": str(output), "splits": splits, "notes": export.notes}
+
+
+def _refuse_damaged(folder: Path) -> None:
+    """Raise if the dataset is damaged. An export copies bytes, and has no checksums of its own."""
+    problems = verify(folder, lambda done, total: None).problems
+    if problems:
+        name = next(iter(problems))
+        raise DatasetError(f"{folder / name}: {problems[name]}. Build the dataset again.")
+
+
+def _copy_description(dataset: DatasetReader, folder: Path) -> None:
+    """Copy dataset.json and the files that statistics wrote."""
+    shutil.copyfile(dataset.path / format.DESCRIPTION, folder / format.DESCRIPTION)
+    for name in dataset.info["files"]:
+        if name.startswith(f"{format.STATISTICS}/"):
+            (folder / format.STATISTICS).mkdir(exist_ok=True)
+            shutil.copyfile(dataset.path / name, folder / name)
+
+
+def _step_notes(dataset: DatasetReader) -> list[str]:
+    """Return the caveats that the dataset's steps recorded."""
+    return [note for step in dataset.info["provenance"]["steps"] for note in step.get("notes", ())]
+
+
+def _card(dataset: DatasetReader, data_files: dict[str, str]) -> str:
+    paragraphs = [
+        hub.front_matter(dataset.info["name"], data_files),
+        "Exported by speechbuild. Give this folder to `datasets.load_dataset`. `dataset.json` has "
+        "its steps and statistics.",
+        *(f"**Warning:** {as_markdown(note)}" for note in _step_notes(dataset)),
+    ]
+    return "\n\n".join(paragraphs) + "\n"
 
 
 @contextmanager
-def _staging_beside(target: Path) -> Iterator[Path]:
-    """Its place is fixed, so that the next export clears what a killed one left."""
-    work = target.with_name(f".{target.name}.speechbuild")
-    work.mkdir(parents=True, exist_ok=True)
-    with open(work / "lock", "wb") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise BuildError(f"another export is writing to {target}") from None
-        try:
-            for name in ("new", "old"):
-                shutil.rmtree(work / name, ignore_errors=True)
-            (work / "new").mkdir()
-            yield work / "new"
-        finally:
-            shutil.rmtree(work, ignore_errors=True)
-
-
-def _replace(target: Path, staging: Path) -> None:
-    _refuse_foreign(target)
-    with suppress(FileNotFoundError):
-        target.rename(staging.with_name("old"))
-    staging.rename(target)
-
-
-def _refuse_foreign(target: Path) -> None:
-    if target.exists() and not target.is_dir():
-        raise RecipeError(f"{target} is a file. Give --output a folder.")
-    if target == Path.cwd():
-        raise RecipeError("an export replaces its folder, so that cannot be the current one")
-    ours = {format.EXPORTED}
-    with suppress(OSError, ValueError, TypeError):
-        ours.update(json.loads((target / format.EXPORTED).read_bytes()))
-    if (name := next((each for each in _files_in(target) if each not in ours), None)) is not None:
-        raise RecipeError(
-            f"{target} holds {name}, which no export wrote. Move it, or give another --output."
-        )
-
-
-def _files_in(folder: Path) -> Iterator[str]:
-    for path in folder.rglob("*"):
-        if path.is_symlink() or not path.is_dir():
-            yield str(path.relative_to(folder))
+def _explaining_bugs(exporter: Exporter) -> Iterator[None]:
+    """Report an exporter's exception with the exporter's own frames."""
+    try:
+        yield
+    except (SpeechbuildError, OSError, MemoryError):
+        raise
+    except Exception as error:
+        raise BuildError(f"the exporter {exporter.name} failed: {describe(error)}") from error

@@ -1,143 +1,165 @@
-"""Makes the batch of some samples: chooses what to read, makes the rest, and collates."""
+"""Makes a batch from stored samples: decides which fields to read, transforms, and collates."""
 
 import random as standard_random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
+from typing import Any, SupportsIndex
 
 import numpy as np
 import torch
 from numpy.random import Generator
 
-from speechbuild.dataset.reader import Dataset, Sample
+from speechbuild.api.transform import Transform
+from speechbuild.dataset.reader import DatasetReader
+from speechbuild.dataset.shard_reader import SampleDict
 from speechbuild.errors import DatasetError, suggest
-from speechbuild.loader import makers
-from speechbuild.loader.buckets import Ints
 from speechbuild.loader.collation import Batch, Collator
-from speechbuild.loader.model_inputs import ExtractedInputs, OrpheusRows
 from speechbuild.loader.options import Options
 from speechbuild.loader.reading import FieldReader
+from speechbuild.loader.segments import Segmenter, uncuttable_fields
+from speechbuild.loader.transforms import choose_transforms
 
-_MADE = {*makers.Reference.gives, *makers.Prior.gives}
+# Where the loader's own changes to a sample stand among the transforms. See `Transform.order`.
+_SEGMENT_ORDER = 60
+_FUNCTION_ORDER = 100
+
+Change = Callable[[SampleDict, Generator], SampleDict]
 
 
 class BatchMaker:
-    def __init__(self, dataset: Dataset, options: Options) -> None:
-        known = _fields_of(dataset)
-        # A transform may add any field.
-        padded = () if options.transform else options.pad.keys() - _MADE
-        for option, names in (("fields", options.fields or ()), ("pad", padded)):
-            for name in (name for name in names if name not in known):
-                raise DatasetError(
-                    f"{option}: {dataset.path} has no {name!r}. {suggest(name, known)}"
-                )
-        fields = (
-            _default_fields(dataset, options) if options.fields is None else list(options.fields)
-        )
-        self._transform = options.transform
-        self._makers = list(_makers(dataset, options, fields))
-        # After the transform, which may change the lengths.
-        self._prior = options.align_prior and makers.Prior(dataset, fields, options.align_prior)
-        self._inputs = _model_inputs(dataset, options)
-        given, read = {"id", *fields}, {"id", *fields}
-        for each in filter(None, (*self._makers, self._prior, self._inputs)):
-            numbers = {name for _, name, _ in dataset._numbers.scalars}
-            makers.require_fields(
-                dataset, [name for name in each.reads if name not in numbers], each.option
-            )
-            read.update(each.reads)
-            given.update(getattr(each, "gives", ()))
-        self.reader = FieldReader(dataset, read)
-        self._read = dict.fromkeys(name for name in known if name in read)
-        self._unwanted = read - given
-        lengths = next(
-            (each.lengths for each in self._makers if isinstance(each, makers.Segment)), None
-        )
-        self._collate = Collator(dataset, options.pad, lengths)
+    """Turns the samples that `reader` gives into a batch."""
 
-    def __call__(self, rows: Ints, samples: Sequence[Sample], random: Generator) -> Batch:
-        with _seeded(random) if self._transform else nullcontext():
-            samples = [
-                self._finish(*each, random) for each in zip(samples, rows.tolist(), strict=True)
-            ]
-        inputs = self._inputs(samples) if self._inputs else {}
+    def __init__(
+        self, dataset: DatasetReader, options: Options, chosen: Sequence[Transform], training: bool
+    ) -> None:
+        self._dataset = dataset
+        self._options = options
+        self._training = training
+        self._chosen = chosen
+        self._transforms = [each for each in chosen if training or not each.training_only]
+        fields = _choose_fields(dataset, options, self._transforms)
+        for transform in self._transforms:
+            transform.setup(dataset, fields)
+            dataset.require_fields(transform.reads, transform.name)
+        stored = dataset.field_names
+        if not options.transform:
+            # That function, unlike a plugin, does not declare the fields that it adds.
+            written = [name for each in chosen for name in each.writes]
+            _refuse_unknown(dataset, "pad", options.pad, {*stored, *written})
+
+        in_batch = {"id", *fields}
+        needed: set[str] = set()
+        for transform in self._transforms:
+            in_batch.update(transform.writes)
+            needed.update(transform.reads, transform.optional_reads)
+        changes: list[tuple[int, Change]] = [
+            (each.order, partial(_apply_transform, each)) for each in self._transforms
+        ]
+        fixed_lengths = {}
+        if options.segment:
+            segmenter = Segmenter(dataset, in_batch | needed, options.segment)
+            changes.append((_SEGMENT_ORDER, segmenter.cut))
+            fixed_lengths = segmenter.lengths
+            in_batch.add("audio")
+            needed.add("audio")
+        if options.transform:
+            changes.append((_FUNCTION_ORDER, partial(_call_function, options.transform)))
+        self._changes = [change for _, change in sorted(changes, key=lambda pair: pair[0])]
+
+        to_read = {"id", *fields, *needed}
+        self.reader = FieldReader(dataset, to_read.intersection(stored))
+        self._sample_fields = [name for name in stored if name in to_read]
+        self._sample_fields += sorted(to_read.difference(stored))
+        self._not_in_batch = to_read - in_batch
+        self._collate = Collator(dataset, options.pad, fixed_lengths)
+
+    def __call__(self, stored: Sequence[SampleDict], random: Generator) -> Batch:
+        with _seeding_global_generators(random) if self._options.transform else nullcontext():
+            samples = [self._transform(sample, random) for sample in stored]
+        extra_entries: Batch = {}
+        for transform in self._transforms:
+            extra_entries.update(transform.apply_batch(samples))
         for sample in samples:
-            for name in self._unwanted:
+            for name in self._not_in_batch:
                 sample.pop(name, None)
-        return self._collate(samples) | inputs
+        return self._collate(samples) | extra_entries
 
-    def _finish(self, stored: Sample, row: int, random: Generator) -> Sample:
-        sample = {name: stored.get(name) for name in self._read}
-        for maker in self._makers:
-            maker(sample, row, random)
-        if self._transform:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        if not self._options.plugins:
+            return super().__reduce_ex__(protocol)
+        # A spawned worker cannot import a class from a plugin file, so it starts from the options.
+        settings = {
+            name: getattr(each, name) for each in self._chosen for name in each.model_fields_set
+        }
+        return _remake, (self._dataset, self._options, settings, self._training)
+
+    def _transform(self, stored: SampleDict, random: Generator) -> SampleDict:
+        sample = {name: stored.get(name) for name in self._sample_fields}
+        for change in self._changes:
             try:
-                sample = self._transform(sample)
+                sample = change(sample, random)
             except Exception as error:
                 error.add_note(f"The transform failed on {stored['id']!r}.")
                 raise
-            if not isinstance(sample, dict):
-                raise TypeError(f"the transform should return the sample, not {sample!r:.60}")
-        if self._prior:
-            self._prior(sample, row, random)
         return sample
 
 
-def _fields_of(dataset: Dataset) -> list[str]:
-    arrays = dataset.info["fields"]
-    own = {"shard", "members", *(f"{name}_len" for name in arrays)}
-    columns = [name for name in dataset.index.column_names if name not in own]
-    numbers = [name for _, name, _ in dataset._numbers.scalars]
-    return list(dict.fromkeys([*columns, *numbers, *arrays]))
+def _remake(
+    dataset: DatasetReader, options: Options, settings: Mapping[str, Any], training: bool
+) -> BatchMaker:
+    return BatchMaker(dataset, options, choose_transforms(settings, options.plugins), training)
 
 
-def _default_fields(dataset: Dataset, options: Options) -> list[str]:
-    """All, but for those that would no longer match what an option changes."""
-    arrays, stale = dataset.info["fields"], set[str]()
+def _choose_fields(
+    dataset: DatasetReader, options: Options, transforms: Sequence[Transform]
+) -> list[str]:
+    """Return the stored fields for a batch. By default, all that still match a changed sample."""
+    if options.fields is not None:
+        _refuse_unknown(dataset, "fields", options.fields, dataset.field_names)
+        return list(options.fields)
+    invalid = {name for transform in transforms for name in transform.invalidates}
     if options.segment:
-        timed = {name for name, field in arrays.items() if field["time_axis"] is not None}
-        stale |= {name for name in timed if not makers.hop_of(dataset, name)}
-    if options.phoneme_probability is not None:
-        stale |= {"durations", "word_spans", "letter_tokens"}
-    return [name for name in _fields_of(dataset) if name not in stale]
+        invalid |= uncuttable_fields(dataset)
+    return [name for name in dataset.field_names if name not in invalid]
 
 
-def _makers(dataset: Dataset, options: Options, fields: list[str]) -> Iterator[makers.Maker]:
-    if options.phoneme_probability is not None:
-        if "durations" in fields:
-            raise ValueError(
-                "`durations` are those of the phonemes, and do not fit a mix with letters"
-            )
-        yield makers.PhonemeMix(options.phoneme_probability)
-    if options.normalize_pitch is not None:
-        yield makers.PitchNormalizer(dataset, options.normalize_pitch)
-    if options.speaker_embedding != "per_sample":
-        yield makers.SpeakerMean(dataset, options.speaker_embedding == "interpolate")
-    if options.reference_audio:
-        is_own = options.reference_audio == "self"
-        yield makers.Reference() if is_own else makers.SpeakersReference(dataset)
-    if options.segment:
-        if options.align_prior:
-            raise ValueError("a segment has no text of its own, and so no `align_prior`")
-        makers.require_fields(dataset, ["audio"], "segment")
-        pitch = ["pitch"] * (options.normalize_pitch is not None)
-        yield makers.Segment(dataset, [*fields, *pitch], options.segment)
+def _refuse_unknown(
+    dataset: DatasetReader, option: str, names: Iterable[str], known: Collection[str]
+) -> None:
+    for name in names:
+        if name not in known:
+            raise DatasetError(f"{option}: {dataset.path} has no {name!r}. {suggest(name, known)}")
 
 
-def _model_inputs(dataset: Dataset, options: Options) -> OrpheusRows | ExtractedInputs | None:
-    has_rows = options.orpheus is not None and options.orpheus is not False
-    if options.feature_extractor is None:
-        if options.labels:
-            raise ValueError("`labels` goes with a `feature_extractor`")
-        return OrpheusRows(dataset, options.orpheus) if has_rows else None
-    if has_rows:
-        raise ValueError("give `orpheus` or `feature_extractor`, since each makes `labels`")
-    return ExtractedInputs(dataset, options.feature_extractor, options.labels)
+def _apply_transform(transform: Transform, sample: SampleDict, random: Generator) -> SampleDict:
+    changed = transform.apply(sample, random)
+    if not isinstance(changed, Mapping):
+        raise TypeError(f"{transform.name}: `apply` should return a dict, not {changed!r:.60}")
+    for name in changed:
+        if name not in transform.writes:
+            raise TypeError(f"{transform.name}: `apply` returned {name!r}, which `writes` lacks")
+    return {**sample, **changed}
+
+
+def _call_function(
+    function: Callable[[SampleDict], SampleDict], sample: SampleDict, random: Generator
+) -> SampleDict:
+    changed = function(sample)
+    if not isinstance(changed, dict):
+        raise TypeError(f"the transform should return the sample, not {changed!r:.60}")
+    return changed
 
 
 @contextmanager
-def _seeded(random: Generator) -> Iterator[None]:
-    """So that a transform repeats itself on resuming. Without workers, these are the trainer's."""
-    before = standard_random.getstate(), np.random.get_state(), torch.get_rng_state()
+def _seeding_global_generators(random: Generator) -> Iterator[None]:
+    """Seed Python's, NumPy's and torch's generators, so that a resumed loader repeats its draws.
+
+    Their states are restored afterwards, since a loader without workers shares them with the model.
+    """
+    python_state = standard_random.getstate()
+    numpy_state = np.random.get_state()
+    torch_state = torch.get_rng_state()
     seed = int(random.integers(1 << 32))
     standard_random.seed(seed)
     np.random.seed(seed ^ 1)
@@ -145,6 +167,6 @@ def _seeded(random: Generator) -> Iterator[None]:
     try:
         yield
     finally:
-        standard_random.setstate(before[0])
-        np.random.set_state(before[1])
-        torch.set_rng_state(before[2])
+        standard_random.setstate(python_state)
+        np.random.set_state(numpy_state)
+        torch.set_rng_state(torch_state)

@@ -1,8 +1,7 @@
-"""Puts samples of like length together, and says how many of each kind make a batch."""
+"""Puts samples of like length in buckets, and says how many from each bucket make a batch."""
 
 import json
 import warnings
-from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,98 +9,110 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speechbuild.dataset.format import VALIDATION
-from speechbuild.dataset.reader import Dataset
+from speechbuild.dataset.reader import DatasetReader
 from speechbuild.errors import DatasetError
-from speechbuild.loader.fitting import Fit, fits
+from speechbuild.loader.bucket_fitting import BucketFit, fit_buckets
 from speechbuild.loader.options import Batching
 
 Ints = NDArray[np.intp]
 
 # Under 5%, with room for the frames that features round up to.
-_PADDING = 0.04
-_MOST_BUCKETS = 100
+_TARGET_PADDING = 0.04
+_MAX_BUCKETS = 100
+_TINY_SAMPLES_PER_RANK = 1000
 
 
 class Buckets(NamedTuple):
-    """None is empty, and they ascend in length."""
+    """Buckets in ascending order of length. None is empty."""
 
-    #: For each sample.
+    #: The number of each sample's bucket.
     numbers: Ints
-    #: For each bucket: the most samples in a batch, and its longest sample.
+    #: The batch size of each bucket.
     sizes: Ints
+    #: The length of each bucket's longest sample.
     longest: NDArray[np.float64]
-    #: Whether they are just shares of the samples in order of length, which any samples may fill.
-    are_shares: bool = False
+    #: Whether a bucket is only a count of samples in order of length, with no bound on the length.
+    are_quantiles: bool = False
 
 
-def buckets_of(
-    dataset: Dataset, lengths: NDArray[np.float64], asked: Batching, ranks: int
+def bucket_dataset(
+    dataset: DatasetReader, lengths: NDArray[np.float64], batching: Batching, ranks: int
 ) -> Buckets:
-    if asked.batch_size != "validation":
-        return make_buckets(lengths, asked, ranks)
-    own, found = np.asarray(dataset.index["bucket"]), _validated_sizes(dataset)
-    sizes = np.array([found[number] or 0 for number in np.unique(own)])
+    """Return the buckets for a dataset: as `bucket_lengths`, or with validation's batch sizes."""
+    if batching.batch_size != "validation":
+        return bucket_lengths(lengths, batching, ranks)
+    stored_buckets = np.asarray(dataset.index["bucket"])
+    sizes = np.array(_read_validated_sizes(dataset))[np.unique(stored_buckets)]
     if not sizes.all():
         warnings.warn("validation found that some samples do not fit even alone", stacklevel=4)
-    return _sized(own, lengths, sizes, asked.max_duration)
+    return _size_buckets(stored_buckets, lengths, sizes, batching.max_duration)
 
 
-def make_buckets(lengths: NDArray[np.float64], asked: Batching, ranks: int) -> Buckets:
-    most = asked.batch_size if isinstance(asked.batch_size, int) else len(lengths)
-    if asked.max_duration and (over := int((lengths > asked.max_duration).sum())):
+def bucket_lengths(lengths: NDArray[np.float64], batching: Batching, ranks: int) -> Buckets:
+    """Return buckets for samples of these lengths, by the given boundaries or by fitted ones."""
+    max_duration = batching.max_duration
+    max_size = batching.batch_size if isinstance(batching.batch_size, int) else len(lengths)
+    if max_duration and lengths.max() > max_duration:
         warnings.warn(
-            f"{over:,} samples are longer than max_duration, and each is a batch of its own. "
-            f"`where={{'duration': {{'max': {asked.max_duration:g}}}}}` leaves them out.",
+            f"{(lengths > max_duration).sum():,} samples are longer than max_duration, and each is "
+            f"a batch of its own. `where={{'duration': {{'max': {max_duration:g}}}}}` leaves them "
+            "out.",
             stacklevel=5,
         )
-    if isinstance(asked.buckets, tuple):
-        return _sized(np.searchsorted(asked.buckets, lengths), lengths, most, asked.max_duration)
+    if isinstance(batching.buckets, tuple):
+        labels = np.searchsorted(batching.buckets, lengths)
+        return _size_buckets(labels, lengths, max_size, max_duration)
+
     order = np.argsort(lengths, kind="stable")
-    tried: list[Fit] = []
-    grain = 1 if asked.max_duration else most
-    for fit in islice(fits(lengths[order], grain), asked.buckets or _MOST_BUCKETS):
-        tried.append(fit)
-        if asked.buckets is None and fit.padding < _PADDING:
+    multiple = 1 if max_duration else max_size
+    fits = []
+    for fit in islice(fit_buckets(lengths[order], multiple), batching.buckets or _MAX_BUCKETS):
+        fits.append(fit)
+        if batching.buckets is None and fit.padding < _TARGET_PADDING:
             break
 
-    def buckets_for(fit: Fit) -> Buckets:
-        numbers = np.empty_like(order)
-        numbers[order] = np.repeat(np.arange(len(fit.ends)), np.diff(fit.ends, prepend=0))
-        buckets = _sized(numbers, lengths, most, asked.max_duration)
-        return buckets._replace(are_shares=not asked.max_duration)
+    def apply(fit: BucketFit) -> Buckets:
+        labels = np.empty_like(order)
+        labels[order] = np.repeat(np.arange(len(fit.ends)), np.diff(fit.ends, prepend=0))
+        buckets = _size_buckets(labels, lengths, max_size, max_duration)
+        return buckets._replace(are_quantiles=not max_duration)
 
-    # In a tiny corpus, more batches than can be dealt out evenly would force repeats.
-    dealt = max(len(lengths) // ranks, 1) * ranks
-    for fit in reversed(tried) if asked.buckets is None and len(lengths) < 1000 * ranks else ():
-        buckets = buckets_for(fit)
-        if batches_in(np.bincount(buckets.numbers), buckets.sizes).sum() <= dealt:
-            return buckets
-    return buckets_for(tried[-1])
-
-
-def batches_in(counts: Ints, sizes: Ints) -> Ints:
-    return -(-counts // sizes)
+    if batching.buckets is None and len(lengths) < _TINY_SAMPLES_PER_RANK * ranks:
+        # More batches than can be dealt out evenly would force repeats, so take fewer buckets.
+        max_batches = max(len(lengths) // ranks, 1) * ranks
+        for buckets in map(apply, reversed(fits)):
+            if count_batches(np.bincount(buckets.numbers), buckets.sizes).sum() <= max_batches:
+                return buckets
+    return apply(fits[-1])
 
 
-def _sized(
-    labels: Ints, lengths: NDArray[np.float64], most: Ints | int, max_duration: float | None
+def count_batches(sample_counts: Ints, sizes: Ints) -> Ints:
+    """Return the fewest batches that hold each bucket's samples."""
+    return (sample_counts + sizes - 1) // sizes
+
+
+def _size_buckets(
+    labels: Ints, lengths: NDArray[np.float64], max_size: Ints | int, max_duration: float | None
 ) -> Buckets:
-    present, numbers = np.unique(labels, return_inverse=True)
-    longest = np.zeros(len(present))
+    """Return a bucket for each distinct label, with the largest batch size within the limits."""
+    distinct, numbers = np.unique(labels, return_inverse=True)
+    longest = np.zeros(len(distinct))
     np.maximum.at(longest, numbers, lengths)
-    sizes = (
-        np.minimum(most, max_duration // longest) if max_duration else np.full(len(present), most)
-    )
+    sizes = np.full(len(distinct), max_size)
+    if max_duration:
+        sizes = np.minimum(sizes, max_duration // longest)
     return Buckets(numbers, np.maximum(sizes, 1).astype(np.intp), longest)
 
 
-def _validated_sizes(dataset: Dataset) -> Sequence[int | None]:
+def _read_validated_sizes(dataset: DatasetReader) -> list[int]:
+    """Return the smallest batch size that any check found for each of the dataset's own buckets."""
     try:
-        checks = json.loads(dataset._store.read(VALIDATION)).values()
-        found = [each["batch_sizes"] for each in checks if "batch_sizes" in each]
+        checks = json.loads(dataset.read_file(VALIDATION)).values()
+        found = [check["batch_sizes"] for check in checks if "batch_sizes" in check]
     except (OSError, ValueError, TypeError, AttributeError) as error:
         raise DatasetError(f"{dataset.path}/{VALIDATION} cannot be read: {error}") from None
-    if not found or any(len(each) != len(dataset.info["buckets"]) + 1 for each in found):
+    bucket_count = len(dataset.info["buckets"]) + 1
+    if not found or any(len(sizes) != bucket_count for sizes in found):
         raise DatasetError(
             f"{dataset.path}/{VALIDATION} has no batch sizes for this dataset's buckets. Run: "
             f"speechbuild validate {dataset.path} --set rnnt.memory=8GB"

@@ -8,84 +8,93 @@ import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
-from speechbuild.dataset.reader import Dataset, Sample
+from speechbuild.dataset.reader import DatasetReader
+from speechbuild.dataset.shard_reader import SampleDict
 
 Batch = dict[str, Any]
 
+#: What is assumed of an array that dataset.json does not describe, since a transform added it.
+_UNDESCRIBED = {"time_axis": 0, "dtype": "float32"}
+
 
 class Collator:
-    """Arrays are padded on every axis, integers become int64, and text stays in lists."""
+    """Pads arrays on every axis, makes integers int64, and keeps text in lists."""
 
     def __init__(
         self,
-        dataset: Dataset,
-        pads: Mapping[str, float] | None = None,
-        lengths: Mapping[str, int] | None = None,
+        dataset: DatasetReader,
+        pad_values: Mapping[str, float] | None = None,
+        fixed_lengths: Mapping[str, int] | None = None,
     ) -> None:
-        """`lengths` are for the fields that are padded to a fixed length."""
+        """`fixed_lengths` are for the fields that are padded to one length in every batch."""
         self._described = dataset.info["fields"]
-        self._pads = {name: field["pad"] for name, field in self._described.items()} | dict(
-            pads or {}
-        )
-        self._lengths = lengths or {}
-        for name, value in (pads or {}).items():
-            _check_pad(name, value, self._described.get(name, {}).get("dtype", "float32"))
-        numbers = {name for _, name, _ in dataset._numbers.scalars}
-        # So that a column has one type in every batch, whichever values those have.
-        self._types = {
-            name: kind
-            for name, column in zip(dataset.index.column_names, dataset.index.columns, strict=True)
-            if name not in numbers and (kind := _type_of(column))
+        self._fixed_lengths = fixed_lengths or {}
+        self._pad_values = {name: field["pad"] for name, field in self._described.items()}
+        for name, value in (pad_values or {}).items():
+            _check_pad_value(name, value, self._described.get(name, _UNDESCRIBED)["dtype"])
+            self._pad_values[name] = value
+        # So that a column has one type in every batch, whichever values the batch has.
+        self._column_types = {
+            name: _type_in_batches(dataset.index[name])
+            for name in dataset.index.column_names
+            if name not in dataset.numberings
         }
 
-    def __call__(self, samples: Sequence[Sample]) -> Batch:
+    def __call__(self, samples: Sequence[SampleDict]) -> Batch:
         batch: Batch = {}
         for name in dict.fromkeys(name for sample in samples for name in sample):
             values = [sample.get(name) for sample in samples]
             if name in self._described or any(map(_is_array, values)):
-                batch |= self._arrays(name, values)
+                batch |= self._collate_arrays(name, values)
             else:
-                batch[name] = self._scalars(name, values)
+                batch[name] = self._collate_scalars(name, values)
         return batch
 
-    def _arrays(self, name: str, values: list[Any]) -> Batch:
-        """A sample that lacks the field has a length of 0."""
-        described = self._described.get(name, {"time_axis": 0, "dtype": "float32"})
+    def _collate_arrays(self, name: str, values: list[Any]) -> Batch:
+        """Return the padded field and its lengths. A sample that lacks it has a length of 0."""
+        described = self._described.get(name, _UNDESCRIBED)
         # The last, so that a transform may give audio an axis of channels.
-        axis = -1 if name == "audio" else described["time_axis"]
-        arrays = {at: np.asarray(each) for at, each in enumerate(values) if each is not None}
-        kinds = {(each.ndim, each.dtype) for each in arrays.values()} or {(1, described["dtype"])}
-        if len({ndim for ndim, _ in kinds}) > 1:
+        time_axis = -1 if name == "audio" else described["time_axis"]
+        arrays = {row: np.asarray(value) for row, value in enumerate(values) if value is not None}
+        if len({array.ndim for array in arrays.values()}) > 1:
             raise ValueError(f"the samples' {name} differ in their numbers of axes")
-        shape = (
-            list(map(max, zip(*(each.shape for each in arrays.values()), strict=True)))
-            if arrays
-            else [0]
-        )
-        if name in self._lengths and arrays:
-            shape[axis] = max(shape[axis], self._lengths[name])
-        dtype = _wide(np.result_type(*(dtype for _, dtype in kinds)))
-        padded = np.full((len(values), *shape), self._pads.get(name, 0), dtype)
-        for at, array in arrays.items():
-            padded[at][tuple(slice(size) for size in array.shape)] = array
-        if axis is None:
+        if arrays:
+            shapes = (array.shape for array in arrays.values())
+            shape = [max(sizes) for sizes in zip(*shapes, strict=True)]
+            if name in self._fixed_lengths:
+                shape[time_axis] = max(shape[time_axis], self._fixed_lengths[name])
+            dtype = np.result_type(*{array.dtype for array in arrays.values()})
+        else:
+            shape, dtype = [0], np.dtype(described["dtype"])
+        padded = np.full((len(values), *shape), self._pad_values.get(name, 0), _widen(dtype))
+        for row, array in arrays.items():
+            padded[row][tuple(slice(size) for size in array.shape)] = array
+        if time_axis is None:
             return {name: torch.from_numpy(padded)}
-        lengths = [arrays[at].shape[axis] if at in arrays else 0 for at in range(len(values))]
+        lengths = [0] * len(values)
+        for row, array in arrays.items():
+            lengths[row] = array.shape[time_axis]
         return {name: torch.from_numpy(padded), f"{name}_lens": torch.tensor(lengths)}
 
-    def _scalars(self, name: str, values: list[Any]) -> Any:
-        kind = self._types.get(name)
-        numbers = [np.nan if each is None and kind else each for each in values]
-        if kind is list or not all(map(_is_number, numbers)):
+    def _collate_scalars(self, name: str, values: list[Any]) -> Any:
+        """Return a tensor if the values are numbers, and otherwise the list itself."""
+        column_type = self._column_types.get(name)
+        if column_type is list:
+            return values
+        numbers = values
+        if column_type is not None:
+            numbers = [np.nan if value is None else value for value in values]
+        if not all(map(_is_number, numbers)):
             return values
         array: NDArray[Any] = np.array(numbers)
         if array.dtype == object:
             return values
-        own = np.float32 if array.dtype.kind == "f" else _wide(array.dtype)
-        return torch.from_numpy(array.astype(kind or own))
+        inferred = np.float32 if array.dtype.kind == "f" else _widen(array.dtype)
+        return torch.from_numpy(array.astype(column_type or inferred))
 
 
 def without_samples(batch: Batch) -> Batch:
+    """Return a batch with the same keys and no samples."""
     return {name: values[:0] for name, values in batch.items()}
 
 
@@ -99,24 +108,27 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float | np.number | np.bool)
 
 
-def _type_of(column: pa.ChunkedArray) -> type | None:
-    """None where the values tell."""
+def _type_in_batches(column: pa.ChunkedArray) -> type | None:
+    """Return the type that a column of the index has in every batch, or None if its values tell."""
     if pa.types.is_floating(column.type):
         return np.float32
     if pa.types.is_integer(column.type):
+        # A missing value becomes NaN.
         return np.float64 if column.null_count else None
-    return list if column.null_count or not pa.types.is_boolean(column.type) else None
+    if pa.types.is_boolean(column.type) and not column.null_count:
+        return None
+    return list
 
 
-def _check_pad(name: str, value: float, stored: str) -> None:
+def _check_pad_value(name: str, value: float, stored_dtype: str) -> None:
     # Audio is stored as int16, and read as floats.
-    dtype = _wide(np.dtype("float32" if stored == "int16" else stored))
+    dtype = _widen(np.dtype("float32" if stored_dtype == "int16" else stored_dtype))
     with np.errstate(all="ignore"):
         cast = np.array(value).astype(dtype)
     if np.isfinite(cast) != np.isfinite(value) or (dtype.kind != "f" and cast != value):
         raise ValueError(f"pad: {value} does not fit {name}, which is {dtype}")
 
 
-def _wide(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """torch indexes with int64, and can do little with unsigned types."""
+def _widen(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Return int64 for any integer type: torch indexes with it, and does little with unsigned."""
     return np.dtype(np.int64) if dtype.kind in "iu" else dtype

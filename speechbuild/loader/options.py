@@ -1,4 +1,4 @@
-"""The arguments of `Dataset.loader`."""
+"""The options of `Dataset.loader` that are its own. Transform plugins add the others."""
 
 from collections.abc import Callable, Mapping
 from itertools import pairwise
@@ -22,6 +22,8 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 class Batching(BaseModel):
+    """The options that decide which samples share a batch."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     #: The most samples in a batch, or the sizes that the `rnnt` check found for each bucket.
@@ -32,8 +34,8 @@ class Batching(BaseModel):
     buckets: Annotated[int, Field(ge=1, le=512)] | tuple[NonNegativeFloat, ...] | None = None
 
     @model_validator(mode="after")
-    def _bound_the_batch(self) -> Self:
-        if self.batch_size is self.max_duration is None:
+    def _check_combination(self) -> Self:
+        if self.batch_size is None and self.max_duration is None:
             raise ValueError("give `batch_size` or `max_duration`")
         if self.batch_size == "validation" and self.buckets is not None:
             raise ValueError("validation's sizes are for the dataset's own buckets: omit `buckets`")
@@ -42,7 +44,16 @@ class Batching(BaseModel):
         return self
 
 
-class Options(Batching):
+class PluginFiles(BaseModel):
+    """The option that is needed before the others can be known."""
+
+    #: Local files that register transforms, beside the installed plugins.
+    plugins: tuple[Path, ...] = ()
+
+
+class Options(Batching, PluginFiles):
+    """All of the loader's own options."""
+
     rank: int | None = Field(None, ge=0)
     world_size: Count | None = None
     seed: int = Field(0, ge=0)
@@ -59,35 +70,36 @@ class Options(Batching):
 
     fields: tuple[str, ...] | None = None
     pad: Mapping[str, int | float] = Field(default_factory=dict)
+    #: How many samples of audio to cut from each clip.
+    segment: Count | None = None
     transform: Callable[[dict[str, Any]], dict[str, Any]] | None = None
 
-    align_prior: Literal["exact", "interpolated"] | None = None
-    normalize_pitch: (
-        Literal["global", "speaker"] | tuple[float, Seconds] | Mapping[Any, Any] | Path | None
-    ) = None
-    phoneme_probability: float | None = Field(None, ge=0, le=1)
-    reference_audio: Literal["self", "speaker"] | None = None
-    speaker_embedding: Literal["per_sample", "mean", "interpolate"] = "per_sample"
-    #: Samples of audio.
-    segment: Count | None = None
-    #: True for the dataset's own tokenizer; or a tokenizer, its folder or its name.
-    orpheus: Any = None
-    #: A feature extractor or a processor, its folder or its name.
-    feature_extractor: Any = None
-    #: The field that becomes `labels` beside a feature extractor's inputs.
-    labels: str | None = None
 
+def parse_options(
+    model: type[Model], given: Mapping[str, Any], context: Mapping[str, Any] | None = None
+) -> Model:
+    """Return the model of these keyword options, or raise an error about the first wrong one.
 
-def parsed(model: type[Model], given: Mapping[str, Any]) -> Model:
-    for name in given.keys() - model.model_fields.keys():
-        raise TypeError(f"unknown option {name!r}. {suggest(name, model.model_fields)}")
+    The error is a TypeError for an unknown option, and a ValueError for a wrong value.
+    """
+    for name in given:
+        if name not in model.model_fields:
+            raise TypeError(f"unknown option {name!r}. {suggest(name, model.model_fields)}")
     try:
-        return model.model_validate(given)
+        return model.model_validate(given, context=context)
     except ValidationError as error:
-        problems = error.errors()
-        place = problems[0]["loc"][:1]
-        # A union gives a message for each of its kinds.
-        messages = [each["msg"] for each in problems if each["loc"][:1] == place]
-        cause = "; or ".join(dict.fromkeys(messages)).removeprefix("Value error, ")
-        subject = "".join(f"{name}={given[str(name)]!r:.60}: " for name in place)
-        raise ValueError(subject + cause) from None
+        raise ValueError(_describe_first_problem(error, given)) from None
+
+
+def _describe_first_problem(error: ValidationError, given: Mapping[str, Any]) -> str:
+    problems = error.errors()
+    location = problems[0]["loc"][:1]
+    # A union gives a message for each of its types.
+    messages = [problem["msg"] for problem in problems if problem["loc"][:1] == location]
+    cause = "; or ".join(dict.fromkeys(messages)).removeprefix("Value error, ")
+    if not location:
+        return cause
+    name = str(location[0])
+    if name not in given:
+        return f"{name}: {cause}"
+    return f"{name}={given[name]!r:.60}: {cause}"

@@ -1,138 +1,136 @@
-"""Reads only the fields that are wanted: sample by sample, or ahead in long runs."""
+"""Reads only the fields that a loader wants: batch by batch, or ahead in long stretches."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 import numpy as np
 import pyarrow as pa
 
-from speechbuild.dataset.format import member_name
-from speechbuild.dataset.reader import Dataset, Sample
-from speechbuild.dataset.store import Span
+from speechbuild.dataset.format import member_names
+from speechbuild.dataset.reader import DatasetReader
+from speechbuild.dataset.shard_reader import MemberBytes, SampleDict, SampleLocation
 from speechbuild.loader.buckets import Ints
 
-#: The scalars that the index has just as a sample's JSON does.
-IN_INDEX = ("id", "key", "source", "split", "duration", "sample_rate", "bucket", "speaker", "text")
-# A run is at most one block, and passes over a gap that takes less time than another read would.
-_BLOCK, _GAP = 16 << 20, 512 << 10
-
-Members = list[tuple[str, bytes]]
+#: The scalars that the index has just as a sample's JSON does. Any other needs the JSON.
+_IN_INDEX = {"id", "key", "source", "split", "duration", "sample_rate", "bucket", "speaker", "text"}
+#: Sequential access reads a shard in blocks of this many bytes.
+_BLOCK_SIZE = 16 << 20
+#: Reading through a gap of this many bytes takes less time than starting another read.
+_MAX_GAP = 512 << 10
 
 
 class FieldReader:
-    """Holds arrays and no Python objects, so that forked workers share its memory."""
+    """Reads some fields of samples, given their rows in the index.
 
-    def __init__(self, dataset: Dataset, fields: Collection[str]) -> None:
-        self._dataset, index, described = dataset, dataset.index, dataset.info["fields"]
-        scalars = {"id", *fields} - described.keys()
-        for field, name, _ in dataset._numbers.scalars:
-            if name in scalars:
-                scalars = scalars - {name} | {field} | {name}.intersection(index.column_names)
-        self._columns = {
-            name: index[name].cast(_roomy(index[name].type)).combine_chunks()
-            for name in IN_INDEX
-            if name in scalars
-        }
-        arrays = described.keys() & set(fields)
-        wanted = {member_name(name, is_audio) for name in arrays for is_audio in (False, True)}
-        wanted |= {"json"} if scalars - set(IN_INDEX) else set()
-        shards = index["shard"].combine_chunks().dictionary_encode()
+    It keeps the byte ranges in arrays, not Python objects, so that forked workers share its memory.
+    """
+
+    def __init__(self, dataset: DatasetReader, fields: Collection[str]) -> None:
+        self._shard_reader = dataset.shard_reader
+        scalars = _stored_scalars(dataset, fields)
+        self._columns = {name: _in_one_chunk(dataset.index[name]) for name in scalars & _IN_INDEX}
+        shards = dataset.index["shard"].combine_chunks().dictionary_encode()
         self._shard_names = shards.dictionary.to_pylist()
-        #: For each sample.
+        #: The number of each sample's shard.
         self.shards = np.asarray(shards.indices, np.intp)
-        self._locate(index["members"].combine_chunks(), wanted)
+        wanted = member_names(dataset.info["fields"].keys() & set(fields))
+        if scalars - _IN_INDEX:
+            wanted.add("json")
+        self._member_names, self._offsets, self._sizes = _tabulate_ranges(dataset.index, wanted)
 
-    def read(self, rows: Ints, found: Iterable[Members] | None = None) -> list[Sample]:
-        """`found` holds their bytes, if those were read ahead."""
-        if found is None:
-            found = self.fetch(rows, gap=0)
-        taken = pa.array(rows, pa.int64())
-        columns = [column.take(taken).to_pylist() for column in self._columns.values()]
+    def read(self, rows: Ints) -> list[SampleDict]:
+        """Return the samples in these rows."""
+        return self.decode(rows, self.fetch(rows))
+
+    def fetch(self, rows: Ints, max_gap: int = 0) -> list[MemberBytes]:
+        """Return the bytes of the wanted members of the samples in these rows."""
+        ids = self._columns["id"].take(pa.array(rows, pa.int64())).to_pylist()
+        shards = self.shards[rows].tolist()
+        offsets, sizes = self._offsets[rows].tolist(), self._sizes[rows].tolist()
+        locations = []
+        for number, sample_id in enumerate(ids):
+            members = zip(self._member_names, offsets[number], sizes[number], strict=True)
+            ranges = {name: (offset, size) for name, offset, size in members if size}
+            locations.append(SampleLocation(sample_id, self._shard_names[shards[number]], ranges))
+        return self._shard_reader.fetch(locations, max_gap)
+
+    def decode(self, rows: Ints, fetched: Iterable[MemberBytes]) -> list[SampleDict]:
+        """Return the samples in these rows, from what `fetch` gave for them."""
+        indices = pa.array(rows, pa.int64())
+        columns = {name: column.take(indices).to_pylist() for name, column in self._columns.items()}
+        shards = self.shards[rows].tolist()
         samples = []
-        for row, members, *values in zip(rows, found, *columns, strict=True):
-            scalars = dict(zip(self._columns, values, strict=True))
-            with self._dataset._reading(self._shard_names[self.shards[row]], scalars["id"]):
-                samples.append(self._dataset._decode(scalars, members))
+        for number, members in enumerate(fetched):
+            scalars = {name: values[number] for name, values in columns.items()}
+            shard = self._shard_names[shards[number]]
+            samples.append(self._shard_reader.decode(shard, scalars, members))
         return samples
 
-    def fetch(self, rows: Ints, gap: int) -> list[Members]:
-        """Members that lie within `gap` bytes of each other come in one read."""
-        wanted: dict[int, list[tuple[int, int, int, str]]] = defaultdict(list)
-        places = zip(
-            *(each[rows].tolist() for each in (self.shards, self._offsets, self._sizes)),
-            strict=True,
-        )
-        for number, (shard, offsets, sizes) in enumerate(places):
-            for offset, size, name in zip(offsets, sizes, self._names, strict=True):
-                if size:
-                    wanted[shard].append((offset, size, number, name))
-        found: list[Members] = [[] for _ in rows]
-        for shard, members in wanted.items():
-            members.sort()
-            runs, owners = _runs([each[:2] for each in members], gap)
-            name, first = self._shard_names[shard], self._columns["id"][int(rows[members[0][2]])]
-            with self._dataset._reading(name, first.as_py()):
-                data = self._dataset._read_spans(name, runs)
-            for (offset, size, number, member), run in zip(members, owners, strict=True):
-                start = offset - runs[run][0]
-                found[number].append((member, data[run][start : start + size]))
-        self._dataset._refuse_rebuilt()
-        return found
-
-    def blocks(self, rows: Ints, laps: Ints) -> Ints:
-        """A number for the stretch of a shard that each draw is read with."""
-        within = self._offsets[rows].max(axis=1, initial=0) // _BLOCK
-        shape = (laps.max(initial=0) + 1, len(self._shard_names), within.max(initial=0) + 1)
-        return np.asarray(np.ravel_multi_index((laps, self.shards[rows], within), shape))
-
-    def _locate(self, members: pa.ListArray, wanted: set[str]) -> None:
-        flat, owners = members.flatten(), np.asarray(members.value_parent_indices())
-        names = flat.field("name").dictionary_encode()
-        known, kinds = names.dictionary.to_pylist(), np.asarray(names.indices)
-        self._names = [name for name in known if name in wanted]
-        self._offsets, self._sizes = np.zeros((2, len(members), len(self._names)), np.int64)
-        for column, name in enumerate(self._names):
-            own = kinds == known.index(name)
-            self._offsets[owners[own], column] = np.asarray(flat.field("offset"))[own]
-            self._sizes[owners[own], column] = np.asarray(flat.field("size"))[own]
+    def number_blocks(self, rows: Ints, passes: Ints) -> Ints:
+        """Return a number for each draw, which is equal for those in one block in one pass."""
+        block_in_shard = self._offsets[rows].max(axis=1, initial=0) // _BLOCK_SIZE
+        shape = passes.max(initial=0) + 1, len(self._shard_names), block_in_shard.max(initial=0) + 1
+        return np.asarray(np.ravel_multi_index((passes, self.shards[rows], block_in_shard), shape))
 
 
 class ReadAhead:
     """Serves one worker's draws. It reads each block once, and keeps only what is still to come."""
 
-    def __init__(self, reader: FieldReader, draws: Ints, rows: Ints, laps: Ints) -> None:
-        """`rows` and `laps` are those of all the epoch's draws."""
-        self._reader, self._rows = reader, rows
+    def __init__(self, reader: FieldReader, draws: Ints, rows: Ints, passes: Ints) -> None:
+        """`draws` are this worker's. `rows` and `passes` are those of the whole `EpochPlan`."""
+        self._reader = reader
+        self._rows = rows
         self._draws = np.sort(draws)
-        self._blocks = reader.blocks(rows[self._draws], laps[self._draws])
+        self._blocks = reader.number_blocks(rows[self._draws], passes[self._draws])
         self._by_block = np.argsort(self._blocks, kind="stable")
         self._sorted_blocks = self._blocks[self._by_block]
-        self._held: dict[int, Members] = {}
+        self._fetched: dict[int, MemberBytes] = {}
 
-    def read(self, draws: Ints) -> list[Sample]:
-        lacking = [draw for draw in draws.tolist() if draw not in self._held]
+    def read(self, draws: Ints) -> list[SampleDict]:
+        """Return the samples of these draws. Each draw may be asked for once."""
+        lacking = [draw for draw in draws.tolist() if draw not in self._fetched]
         for block in np.unique(self._blocks[np.searchsorted(self._draws, lacking)]):
-            start, stop = np.searchsorted(self._sorted_blocks, [block, block + 1])
-            own = self._draws[self._by_block[start:stop]]
-            self._held.update(
-                zip(own.tolist(), self._reader.fetch(self._rows[own], _GAP), strict=True)
-            )
-        return self._reader.read(self._rows[draws], map(self._held.pop, draws.tolist()))
+            self._fetch_block(block)
+        fetched = [self._fetched.pop(draw) for draw in draws.tolist()]
+        return self._reader.decode(self._rows[draws], fetched)
+
+    def _fetch_block(self, block: int) -> None:
+        start, stop = np.searchsorted(self._sorted_blocks, [block, block + 1])
+        draws = self._draws[self._by_block[start:stop]]
+        fetched = self._reader.fetch(self._rows[draws], _MAX_GAP)
+        self._fetched.update(zip(draws.tolist(), fetched, strict=True))
 
 
-def _runs(spans: list[Span], gap: int) -> tuple[list[Span], list[int]]:
-    """The reads that cover these spans, which ascend, and the read that holds each."""
-    runs: list[Span] = []
-    owners = []
-    for offset, size in spans:
-        if runs and offset <= sum(runs[-1]) + gap:
-            runs[-1] = runs[-1][0], offset + size - runs[-1][0]
-        else:
-            runs.append((offset, size))
-        owners.append(len(runs) - 1)
-    return runs, owners
+def _stored_scalars(dataset: DatasetReader, fields: Collection[str]) -> set[str]:
+    """Return the scalars to read for these fields. `speaker_id`, say, needs `speaker`."""
+    scalars = {"id", *fields}.difference(dataset.info["fields"])
+    for name in scalars.intersection(dataset.numberings):
+        scalars.add(dataset.numberings[name].field)
+        if name not in dataset.index.column_names:
+            scalars.remove(name)
+    return scalars
 
 
-def _roomy(kind: pa.DataType) -> pa.DataType:
-    """One chunk of plain strings ends at 2 GB."""
-    return pa.large_string() if pa.types.is_string(kind) else kind
+def _tabulate_ranges(index: pa.Table, wanted: set[str]) -> tuple[list[str], Ints, Ints]:
+    """Return the wanted members that any sample has, and their offsets and sizes.
+
+    Both tables have a row for each sample and a column for each member. A size of 0 means that the
+    sample lacks the member.
+    """
+    per_sample = index["members"].combine_chunks()
+    members, rows = per_sample.flatten(), np.asarray(per_sample.value_parent_indices())
+    encoded = members.field("name").dictionary_encode()
+    all_names, name_numbers = encoded.dictionary.to_pylist(), np.asarray(encoded.indices)
+    names = [name for name in all_names if name in wanted]
+    offsets, sizes = np.zeros((2, len(index), len(names)), np.int64)
+    for column, name in enumerate(names):
+        has_name = name_numbers == all_names.index(name)
+        offsets[rows[has_name], column] = np.asarray(members.field("offset"))[has_name]
+        sizes[rows[has_name], column] = np.asarray(members.field("size"))[has_name]
+    return names, offsets, sizes
+
+
+def _in_one_chunk(column: pa.ChunkedArray) -> pa.Array:
+    if pa.types.is_string(column.type):
+        # One chunk of plain strings ends at 2 GB.
+        column = column.cast(pa.large_string())
+    return column.combine_chunks()

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from torch.utils.data import Sampler
 
-from speechbuild.dataset.reader import Dataset
+from speechbuild.dataset.reader import DatasetReader
 from speechbuild.loader.accelerate import sharding_processes
-from speechbuild.loader.buckets import Ints, buckets_of, make_buckets
-from speechbuild.loader.options import Batching, parsed
-from speechbuild.loader.plan import Planner
+from speechbuild.loader.buckets import Ints, bucket_dataset, bucket_lengths, count_batches
+from speechbuild.loader.epoch_plan import EpochPlanner
+from speechbuild.loader.options import Batching, parse_options
 from speechbuild.loader.ranks import find_rank
 
 
@@ -41,101 +42,118 @@ class DistributedBucketSampler(Sampler[list[int]]):
     ) -> None:
         given = {"batch_size": batch_size, "max_duration": max_duration, "buckets": boundaries}
         try:
-            asked = parsed(Batching, given)
+            batching = parse_options(Batching, given)
         except ValueError as error:
             raise ValueError(re.sub(r"^(`?)buckets", r"\1boundaries", str(error))) from None
         self.rank, self.num_replicas = find_rank(rank, num_replicas)
-        self.epoch, self._shuffle, self._fills = 0, shuffle, repeat_to_fill
-        is_ours = isinstance(dataset, Dataset)
-        lengths = dataset.index["duration"] if is_ours else getattr(dataset, "lengths", dataset)
-        lengths = np.asarray(lengths, dtype=np.float64)
-        if lengths.ndim != 1 or not (np.isfinite(lengths) & (lengths > 0)).all():
-            raise ValueError("each sample needs a length above 0")
+        self.epoch = 0
+        self._shuffle = shuffle
+        self._repeat_to_fill = repeat_to_fill
+        self._batching = batching
+        self._seed = seed
+        self._dataset = dataset if isinstance(dataset, DatasetReader) else None
+        lengths = _lengths_of(dataset)
         self._kept = np.arange(len(lengths))
         if discard_outside:
-            if not (isinstance(asked.buckets, tuple) and len(asked.buckets) > 1):
+            edges = batching.buckets
+            if not (isinstance(edges, tuple) and len(edges) > 1):
                 raise ValueError("discard_outside needs two `boundaries` or more")
-            self._kept = np.flatnonzero(
-                (asked.buckets[0] < lengths) & (lengths <= asked.buckets[-1])
-            )
+            self._kept = np.flatnonzero((edges[0] < lengths) & (lengths <= edges[-1]))
         #: How many samples lie outside the boundaries.
         self.discarded = len(lengths) - len(self._kept)
-        if not len(lengths := lengths[self._kept]):
+        self._lengths = lengths[self._kept]
+        if not len(self._lengths):
             raise ValueError("there are no samples to batch")
-        if batch_size == "validation" and not is_ours:
+        if batch_size == "validation" and self._dataset is None:
             raise ValueError("only a speechbuild dataset has validation's sizes")
-        self._dataset = dataset if is_ours else None
-        self._lengths, self._asked, self._seed = lengths, asked, seed
-        self._planners: dict[int, Planner] = {}
+        self._planners: dict[int, EpochPlanner] = {}
         # Now, so that wrong sizes are refused at once.
         self._fit_planner(self.num_replicas)
 
     @property
     def sampler(self) -> "DistributedBucketSampler":
-        """Lightning calls `set_epoch` on a batch sampler's `sampler`."""
+        """This sampler itself. Lightning calls `set_epoch` on a batch sampler's `sampler`."""
         return self
 
     def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch whose order the next iteration has."""
         self.epoch = epoch
 
     @property
     def repeated(self) -> int:
         """How many samples an epoch adds, over all ranks."""
         planner = self._planners[self.num_replicas]
-        if self._fills:
+        if self._repeat_to_fill:
             return int(_filled_counts(planner).sum()) - len(self._kept)
         return max(0, planner.steps * planner.ranks - len(self._kept))
 
     def __len__(self) -> int:
         planner, ranks = self._choose_ranks()
-        if not self._fills:
+        if not self._repeat_to_fill:
             return planner.steps * len(ranks)
         batches = int((_filled_counts(planner) // planner.buckets.sizes).sum())
         return batches // planner.ranks * len(ranks)
 
     def __iter__(self) -> Iterator[list[int]]:
         planner, ranks = self._choose_ranks()
-        number = self.epoch if self._shuffle else 0
-        if self._fills:
-            shares = [self._filled(planner, number, rank) for rank in ranks]
+        epoch = self.epoch if self._shuffle else 0
+        if self._repeat_to_fill:
+            shares = [self._fill_batches(planner, epoch, rank) for rank in ranks]
             batches = [rows for step in zip(*shares, strict=True) for rows in step]
         else:
-            plan, steps = planner.epoch(number), range(planner.steps)
-            batches = [plan.rows[plan.draws(step, rank)] for step in steps for rank in ranks]
+            epoch_plan = planner.plan_epoch(epoch)
+            batches = [
+                epoch_plan.rows[epoch_plan.draws(step, rank)]
+                for step in range(planner.steps)
+                for rank in ranks
+            ]
         return (self._kept[rows].tolist() for rows in batches)
 
-    def _choose_ranks(self) -> tuple[Planner, Sequence[int]]:
+    def _choose_ranks(self) -> tuple[EpochPlanner, Sequence[int]]:
         """Return the planner for the caller, and the ranks whose batches the caller is to get."""
         processes = sharding_processes()
         if processes is None:
             return self._planners[self.num_replicas], [self.rank]
         return self._fit_planner(processes), range(processes)
 
-    def _fit_planner(self, ranks: int) -> Planner:
+    def _fit_planner(self, ranks: int) -> EpochPlanner:
         if ranks not in self._planners:
             if self._dataset is None:
-                buckets = make_buckets(self._lengths, self._asked, ranks)
+                buckets = bucket_lengths(self._lengths, self._batching, ranks)
             else:
-                buckets = buckets_of(self._dataset, self._lengths, self._asked, ranks)
-            self._planners[ranks] = Planner(
+                buckets = bucket_dataset(self._dataset, self._lengths, self._batching, ranks)
+            self._planners[ranks] = EpochPlanner(
                 buckets, self._lengths, ranks, self._seed, training=True, shuffles=self._shuffle
             )
         return self._planners[ranks]
 
-    def _filled(self, planner: Planner, number: int, rank: int) -> list[Ints]:
-        buckets, random = planner.buckets, np.random.default_rng([planner.seed, number])
+    def _fill_batches(self, planner: EpochPlanner, epoch: int, rank: int) -> list[Ints]:
+        """Return a rank's batches under `repeat_to_fill`, in which every batch is full."""
+        random = np.random.default_rng([planner.seed, epoch])
         batches: list[Ints] = []
-        for bucket, (count, size) in enumerate(
-            zip(_filled_counts(planner), buckets.sizes, strict=True)
-        ):
-            rows = np.flatnonzero(buckets.numbers == bucket)
-            rows = np.resize(random.permutation(rows) if self._shuffle else rows, count)
-            batches += list(rows[rank :: planner.ranks].reshape(-1, size))
-        return (
-            [batches[at] for at in random.permutation(len(batches))] if self._shuffle else batches
-        )
+        for bucket, count in enumerate(_filled_counts(planner)):
+            rows = np.flatnonzero(planner.buckets.numbers == bucket)
+            if self._shuffle:
+                rows = random.permutation(rows)
+            own_rows = np.resize(rows, count)[rank :: planner.ranks]
+            batches.extend(own_rows.reshape(-1, planner.buckets.sizes[bucket]))
+        if self._shuffle:
+            return [batches[number] for number in random.permutation(len(batches))]
+        return batches
 
 
-def _filled_counts(planner: Planner) -> Ints:
-    counts = np.bincount(planner.buckets.numbers)
-    return counts + -counts % (planner.buckets.sizes * planner.ranks)
+def _lengths_of(dataset: Any) -> NDArray[np.float64]:
+    if isinstance(dataset, DatasetReader):
+        given = dataset.index["duration"]
+    else:
+        given = getattr(dataset, "lengths", dataset)
+    lengths = np.asarray(given, dtype=np.float64)
+    if lengths.ndim != 1 or not (np.isfinite(lengths) & (lengths > 0)).all():
+        raise ValueError("each sample needs a length above 0")
+    return lengths
+
+
+def _filled_counts(planner: EpochPlanner) -> Ints:
+    """Return each bucket's count of samples, rounded up to a full batch for every rank."""
+    per_step = planner.buckets.sizes * planner.ranks
+    return count_batches(np.bincount(planner.buckets.numbers), per_step) * per_step

@@ -6,9 +6,9 @@ from typing import Any
 from speechbuild.api.check import Check, CheckFailed
 from speechbuild.cache import files
 from speechbuild.dataset.format import checksum_of, encode_document, read_description
-from speechbuild.dataset.reader import Dataset, open_dataset
 from speechbuild.errors import BuildError, RecipeError, describe
 from speechbuild.job.run import Run
+from speechbuild.loader.dataset import Dataset, open_dataset
 from speechbuild.profiler import timed
 from speechbuild.sources.scalars import as_json
 

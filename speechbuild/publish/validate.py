@@ -8,10 +8,10 @@ from typing import Any
 
 from speechbuild.api.check import Check, CheckFailed
 from speechbuild.dataset import format
-from speechbuild.dataset.reader import Dataset, open_dataset
 from speechbuild.errors import BuildError, DatasetError, RecipeError, describe
 from speechbuild.job.devices import choose_gpus, count_gpus
 from speechbuild.job.threads import one_compute_thread
+from speechbuild.loader.dataset import Dataset, open_dataset
 from speechbuild.locks import lock_output
 from speechbuild.progress import Progress
 from speechbuild.publish.checks import Findings, findings_of

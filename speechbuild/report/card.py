@@ -20,5 +20,5 @@ def render_card(folder: Path) -> str:
         head=hub.front_matter(info["name"], patterns),
         split=split,
         pattern=patterns.get(split),
-        forms=hub.forms_of(folder, info),
+        forms=hub.read_stored_fields(folder, info),
     )

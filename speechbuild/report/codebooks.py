@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from speechbuild.dataset.orpheus import CODEBOOK, CODES_PER_FRAME, FIRST_CODE
 from speechbuild.report.charts import Chart, ranking
 
+CODEBOOK, CODES_PER_FRAME = 4096, 7
 _SEPARATOR = CODEBOOK + 1
 
 
@@ -35,9 +35,10 @@ def _frames(tokens: NDArray[Any]) -> NDArray[np.int64] | None:
     if tokens.dtype.kind not in "iu" or not tokens.size:
         return None
     codes = tokens.astype(np.int64)
-    if codes.ndim == 1 and codes[0] >= FIRST_CODE:
+    if codes.ndim == 1 and codes[0] > _SEPARATOR:
+        # A language model's token ids. Their offset only relabels the codes, which are ranked.
         whole = len(codes) // CODES_PER_FRAME * CODES_PER_FRAME
-        codes = ((codes[:whole] - FIRST_CODE) % CODEBOOK).reshape(-1, CODES_PER_FRAME)
+        codes = (codes[:whole] % CODEBOOK).reshape(-1, CODES_PER_FRAME)
     elif codes.ndim == 1:
         marks = np.flatnonzero(codes == _SEPARATOR)
         if len(marks) > 1:

@@ -117,7 +117,7 @@ def _all_but_one(trait: str, first: _Repeat, *others: _Repeat) -> Iterator[Flagg
 def flag_warnings(folder: Path, description: dict[str, Any]) -> Iterator[str]:
     """Yield a warning for each reason, the gravest first, with its first case."""
     counts, cases = description["flagged"], dict[str, str]()
-    for line in read_flagged(folder, description):
+    for line in read_flagged(folder):
         cases.setdefault(line["reason"], f"{line['origin']}: {line['detail']}")
         if len(cases) == len(counts):
             break

@@ -10,7 +10,7 @@ from typing import Any
 
 from speechbuild.audio import encode_flac
 from speechbuild.builder import build
-from speechbuild.dataset.reader import Dataset, open_dataset
+from speechbuild.loader.dataset import Dataset, open_dataset
 from speechbuild.testing.samples import sample_utterances
 
 

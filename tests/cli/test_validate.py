@@ -96,5 +96,5 @@ def test_a_dataset_of_the_first_format_validates_and_keeps_other_findings(tmp_pa
     saved = json.loads((folder / "validation.json").read_text()) | {"mine": {"summary": "fine"}}
     (folder / "validation.json").write_text(json.dumps(saved))
     result = answer("validate", folder)
-    assert saved["rnnt"].keys() < result["rnnt"].keys()
+    assert (result["rnnt"]["scored"], result["rnnt"]["fits"]) == (3, saved["rnnt"]["fits"])
     assert json.loads((folder / "validation.json").read_text()) == saved | result

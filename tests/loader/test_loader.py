@@ -84,7 +84,7 @@ def test_the_order_follows_the_seed_and_the_epoch_but_not_the_workers(train):
 @pytest.mark.parametrize("access", ["random", "sequential"])
 @pytest.mark.parametrize("workers", [(0, 0), (2, 3)])
 def test_a_state_resumes_and_nothing_that_it_skips_is_read(corpus, access, workers, monkeypatch):
-    monkeypatch.setattr("speechbuild.loader.reading._GAP", 0)
+    monkeypatch.setattr("speechbuild.loader.reading._MAX_GAP", 0)
     data = open_dataset(f"slow://{corpus.output}", "train")
     make = functools.partial(data.loader, 4, fields=["fbank"], access=access, rank=1, world_size=2)
     loader = make(num_workers=workers[0])
@@ -175,7 +175,7 @@ def test_sequential_access_reads_each_shard_in_one_run_and_random_only_its_field
 
 
 def test_sequential_workers_read_stretches_of_their_own(train, monkeypatch):
-    monkeypatch.setattr("speechbuild.loader.plan._SHUFFLE_SPAN", 2)
+    monkeypatch.setattr("speechbuild.loader.epoch_plan._SHUFFLE_DISTANCE", 2)
     shard_of = dict(zip(*(train.index[name].to_pylist() for name in ("id", "shard")), strict=True))
     batches = list(train.loader(2, buckets=1, fields=[], access="sequential", num_workers=3))
     assert len(set(flat(batches))) == 53

@@ -8,7 +8,7 @@ import pytest
 import torch
 from scipy import ndimage, stats
 
-from speechbuild.loader.priors import exact_prior, interpolated_prior
+from speechbuild_tts.beta_binomial import exact_prior, interpolated_prior
 from tests.support import noise
 
 

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from speechbuild import DistributedBucketSampler
-from speechbuild.loader.buckets import make_buckets
-from speechbuild.loader.fitting import fits
-from speechbuild.loader.mixing import Mix
+from speechbuild.loader.bucket_fitting import fit_buckets
+from speechbuild.loader.buckets import bucket_lengths
+from speechbuild.loader.epoch_plan import EpochPlanner
 from speechbuild.loader.options import Batching
-from speechbuild.loader.plan import Planner
+from speechbuild.loader.weights import SampleWeights
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*longer than max_duration")
 
@@ -34,22 +34,24 @@ def planners(draw, weighted=False):
     if weighted:
         groups = np.arange(count) % 3
         rates = np.array([1, draw(st.floats(0, 9)), draw(st.sampled_from([0, 1, 4]))])[groups]
-        mix = Mix(rates / rates.sum() * count, groups)
-    buckets, training = make_buckets(lengths, asked, ranks), weighted or draw(st.booleans())
-    return asked, Planner(buckets, lengths, ranks, draw(st.integers(0, 9)), training, mix, shards)
+        mix = SampleWeights(rates / rates.sum() * count, groups)
+    buckets, training = bucket_lengths(lengths, asked, ranks), weighted or draw(st.booleans())
+    return asked, EpochPlanner(
+        buckets, lengths, ranks, draw(st.integers(0, 9)), training, mix, shards
+    )
 
 
-def batches_of(planner, epoch, lanes):
-    plan = planner.epoch(epoch, lanes)
-    assert plan.table.shape == (planner.steps, planner.ranks)
-    return plan, [plan.rows[plan.draws(*place)] for place in np.ndindex(plan.table.shape)]
+def batches_of(planner, epoch, workers):
+    plan = planner.plan_epoch(epoch, workers)
+    assert plan.schedule.shape == (planner.steps, planner.ranks)
+    return plan, [plan.rows[plan.draws(*place)] for place in np.ndindex(plan.schedule.shape)]
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(planners(), st.integers(0, 3), st.integers(1, 4))
-def test_ranks_take_equal_steps_and_each_sample_comes_once(made, epoch, lanes):
+def test_ranks_take_equal_steps_and_each_sample_comes_once(made, epoch, workers):
     asked, planner = made
-    plan, batches = batches_of(planner, epoch, lanes)
+    plan, batches = batches_of(planner, epoch, workers)
     lengths, seen = planner.lengths, np.concatenate(batches)
     assert set(seen) == set(range(len(lengths)))
     shortage = max(0, len(batches) - len(lengths))
@@ -78,8 +80,8 @@ def test_with_weights_each_sample_comes_as_often_as_its_rate_rounded(made, epoch
     count = len(planner.lengths)
     times = np.bincount(plan.rows[:count], minlength=count)
     assert sum(map(len, batches)) == count + plan.repeated
-    assert np.abs(times - planner.mix.rates).max() < 1 + 1e-6
-    assert not np.isin(plan.rows, np.flatnonzero(planner.mix.rates == 0)).any()
+    assert np.abs(times - planner.weights.rates).max() < 1 + 1e-6
+    assert not np.isin(plan.rows, np.flatnonzero(planner.weights.rates == 0)).any()
     assert all(
         0 < len(each) <= planner.buckets.sizes[planner.buckets.numbers[each[0]]] for each in batches
     )
@@ -87,7 +89,7 @@ def test_with_weights_each_sample_comes_as_often_as_its_rate_rounded(made, epoch
 
 def test_fitted_buckets_pad_least_of_all_boundaries():
     lengths = np.sort(np.random.default_rng(0).lognormal(size=14))
-    for number, fit in zip(range(4), fits(lengths, 1), strict=False):
+    for number, fit in zip(range(4), fit_buckets(lengths, 1), strict=False):
         choices = (np.split(lengths, cuts) for cuts in combinations(range(1, 14), number))
         least = min(sum(len(part) * part[-1] for part in parts) for parts in choices)
         assert (len(fit.ends), fit.padding) == (
@@ -141,8 +143,8 @@ def test_the_sampler_can_discard_and_fill_as_nemos_does():
 
 def one_shard(count, ranks, mix=None):
     lengths = np.ones(count)
-    buckets = make_buckets(lengths, Batching(batch_size=50), ranks)
-    return Planner(buckets, lengths, ranks, 0, True, mix, np.zeros(count, int))
+    buckets = bucket_lengths(lengths, Batching(batch_size=50), ranks)
+    return EpochPlanner(buckets, lengths, ranks, 0, True, mix, np.zeros(count, int))
 
 
 def test_with_one_shard_a_rank_still_reads_another_stretch_each_epoch():
@@ -154,6 +156,8 @@ def test_with_one_shard_a_rank_still_reads_another_stretch_each_epoch():
 
 def test_sequential_repeats_are_mixed_through_the_whole_epoch():
     groups = (np.arange(20_000) % 10 == 0).astype(int)
-    batches = batches_of(one_shard(20_000, 1, Mix(np.array([5 / 9, 5])[groups], groups)), 0, 1)[1]
+    batches = batches_of(
+        one_shard(20_000, 1, SampleWeights(np.array([5 / 9, 5])[groups], groups)), 0, 1
+    )[1]
     for part in np.split(np.concatenate(batches), 5):
         assert groups[part].mean() == pytest.approx(0.5, abs=0.05)

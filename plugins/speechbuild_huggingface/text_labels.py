@@ -2,10 +2,10 @@
 
 import unicodedata
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from speechbuild.dataset.reader import Dataset, Sample
+from speechbuild import DatasetReader
 
 # English-only Whisper has GPT-2's vocabulary, whose end token has this id.
 _ENGLISH_ONLY_END = 50256
@@ -21,7 +21,7 @@ class TextLabels:
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
 
-    def __call__(self, sample: Sample) -> list[int]:
+    def __call__(self, sample: Mapping[str, Any]) -> list[int]:
         text = self._spell(sample["text"])
         ids: list[int] = self._tokenizer(text, split_special_tokens=True)["input_ids"]
         if self._tokenizer.unk_token_id in ids:
@@ -59,7 +59,7 @@ class WhisperLabels(TextLabels):
     The model puts the start token before them itself. English-only models take no language or task.
     """
 
-    def __init__(self, tokenizer: Any, dataset: Dataset) -> None:
+    def __init__(self, tokenizer: Any, dataset: DatasetReader) -> None:
         super().__init__(tokenizer)
         self._is_multilingual = tokenizer.eos_token_id != _ENGLISH_ONLY_END
         if not self._is_multilingual:
@@ -70,7 +70,7 @@ class WhisperLabels(TextLabels):
             langs = dataset.index["lang"].unique().to_pylist()
         self._check_languages(langs)
 
-    def __call__(self, sample: Sample) -> list[int]:
+    def __call__(self, sample: Mapping[str, Any]) -> list[int]:
         tokenizer, prompt = self._tokenizer, []
         if self._is_multilingual:
             prompt += [self._language_token(sample.get("lang"))]
@@ -105,7 +105,7 @@ class WhisperLabels(TextLabels):
         )
 
 
-def labels_for(tokenizer: Any, dataset: Dataset) -> TextLabels:
+def choose_text_labels(tokenizer: Any, dataset: DatasetReader) -> TextLabels:
     """Return what makes a sample's labels for the model that this tokenizer belongs to."""
     import transformers
 

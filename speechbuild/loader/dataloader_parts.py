@@ -3,7 +3,7 @@
 Accelerate's `skip_first_batches` and `prepare_data_loader` build a new DataLoader from these.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import torch
@@ -11,7 +11,7 @@ import torch
 from speechbuild.errors import DatasetError
 from speechbuild.loader.accelerate import sharding_processes
 from speechbuild.loader.collation import Batch
-from speechbuild.loader.steps import EpochSteps
+from speechbuild.loader.epoch_batches import EpochBatches
 
 if TYPE_CHECKING:
     from speechbuild.loader.loader import Loader
@@ -20,18 +20,22 @@ if TYPE_CHECKING:
 class StepDataset(torch.utils.data.Dataset[Batch | DatasetError]):
     """Gives the batch for a step of the epoch that the loader is set to."""
 
-    def __init__(self, loader: "Loader") -> None:
+    def __init__(
+        self, loader: "Loader", sample_count: int, plan_batches: Callable[[], EpochBatches]
+    ) -> None:
         self._loader = loader
-        self._by_epoch: dict[int, EpochSteps] = {}
+        self._sample_count = sample_count
+        self._plan_batches = plan_batches
+        self._by_epoch: dict[int, EpochBatches] = {}
 
     def __len__(self) -> int:
         """Return the number of samples, which is what trainers take `len(loader.dataset)` for."""
-        return len(self._loader._dataset)
+        return self._sample_count
 
     def __getitem__(self, step: int) -> Batch | DatasetError:
         epoch = self._loader.epoch
         if epoch not in self._by_epoch:
-            self._by_epoch = {epoch: self._loader._plan_steps()}
+            self._by_epoch = {epoch: self._plan_batches()}
         return self._by_epoch[epoch][step]
 
 
@@ -50,6 +54,7 @@ class StepBatchSampler:
         self.sampler = loader
 
     def set_epoch(self, epoch: int) -> None:
+        """Set the loader's epoch."""
         self.sampler.set_epoch(epoch)
 
     def __len__(self) -> int:

@@ -1,0 +1,1 @@
+"""Exporters for other speech toolkits, a module for each format."""

@@ -1,0 +1,49 @@
+"""The public `Dataset`: a reader, with the methods that make batches from it.
+
+Those methods import their modules when they are called, since opening a dataset must not import
+torch.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from speechbuild.dataset.reader import DatasetReader
+from speechbuild.dataset.shard_reader import SampleDict
+
+if TYPE_CHECKING:
+    from speechbuild.loader.loader import Loader
+
+
+class Dataset(DatasetReader):
+    """A sequence of samples. It holds no open file, so loader workers can share it."""
+
+    def loader(self, batch_size: int | str | None = None, **options: Any) -> "Loader":
+        """Return a loader of padded batches. docs/reference/loader.md has the options."""
+        from speechbuild.loader.loader import Loader
+
+        return Loader(self, batch_size=batch_size, **options)
+
+    def collate(self, samples: Sequence[SampleDict]) -> dict[str, Any]:
+        """Return the samples as one batch, padded as `loader` pads. This suits `collate_fn`."""
+        from speechbuild.loader.collation import Collator
+
+        return Collator(self)(samples)
+
+    def bucketing(
+        self, batch_size: int | str | None = None, **options: Any
+    ) -> Callable[[Iterable[SampleDict]], Iterator[list[SampleDict]]]:
+        """Return a stage for a `webdataset` pipeline. It takes `max_duration` and `buckets` too."""
+        from speechbuild.loader.pipeline import BucketingStage
+
+        return BucketingStage(self, batch_size=batch_size, **options)
+
+
+def open_dataset(
+    path: str | os.PathLike[str], split: str | None = None, *, where: Any = None
+) -> Dataset:
+    """Open one split of a built dataset, or all of it, in a folder or at a URL.
+
+    `where` selects by the index's columns, as in `{"speaker": ["a", "b"], "duration": {"max": 9}}`.
+    """
+    return Dataset(path, split, where=where)

@@ -1,0 +1,58 @@
+"""Finds the transform plugins that a loader's options ask for."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from speechbuild.api.transform import Transform
+from speechbuild.errors import suggest
+from speechbuild.loader.options import Options, PluginFiles, parse_options
+from speechbuild.registry import PluginError, Registry
+
+
+def parse_loader_options(given: Mapping[str, Any]) -> tuple[Options, list[Transform]]:
+    """Split a loader's keyword options into its own, and the transforms that the rest ask for."""
+    own = {name: value for name, value in given.items() if name in Options.model_fields}
+    transforms = []
+    # Loading the plugins takes a while. It comes first, since a misspelt option explains the
+    # errors that follow from its absence.
+    if len(own) < len(given):
+        files = parse_options(PluginFiles, {"plugins": given.get("plugins", ())}).plugins
+        transforms = choose_transforms(given, files)
+    return parse_options(Options, own), transforms
+
+
+def choose_transforms(given: Mapping[str, Any], plugin_files: Sequence[Path]) -> list[Transform]:
+    """Return the transforms that a loader's keyword options switch on, in running order.
+
+    Raises TypeError for an option that neither the loader nor any transform has.
+    """
+    extra_options = [name for name in given if name not in Options.model_fields]
+    switched_on = {name for name, value in given.items() if not (value is None or value is False)}
+    try:
+        registry = Registry(file.expanduser().absolute() for file in plugin_files)
+        installed = [cls for _, kind, cls in registry.entries() if kind is Transform]
+        names = {cls.name for cls in installed}.intersection(extra_options, switched_on)
+        chosen = [registry.find(Transform, name) for name in names]
+    except PluginError as error:
+        raise ValueError(str(error)) from None
+    chosen.sort(key=lambda cls: (cls.order, cls.name))
+    for cls in chosen:
+        if cls.name not in cls.model_fields:
+            raise TypeError(f"the transform {cls.__name__} needs a setting called `{cls.name}`")
+    for option in extra_options:
+        owners = [cls.name for cls in installed if option in cls.model_fields]
+        if not owners:
+            settings = {name for cls in installed for name in cls.model_fields}
+            hints = [suggest(option, {*Options.model_fields, *settings}), *registry.broken]
+            raise TypeError(f"unknown option {option!r}. {' '.join(hints)}")
+        if option in switched_on and not any(option in cls.model_fields for cls in chosen):
+            raise ValueError(f"`{option}` goes with `{owners[0]}`")
+    return [_configure(cls, given, switched_on) for cls in chosen]
+
+
+def _configure(cls: type[Transform], given: Mapping[str, Any], switched_on: set[str]) -> Transform:
+    for option, reason in cls.excludes.items():
+        if option in switched_on:
+            raise ValueError(f"give `{cls.name}` or `{option}`, since {reason}")
+    return parse_options(cls, {name: given[name] for name in cls.model_fields if name in given})

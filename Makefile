@@ -2,12 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+INSTALLED_FOR_DEMO := $(VENV)/.installed-for-demo
 BENCHMARKS ?= kernels builds overheads rebuilds scheduling segments splitting report rnnt_loss \
 	wrong_transcripts alignment loading digit_classifier
 
 .PHONY: demo test lint bench docs versions
 
-demo: $(INSTALLED)
+demo: $(INSTALLED_FOR_DEMO)
 	$(BIN)/speechbuild build recipes/demo.yaml
 
 test: $(INSTALLED)
@@ -19,12 +20,12 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# One at a time, and past a missed target.
+# Runs the benchmarks one at a time, and goes on after one that fails.
 bench: $(INSTALLED)
 	SPEECHBUILD_EXAMPLES=100 $(BIN)/pytest tests/engine/test_state_machine.py --hypothesis-seed=$$(date +%s)
 	@for name in $(BENCHMARKS); do \
 		echo "== $$name"; $(BIN)/python -m benchmarks.$$name || failed="$$failed $$name"; \
-	done; [ -z "$$failed" ] || { echo "Failed, or missed a target:$$failed"; exit 1; }
+	done; [ -z "$$failed" ] || { echo "Failed:$$failed"; exit 1; }
 
 docs: $(INSTALLED)
 	$(BIN)/python -m speechbuild.catalogue.reference > docs/reference/settings.md
@@ -32,7 +33,12 @@ docs: $(INSTALLED)
 versions: $(INSTALLED)
 	$(BIN)/python -m tests.versions.outputs
 
+$(INSTALLED_FOR_DEMO): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --editable .
+	touch $@
+
 $(INSTALLED): pyproject.toml plugins/loudness/pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --editable '.[dev]' --editable plugins/loudness
-	touch $@
+	touch $@ $(INSTALLED_FOR_DEMO)

@@ -1,12 +1,32 @@
+import fcntl
 import gc
+import itertools
 import os
 from pathlib import Path
 
 import pytest
 
+
+def claim_numba_cache():
+    """Return a cache folder for numba that no other pytest process uses while this one lives.
+
+    Two processes that compile librosa's gufuncs into one folder can leave it segfaulting for good.
+    """
+    for number in itertools.count():
+        folder = Path(__file__).parent / ".numba_cache" / str(number)
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(lock)
+        else:
+            return folder
+
+
 # The tests run in two processes, whose thread pools would fight over the cores.
 os.environ["OMP_NUM_THREADS"] = "1"
-os.environ["NUMBA_CACHE_DIR"] = str(Path(__file__).parent / ".numba_cache")
+os.environ["NUMBA_CACHE_DIR"] = str(claim_numba_cache())
 # Hundreds of processes are started, and each would compile the source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
@@ -18,7 +38,6 @@ pytest.register_assert_rewrite("tests.support")
 # The files of a group share one process, so that what they need is compiled or loaded once. Groups
 # start in this order, the longest first, and every other file is a group of its own.
 _GROUPS = {
-    # Two processes that compile its gufuncs into one cache can leave it segfaulting for good.
     "librosa": "parity features audio audio_steps augmentation kaldi snac_encoders check_step "
     "models versions recipes in_browser other_tools",
     "rnnt": "gpu_kernels loss properties arguments halves",

@@ -65,15 +65,17 @@ def test_a_second_build_computes_nothing_touches_nothing_and_imports_nothing_hea
 
 
 def test_two_hosts_with_other_string_hashes_give_the_same_bytes(recipe, first, tmp_path):
+    seeded = [{"PYTHONHASHSEED": seed} for seed in "12"]
+    show_kinds = "print(list(frozenset(['log_mel', 'energy', 'pitch'])))"
+    orders = {run("python", "-c", show_kinds, env=env).stdout for env in seeded}
+    assert len(orders) == 2, "choose seeds that give the set `features.kinds` two orders"
     luigid = Luigid(tmp_path)
     luigid.start()
     options = ["--scheduler", luigid.url, "--output", tmp_path / "out", "--cache", tmp_path / "c"]
     try:
         with ThreadPoolExecutor() as hosts:
-            # With these seeds, the set of `features.kinds` has two orders.
             started = [
-                hosts.submit(build, recipe, "--workers=1", *options, env={"PYTHONHASHSEED": seed})
-                for seed in "12"
+                hosts.submit(build, recipe, "--workers=1", *options, env=env) for env in seeded
             ]
             summaries = [host.result()[0] for host in started]
     finally:

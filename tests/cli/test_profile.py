@@ -1,13 +1,20 @@
-"""`--profile`. Sleeps give lower bounds only, so a slow machine fails nothing."""
+"""`--profile`. Each bound is a sleep or another reading of the clock, so a slow machine passes."""
 
 import json
+import time
 
 import pytest
 
 from speechbuild import profiler
 
 SLEEPERS = """
-import time
+from pathlib import Path
+
+def note_the_time():
+    with open(Path(__file__).with_name("times"), "a") as times:
+        print(time.monotonic(), file=times)
+
+note_the_time()
 
 class Slow(Step):
     name = "slow"
@@ -24,6 +31,7 @@ class Look(Check):
 
     def run(self, dataset, device):
         time.sleep(0.1)
+        note_the_time()
 """
 
 
@@ -36,8 +44,10 @@ def slow(project):
 
 
 @pytest.mark.parametrize(("option", "workers"), [("--workers=2", 2), ("--debug", 1)])
-def test_time_goes_to_the_step_that_took_it_and_adds_up(slow, option, workers):
+def test_time_goes_to_the_step_that_took_it_and_adds_up_to_the_clock(slow, option, workers):
+    began = time.monotonic()
     result = slow.cli("--profile", "--json", option)
+    whole_command = time.monotonic() - began
     profile = json.loads(result.stdout)["profile"]
     assert profile["workers"] == workers
     assert list(profile["steps"]) == ["resample", "trim", "text", "slow"]
@@ -46,7 +56,12 @@ def test_time_goes_to_the_step_that_took_it_and_adds_up(slow, option, workers):
     assert profile["checks"]["look"] >= 0.1 / workers
     assert {"planning", "cache", "shards", "publishing"} < profile["overhead"].keys()
     parts = [sum(profile[kind].values()) for kind in ("setup", "steps", "checks", "overhead")]
-    assert sum(parts) == pytest.approx(profile["seconds"], abs=0.02)
+    times = list(map(float, (slow.folder / "times").read_text().split()))
+    from_import_to_check = max(times) - min(times)
+    assert from_import_to_check < profile["seconds"] < whole_command
+    assert from_import_to_check < sum(parts) < whole_command
+    # Idle time is what the other parts leave, so time that is counted twice would use it up.
+    assert profile["overhead"]["Luigi and idle workers"] > 0
     rows = {words[0]: words for words in map(str.split, result.stderr.splitlines()) if words}
     assert rows["slow"][1] == f"{profile['steps']['slow'] + profile['setup']['slow']:.2f}"
     assert rows["overhead"][1] == f"{parts[-1]:.2f}"

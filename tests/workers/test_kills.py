@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import time
 
 import pytest
 
@@ -54,6 +53,28 @@ class Crash(Step):
                 os.kill(os.getpid(), 9)
         return [{} for _ in text]
 """
+
+# Python runs this at the start of the build and of each worker. A process that meets the audit
+# event PAUSE_AT makes the file PAUSED, and waits until that file is removed.
+PAUSE = """
+import os, re, sys, time
+def pause(event, arguments):
+    if event not in ("import", "open", "os.rename") or "PAUSE_AT" not in os.environ:
+        return
+    if re.match(os.environ["PAUSE_AT"], " ".join(map(str, [event, *arguments[:2]]))):
+        del os.environ["PAUSE_AT"]
+        open(os.environ["PAUSED"], "w").close()
+        while os.path.exists(os.environ["PAUSED"]):
+            time.sleep(0.01)
+sys.addaudithook(pause)
+"""
+STAGES = {
+    "importing": "import pydantic ",
+    "hashing": r"open .*clip3\.wav",
+    "steps": r"os.rename .*/trim-.*\.pack$",
+    "shards": r"os.rename .*\.tar$",
+    "publishing": r"os.rename .*/corpus/shards/train-000001\.tar$",
+}
 
 
 def is_running(pid):
@@ -135,34 +156,40 @@ def test_stopping_the_parent_alone_ends_its_workers_and_keeps_the_dataset(stuck,
     stuck.assert_equals_a_clean_build()
 
 
-@pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT])
-def test_a_build_can_be_stopped_at_any_moment(project, sent):
+@pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT], ids=["kill", "interrupt"])
+def test_a_build_can_be_stopped_at_each_stage(project, tmp_path, sent):
+    (tmp_path / "sitecustomize.py").write_text(PAUSE)
     project.recipe["shards"] = {"count": 3}
-    project.save()
-    began = time.monotonic()
-    with project.start("--workers=2") as build:
-        assert build.wait() == 0
-    whole = time.monotonic() - began
-    stopped = 0
-    for number, share in enumerate([0.15, 0.6, 0.8, 0.95]):
+    project.build(debug=True)
+    before = checksums(project.output, "*.*")
+    for number, (stage, event) in enumerate(STAGES.items()):
         project.rows[number]["text"] = "edited"
         project.recipe["steps"][0] = {"resample": {"sample_rate": 8000 + number}}
         project.save()
-        with project.start("--workers=2") as build:
-            time.sleep(whole * share)
+        paused = tmp_path / stage
+        env = {"PYTHONPATH": str(tmp_path), "PAUSE_AT": event, "PAUSED": str(paused)}
+        with project.start("--workers=2", env=env) as build:
+            wait_for(lambda: paused.exists() or build.poll() is not None)  # noqa: B023
+            assert paused.exists(), f"the build ended before {stage}: {build.stderr.read()}"
             family = subprocess.run(["pgrep", "-P", str(build.pid)], capture_output=True).stdout
             os.killpg(build.pid, sent)
+            paused.unlink()
             log = build.communicate(timeout=60)[1]
-        stopped += build.returncode != 0
         assert "Traceback" not in log
         wait_for(lambda: not any(map(is_running, map(int, family.split()))))  # noqa: B023
-        try:
-            assert len(project.open()) == answer("verify", project.output)["samples"] == 8
-        except DatasetError:
-            assert sent == signal.SIGKILL
-            assert (project.output / ".speechbuild/publishing.json").exists()
-    assert stopped
-    project.build()
+        if stage != "publishing":
+            assert build.returncode == {signal.SIGKILL: -9, signal.SIGINT: 130}[sent], stage
+            assert checksums(project.output, "*.*") == before
+            assert answer("verify", project.output)["samples"] == 8
+    if sent == signal.SIGKILL:
+        with pytest.raises(DatasetError, match="half published"):
+            project.open()
+    else:
+        # Once the last renames have begun, Ctrl-C lets the build finish.
+        assert build.returncode == 0
+        assert answer("verify", project.output)["samples"] == 8
+        assert checksums(project.output, "*.*") != before
+    project.build(debug=True)
     project.assert_equals_a_clean_build()
 
 

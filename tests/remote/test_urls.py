@@ -117,6 +117,27 @@ def test_a_signature_reaches_the_server_with_a_manifest_and_each_clip(project):
     assert set(project.samples()) == {"audio/é 0", "audio/é 1"}
 
 
+@pytest.mark.usefixtures("inline")
+def test_a_signed_url_of_a_table_or_its_audio_has_its_extension_before_the_query(project):
+    query = "name=notes.txt&sig=a/b.mp3"
+    shutil.copytree(project.folder / "audio", project.folder / "test")
+    (project.folder / "audio").rename(project.folder / "train")
+    with serving(project.folder, query) as server:
+        paths = [
+            "train/clip0.wav",
+            "train/clip1",
+            f"{server.url}/test/clip2.wav?{query}",
+            f"{server.url}/test/clip3?{query}",
+        ]
+        rows = "".join(f"{path},hello\n" for path in paths)
+        (project.folder / "metadata.csv").write_text(f"file_name,text\n{rows}")
+        project.recipe["sources"] = [{"table": {"path": f"{server.url}/metadata.csv?{query}"}}]
+        (warning,) = project.build()["warnings"]
+    assert set(project.samples()) == {"train/clip0", "train/clip1", "test/clip2", "test/clip3"}
+    # Only a table that is called `metadata` takes its parts from the folders of its clips.
+    assert "it reads test and train as one" in warning
+
+
 def test_a_dataset_at_a_signed_url_is_read_by_the_reader_the_loader_and_webdataset(built, tmp_path):
     import webdataset
 

@@ -3,7 +3,9 @@
 The fixture is a project of three clips, which that release built at 8 kHz and then at 16 kHz.
 """
 
+import os
 import tarfile
+import time
 from pathlib import Path
 
 import pytest
@@ -18,6 +20,9 @@ def test_plan_build_and_gc_work_on_it(tmp_path, inline, is_collected_first):
         tar.extractall(tmp_path, filter="data")
     recipe, cache = tmp_path / "recipe.yaml", tmp_path / "build/cache"
     output = tmp_path / "build/corpus"
+    a_month_ago = time.time() - 30 * 86400
+    for file in cache.rglob("*"):
+        os.utime(file, (a_month_ago, a_month_ago))
     before = checksums(output)
     assert answer("cache", "info", recipe)["bytes"] == size_of(cache)
     if is_collected_first:

@@ -1,6 +1,5 @@
 import fcntl
 import gc
-import itertools
 import os
 from pathlib import Path
 
@@ -12,7 +11,8 @@ def claim_numba_cache():
 
     Two processes that compile librosa's gufuncs into one folder can leave it segfaulting for good.
     """
-    for number in itertools.count():
+    number = 0
+    while True:
         folder = Path(__file__).parent / ".numba_cache" / str(number)
         folder.mkdir(parents=True, exist_ok=True)
         lock = os.open(folder, os.O_RDONLY)
@@ -20,6 +20,7 @@ def claim_numba_cache():
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             os.close(lock)
+            number += 1
         else:
             return folder
 

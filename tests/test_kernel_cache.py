@@ -1,9 +1,11 @@
 import os
 import tempfile
+from pathlib import Path
 
 import pytest
 
 from speechbuild.kernel_cache import provide_for_kernels
+from tests.support import ROOT, run
 
 
 @pytest.fixture
@@ -42,3 +44,11 @@ def test_a_folder_that_others_can_write_to_is_not_used(spare):
 def test_nor_is_a_link(spare):
     spare.symlink_to(spare.parent)
     assert chosen() == ""
+
+
+def test_a_second_pytest_process_gets_another_folder():
+    result = run(
+        "python", "-c", "import os, tests.conftest; print(os.environ['NUMBA_CACHE_DIR'])", cwd=ROOT
+    )
+    ours, theirs = Path(os.environ["NUMBA_CACHE_DIR"]), Path(result.stdout.strip())
+    assert (theirs.parent, theirs == ours) == (ours.parent, False)

@@ -29,6 +29,7 @@ bench: $(INSTALLED)
 
 docs: $(INSTALLED)
 	$(BIN)/python -m speechbuild.catalogue.reference > docs/reference/settings.md
+	$(BIN)/python -m speechbuild.cli.reference > docs/reference/commands.md
 
 versions: $(INSTALLED)
 	$(BIN)/python -m tests.versions.outputs

@@ -1,68 +1,170 @@
-"""The examples in the manual work as written."""
+"""The manual's links lead somewhere, and its examples work as written."""
 
 import re
 import shutil
+from urllib.parse import urlsplit
 
 import pytest
 import yaml
+from markdown_it import MarkdownIt
 
 import speechbuild
 from speechbuild.catalogue.reference import reference_page
-from tests.support import ROOT, run
+from speechbuild.cli.reference import commands_page
+from speechbuild.recipe.loader import load_recipe
+from tests.support import ROOT, command, noise, run
 
-TUTORIAL = "docs/guides/plugin.md"
+GUIDES = ROOT / "docs/guides"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
+RECIPE_GUIDES = ["tts-voice", "asr-corpus", "codec-language-model", "a-month-later", "cluster"]
 
 
-def example(page, language):
-    return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+def tokens_of(page):
+    return MarkdownIt().enable("table").parse((ROOT / page).read_text())
+
+
+def examples(page, language):
+    return [each.content for each in tokens_of(page) if each.info == language]
+
+
+def links_of(page):
+    inline = [child for each in tokens_of(page) for child in each.children or ()]
+    return [each.attrs[key] for each in inline for key in ("href", "src") if key in each.attrs]
+
+
+def anchors_of(page):
+    """The anchors that GitHub gives the page's headings."""
+    tokens = tokens_of(page)
+    titles = [tokens[at + 1] for at, each in enumerate(tokens) if each.type == "heading_open"]
+    return {re.sub(r"[^\w -]", "", each.content.lower()).replace(" ", "-") for each in titles}
+
+
+def recipe_of(guide):
+    """The guide's recipe, with the steps and plugins that its later examples add."""
+    recipe, *additions = map(yaml.safe_load, examples(guide, "yaml"))
+    for addition in additions:
+        for key, items in addition.items():
+            recipe[key] += items
+    return recipe
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    broken = []
+    for link in links_of(page):
+        url = urlsplit(link)
+        if url.scheme:
+            continue
+        target = page.parent / url.path if url.path else page
+        if not target.exists() or (url.fragment and url.fragment not in anchors_of(target)):
+            broken.append(link)
+    assert broken == []
+
+
+def test_the_readme_links_to_every_page():
+    linked = {ROOT / urlsplit(link).path for link in links_of("README.md")}
+    assert set(PAGES) - linked == {ROOT / "README.md"}
+
+
+def test_the_pages_that_the_source_names_exist():
+    files = [*ROOT.glob("speechbuild/**/*.py"), *ROOT.glob("plugins/**/*.py")]
+    named = {name for file in files for name in re.findall(r"docs/[\w/-]+\.md", file.read_text())}
+    assert named
+    assert {ROOT / name for name in named} <= set(PAGES)
+
+
+@pytest.mark.parametrize(
+    ("page", "generate"), [("settings.md", reference_page), ("commands.md", commands_page)]
+)
+def test_the_generated_pages_are_current(page, generate):
+    assert (ROOT / "docs/reference" / page).read_text() == generate(), "run `make docs`"
 
 
 def test_the_readmes_recipe_builds_and_its_program_reads_it(snac_folders, tmp_path, inline):
     folder = shutil.copytree(ROOT / "recipes/demo", tmp_path / "corpus")
     rows = (folder / "manifest.jsonl").read_text().splitlines()
     (folder / "train.jsonl").write_text(rows[1])
-    (folder / "recipe.yaml").write_text(example("README.md", "yaml"))
+    (folder / "recipe.yaml").write_text(examples("README.md", "yaml")[0])
     speechbuild.build(folder / "recipe.yaml", overrides={"snac.model": snac_folders["24khz"]})
-    result = run("python", "-c", example("README.md", "python"), cwd=folder)
-    assert re.fullmatch(r"1 Who moved the blue jug\? \(80, \d+\)\n", result.stdout), result.stderr
-    assert run(
-        "python", "-c", example("docs/reference/exports.md", "python"), cwd=folder
-    ).stdout.startswith("Who moved the blue jug? ")
-    program = example("docs/reference/loader.md", "python")
-    assert run("python", "-c", program, cwd=folder).stdout.count("['audio/ljspeech-2'] torch") == 2
+
+    def output_of(page):
+        result = run("python", "-c", examples(page, "python")[0], cwd=folder)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    assert re.fullmatch(r"1 Who moved the blue jug\? \(80, \d+\)\n", output_of("README.md"))
+    assert output_of("docs/reference/exports.md").startswith("Who moved the blue jug? ")
+    assert output_of("docs/reference/loader.md").count("['audio/ljspeech-2'] torch") == 2
+
+
+def test_the_first_guide_shows_what_its_commands_give(tmp_path, monkeypatch, capsys, inline):
+    guide = GUIDES / "first-dataset.md"
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "recipes/demo", "corpus")
+    with open("corpus/manifest.jsonl", "a") as manifest:
+        print(re.search(r"echo '(.*)'", examples(guide, "sh")[0])[1], file=manifest)
+    command("init", "corpus")
+    assert yaml.safe_load((tmp_path / "recipe.yaml").read_text()) == recipe_of(guide)
+    printed = command("build", "recipe.yaml").output.replace(str(tmp_path), "/data")
+    assert examples(guide, "console")[0].partition("\n")[2] in printed
+    exec(examples(guide, "python")[0], {})
+    assert capsys.readouterr().out == examples(guide, "text")[0]
+
+
+@pytest.mark.parametrize("name", RECIPE_GUIDES)
+def test_a_guides_recipe_loads(name, tmp_path):
+    recipe = recipe_of(GUIDES / f"{name}.md")
+    # The correction that a guide adds belongs before the other steps.
+    recipe["steps"].sort(key=lambda step: "override" not in step)
+    (tmp_path / "fixes.csv").write_text("id,text\n")
+    (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe))
+    assert len(load_recipe(tmp_path / "recipe.yaml").steps) == len(recipe["steps"])
+
+
+def test_the_plugin_guides_test_passes_and_its_steps_drop_an_outlier(project, monkeypatch, inline):
+    guide = GUIDES / "plugin.md"
+    step, statistic, test = examples(guide, "python")
+    (project.folder / "my_steps.py").write_text(step)
+    (project.folder / "outliers.py").write_text(statistic)
+    monkeypatch.chdir(project.folder)
+    monkeypatch.syspath_prepend(project.folder)
+    names = {}
+    exec(test, names)
+    names["test_level"]()
+
+    project.add("loud", noise(8) * 2)
+    project.add("faint", noise(9) / 100)
+    project.recipe = recipe_of(guide) | {"sources": project.recipe["sources"], "report": False}
+    summary = project.build(output=project.output)
+    assert summary["kept"] == 8
+    reasons = {each["id"]: each["reason"] for each in project.dropped()}
+    assert reasons == {"audio/loud": "unusual_level", "audio/faint": "too_quiet"}
 
 
 def test_the_example_of_the_loss_gives_a_gradient():
     names = {}
-    exec(example("docs/reference/rnnt-loss.md", "python"), names)
+    exec(examples("docs/reference/rnnt-loss.md", "python")[0], names)
     assert names["logits"].grad[1, :41, :2].all()
 
 
-def test_the_example_plugin_builds_and_passes_mypy(project, inline):
-    (project.folder / "my_steps.py").write_text(example("docs/reference/plugins.md", "python"))
+def test_the_example_of_a_batched_step_builds(project, inline):
+    (project.folder / "my_steps.py").write_text(examples("docs/reference/plugins.md", "python")[0])
     project.recipe["plugins"] = ["./my_steps.py"]
-    project.recipe["steps"] += ["peak", {"loudest": {"per_second": 10}}]
+    project.recipe["steps"] += [{"loudest": {"per_second": 10}}]
     project.build()
     assert len(project.samples()["audio/clip0"]["loudest"]) == 5
-    # Checking the libraries that it calls would take most of a minute.
-    config = project.folder / "mypy.ini"
+
+
+def test_the_example_plugins_pass_mypy(tmp_path):
+    sources = examples(GUIDES / "plugin.md", "python")[:2]
+    sources.append(examples("docs/reference/plugins.md", "python")[0])
+    for number, source in enumerate(sources):
+        (tmp_path / f"example{number}.py").write_text(source)
+    # Checking the libraries that they call would take most of a minute.
+    config = tmp_path / "mypy.ini"
     config.write_text(
-        "[mypy]\nstrict=True\nfollow_imports=silent\n[mypy-torch.*,transformers.*,luigi.*]\nfollow_imports=skip"
+        "[mypy]\nstrict=True\nfollow_imports=silent\n"
+        "[mypy-torch.*,transformers.*,luigi.*]\nfollow_imports=skip"
     )
-    result = run("mypy", "--config-file", config, project.folder / "my_steps.py", cwd=ROOT)
+    result = run("mypy", "--config-file", config, *tmp_path.glob("*.py"), cwd=ROOT)
     assert result.returncode == 0, result.stdout
-
-
-def test_the_reference_is_what_the_settings_classes_say():
-    assert (ROOT / "docs/reference/settings.md").read_text() == reference_page(), "run `make docs`"
-
-
-def test_the_tutorials_plugin_passes_its_test_and_its_recipe_builds(project, inline):
-    step, test = re.findall(r"```python\n(.*?)```", (ROOT / TUTORIAL).read_text(), re.DOTALL)[:2]
-    assert step in (ROOT / "plugins/loudness/src/speechbuild_loudness/__init__.py").read_text()
-    names = {}
-    exec(test, names)
-    names["test_clips_reach_the_target"]()
-    project.recipe |= yaml.safe_load(example(TUTORIAL, "yaml"))
-    project.build()
-    assert project.open().index["loudness"].to_pylist() == pytest.approx([-23] * 8, abs=0.01)

@@ -21,7 +21,8 @@ def commands_page() -> str:
     """Return the page, with a section for each command."""
     # An app has the options of only those commands that its arguments name.
     listing = app_for([])
-    names = [str(each.name) for each in [*listing.registered_commands, *listing.registered_groups]]
+    names = [str(command.name) for command in listing.registered_commands]
+    names += [str(group.name) for group in listing.registered_groups]
     sections = [_section(name, command) for name, command in _commands_in(app_for(names))]
     return "\n\n".join([_HEAD, *sections]) + "\n"
 

@@ -93,6 +93,7 @@ class Registry:
             self.add_file(file)
 
     def add_file(self, file: Path) -> None:
+        """Run a local plugin file and register its classes, unless it is an installed plugin."""
         if not file.is_file():
             raise PluginError(f"the plugin file {file} does not exist")
         if os.path.realpath(file) in self._loaded:
@@ -139,15 +140,17 @@ class Registry:
         return classes[0]
 
     def all(self, kind: type[P]) -> list[type[P]]:
+        """Return the class that `find` gives for each name of this kind."""
         return [self.find(kind, name) for name in sorted(self._classes[kind])]
 
     def entries(self) -> Iterator[tuple[Provider, type[Plugin], type[Plugin]]]:
-        """Each class, after its provider and its kind."""
+        """Yield the provider, the kind and the class of every plugin."""
         for kind, named in self._classes.items():
             for name in sorted(named):
                 yield from ((provider, kind, cls) for cls, provider in named[name].items())
 
     def clashes(self) -> Iterator[str]:
+        """Yield a sentence for each name that several plugins of one kind have."""
         for kind, named in self._classes.items():
             for name in sorted(named):
                 try:
@@ -157,6 +160,7 @@ class Registry:
         yield from self.takeovers.values()
 
     def check_choice(self, name: str) -> None:
+        """Raise PluginError unless the provider that `use` names has a plugin of this name."""
         providers = [provider for provider, _, cls in self.entries() if cls.name == name]
         if not any(self._is_chosen(name, provider) for provider in providers):
             hints = [suggest(self._use[name], (each.name for each in providers)), *self.broken]

@@ -90,7 +90,7 @@ def _overview(plugins: list[dict[str, Any]]) -> list[list[str]]:
 
 
 def _in_full(plugin: dict[str, Any]) -> list[list[str]]:
-    heading = f"{plugin['name']}: a {plugin['kind']} from {_origin(plugin)}"
+    heading = f"{plugin['name']}: {plugin['kind']} from {_origin(plugin)}"
     lines = [heading, plugin["summary"]]
     if plugin["kind"] == "step":
         lines.append(_fields(plugin))

@@ -86,15 +86,15 @@ def test_the_readmes_recipe_builds_and_its_program_reads_it(snac_folders, tmp_pa
     (folder / "train.jsonl").write_text(rows[1])
     (folder / "recipe.yaml").write_text(examples("README.md", "yaml")[0])
     speechbuild.build(folder / "recipe.yaml", overrides={"snac.model": snac_folders["24khz"]})
-
-    def output_of(page):
-        result = run("python", "-c", examples(page, "python")[0], cwd=folder)
-        assert result.returncode == 0, result.stderr
-        return result.stdout
-
-    assert re.fullmatch(r"1 Who moved the blue jug\? \(80, \d+\)\n", output_of("README.md"))
-    assert output_of("docs/reference/exports.md").startswith("Who moved the blue jug? ")
-    assert output_of("docs/reference/loader.md").count("['audio/ljspeech-2'] torch") == 2
+    pages = ["README.md", "docs/reference/exports.md", "docs/reference/loader.md"]
+    # One process, because each would import torch.
+    program = "\n".join(examples(page, "python")[0] for page in pages)
+    result = run("python", "-c", program, cwd=folder)
+    assert result.returncode == 0, result.stderr
+    sample, from_webdataset, *batches = result.stdout.splitlines()
+    assert re.fullmatch(r"1 Who moved the blue jug\? \(80, \d+\)", sample)
+    assert from_webdataset.startswith("Who moved the blue jug? ")
+    assert [line.startswith("['audio/ljspeech-2'] torch") for line in batches] == [True, True]
 
 
 def test_the_first_guide_shows_what_its_commands_give(tmp_path, monkeypatch, capsys, inline):

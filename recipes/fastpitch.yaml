@@ -25,4 +25,4 @@ steps:
   # For a model that is given its durations, add `align`.
 
 splits: {valid: 0.01}
-# Once a model is in training, keep its numbers: `extends: ../build/fastpitch`
+# Once a model is in training, freeze its pitch statistics: `extends: ../build/fastpitch`

@@ -71,7 +71,8 @@ class Sources(Numbering):
 
     def extend(self, old: dict[str, Any], new: dict[str, Any] | None) -> dict[str, Any]:
         """Keep the old numbers. Raise ValueError if a source's clips have another name now."""
-        before, now = old.get("marks", {}), new["marks"] if new else {}
+        before = old["marks"]
+        now = new["marks"] if new else {}
         for name, mark in before.items():
             for other in (each for each in now if now[each] == mark != before.get(each)):
                 if now.get(name) != mark:

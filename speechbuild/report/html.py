@@ -45,7 +45,7 @@ def render_report(folder: Path, work: Sequence[Any]) -> str:
 
 def _render(folder: Path, work: Sequence[Any]) -> str:
     info, findings = format.read_description(folder), format.read_findings(folder)
-    flags = reasons_in(folder / format.FLAGGED, info.get("flagged", {}))
+    flags = reasons_in(folder / format.FLAGGED, info["flagged"])
     tables = {name: list(tables_in(each)) for name, each in findings.items()}
     suspects = suspects_of(list(chain(*tables.values())), flags, _SUSPECTS)
     index, media = IndexSummary(folder, info, {each.id for each in suspects}), Media(folder)

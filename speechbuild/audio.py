@@ -65,7 +65,9 @@ def stated_duration(stream: IO[bytes]) -> float | None:
 
     try:
         with av.open(stream, "r", options=_CONTAINERS, metadata_errors="ignore") as container:
-            return container.duration / av.time_base if container.duration else None
+            if container.duration:
+                return container.duration / av.time_base
+            return None
     except av.FFmpegError:
         return None
 

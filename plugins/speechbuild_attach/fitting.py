@@ -46,4 +46,6 @@ def fit_durations(
 
 def _hint(length: int, frames: int) -> str:
     gap = abs(length - frames)
-    return f". `tolerance: {gap}` would allow it." if length and gap <= 4 else ""
+    if length and gap <= 4:
+        return f". `tolerance: {gap}` would allow it."
+    return ""

@@ -60,7 +60,9 @@ class Attach(Step):
 
     @property
     def _check(self) -> str:
-        return self.check or ("durations" if self.field.endswith("durations") else "frames")
+        if self.check:
+            return self.check
+        return "durations" if self.field.endswith("durations") else "frames"
 
     @property
     def optional_reads(self) -> list[str]:

@@ -79,4 +79,6 @@ def _truth_of(value: Scalar) -> bool | None:
 
 def _text_of(value: Scalar) -> str:
     text = unicodedata.normalize("NFC", str(value).strip())
-    return text.partition(".")[0] if _WHOLE_NUMBER.fullmatch(text) else text
+    if _WHOLE_NUMBER.fullmatch(text):
+        return text.partition(".")[0]
+    return text

@@ -54,7 +54,9 @@ class Filter(Step):
     @classmethod
     def _compose_accents(cls, pattern: Any) -> Any:
         """Put a pattern in NFC, as the sources do with text."""
-        return unicodedata.normalize("NFC", pattern) if isinstance(pattern, str) else pattern
+        if isinstance(pattern, str):
+            return unicodedata.normalize("NFC", pattern)
+        return pattern
 
     @model_validator(mode="after")
     def _leave_a_range(self) -> Self:

@@ -61,7 +61,8 @@ def _listed(
             yield item
             continue
         origin, line = item
-        stem, *texts = map(str.strip, line.split("\t") if is_libritts else line.split(None, 1))
+        cells = line.split("\t") if is_libritts else line.split(None, 1)
+        stem, *texts = map(str.strip, cells)
         if not is_libritts:
             own = {"text": "".join(texts)}
         elif len(texts) >= 2 and not any(texts[2:]):

@@ -30,7 +30,9 @@ class LJSpeech(Source):
             return []
         rows = islice(cls(path=path).utterances(), _ROWS_EXAMINED)
         found = (row for row in rows if isinstance(row, Utterance))
-        return [{"path": path}] if any(os.path.isfile(row.recording.path) for row in found) else []
+        if any(os.path.isfile(row.recording.path) for row in found):
+            return [{"path": path}]
+        return []
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
         """Yield each row. Raise RecipeError if a column seems to hold speakers."""

@@ -35,7 +35,9 @@ class Parquet(PartedSource):
         with suppress(RecipeError):
             if path.is_dir() or path.suffix == ".parquet":
                 files = list(filter(_has_audio, Finder().expand(path, (".parquet",))))
-                return [{"path": path}] if files == [path] else numbered_parts(path, files)
+                if files == [path]:
+                    return [{"path": path}]
+                return numbered_parts(path, files)
         return []
 
     def utterances(self) -> Iterator[Utterance | BadRow]:

@@ -27,7 +27,9 @@ class Vctk(SearchingSource):
     @classmethod
     def recognise(cls, path: Path) -> list[SourceSettings]:
         """Recognise a folder with txt/ and one of the releases' audio folders."""
-        return [{"path": path}] if _audio_folder(path) and (path / "txt").is_dir() else []
+        if _audio_folder(path) and (path / "txt").is_dir():
+            return [{"path": path}]
+        return []
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
         """Yield an utterance for each name that has audio, a transcript or both."""

@@ -56,17 +56,23 @@ class FbankOptions(BaseModel):
     def fft_size(self) -> int:
         """The length of a frame once it is padded for the transform."""
         size = self.window_size
-        return 1 << (size - 1).bit_length() if self.round_to_power_of_two else size
+        if self.round_to_power_of_two:
+            return 1 << (size - 1).bit_length()
+        return size
 
     @property
     def top_frequency(self) -> float:
         """`high_freq` in Hz, also where it counts down from half the sample rate."""
-        return self.high_freq if self.high_freq > 0 else self.sample_rate / 2 + self.high_freq
+        if self.high_freq > 0:
+            return self.high_freq
+        return self.sample_rate / 2 + self.high_freq
 
     @property
     def vtln_knees(self) -> tuple[float, float]:
         """The frequencies between which the warp is a plain scaling."""
-        high = self.vtln_high + (self.sample_rate / 2 if self.vtln_high < 0 else 0)
+        high = self.vtln_high
+        if high < 0:
+            high += self.sample_rate / 2
         return self.vtln_low * max(1, self.vtln_warp), high * min(1, self.vtln_warp)
 
     def frame_count(self, samples: int) -> int:

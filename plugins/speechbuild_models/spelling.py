@@ -41,7 +41,8 @@ class Alphabet:
         if not all(isinstance(number, int) for number in classes.values()):
             raise ValueError(f"{folder / 'vocab.json'} should give each letter a number")
         file = folder / "tokenizer_config.json"
-        delimiter = (read_json(file) if file.exists() else {}).get("word_delimiter_token") or "|"
+        tokenizer_config = read_json(file) if file.exists() else {}
+        delimiter = tokenizer_config.get("word_delimiter_token") or "|"
         self.blank: int = read_json(folder / "config.json").get("pad_token_id") or 0
         number = classes.get(str(delimiter), classes.get(" "))
         self._letters = {

@@ -26,7 +26,9 @@ class Ssl(FrameStep):
 
     @property
     def _head(self) -> str:
-        return "ForCTC" if self.merge_repeats or self.kind != "embedding" else ""
+        if self.merge_repeats or self.kind != "embedding":
+            return "ForCTC"
+        return ""
 
     def prepare(self, sample_rate: int | None) -> Self:
         """Fetch the model, and check that it has the layer."""

@@ -38,7 +38,9 @@ class SpeakerEmbeddings(Summing):
     def conditions(self, steps: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         """Return the end of the model's name, so that the model may be moved into a folder."""
         models = [step["settings"].get("model") for step in steps if step["name"] == self.reads[0]]
-        return {"model": str(models[-1]).rpartition("/")[2]} if models else {}
+        if models:
+            return {"model": str(models[-1]).rpartition("/")[2]}
+        return {}
 
 
 def _of_length_one(vector: list[float]) -> list[float]:

@@ -35,7 +35,8 @@ class Pitch(Summing):
         if new and not old["frames"]:
             return new
         kept = {name: old[name] for name in ("mean", "std", "frames")}
-        return kept | {"speakers": (new["speakers"] if new else {}) | old["speakers"]}
+        new_speakers = new["speakers"] if new else {}
+        return kept | {"speakers": new_speakers | old["speakers"]}
 
     def documents_of(self, value: dict[str, Any]) -> dict[str, bytes]:
         """Return the file that NeMo's `pitch_stats_path` takes."""

@@ -34,7 +34,9 @@ class Settings(BaseModel):
     @field_validator("*", mode="after")
     @classmethod
     def _resolve_paths(cls, value: Any, info: ValidationInfo) -> Any:
-        return _resolved(value, info.context["folder"]) if info.context else value
+        if info.context:
+            return _resolved(value, info.context["folder"])
+        return value
 
 
 def _resolved(value: Any, folder: Path) -> Any:

@@ -42,7 +42,9 @@ class Recording:
 
     def open(self) -> AbstractContextManager[IO[bytes]]:
         """Open the bytes of the whole recording, for use in a `with` block."""
-        return self._opener() if self._opener else open_binary(self.path)
+        if self._opener:
+            return self._opener()
+        return open_binary(self.path)
 
     def cut(self, start: float, duration: float | None) -> "Recording":
         """Return the span that begins `start` seconds into this one, and ends within it."""

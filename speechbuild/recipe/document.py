@@ -118,7 +118,9 @@ class Document:
         loader = _Loader(content)
         try:
             node = loader.get_single_node()
-            return None if node is None else self._convert(loader, node, address, place)
+            if node is None:
+                return None
+            return self._convert(loader, node, address, place)
         except RecursionError:
             raise self.error(address, _TOO_DEEP) from None
 
@@ -157,7 +159,9 @@ class Document:
             scalar = loader.construct_object(node)
         except ValueError as error:
             raise self.error(address, f"not a valid value: {error}") from None
-        return self._expand(scalar, address) if isinstance(scalar, str) else scalar
+        if isinstance(scalar, str):
+            return self._expand(scalar, address)
+        return scalar
 
     def _expand(self, text: str, address: Address) -> str:
         def lookup(match: re.Match[str]) -> str:

@@ -91,4 +91,6 @@ class FinalStatistics:
 
 def vocabulary_name(array: Array) -> str | None:
     """Return the name of the statistic that numbers an array, if one does."""
-    return array.vocabulary.name if isinstance(array.vocabulary, Statistic) else array.vocabulary
+    if isinstance(array.vocabulary, Statistic):
+        return array.vocabulary.name
+    return array.vocabulary

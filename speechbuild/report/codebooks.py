@@ -51,4 +51,6 @@ def _frames(tokens: NDArray[Any]) -> NDArray[np.int64] | None:
 
 def _levels(level: int, width: int) -> list[int]:
     """Return the level of each code in a frame, whose codes are a binary tree in pre-order."""
-    return [level, *_levels(level + 1, width // 2) * 2] if width else []
+    if width:
+        return [level, *_levels(level + 1, width // 2) * 2]
+    return []

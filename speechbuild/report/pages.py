@@ -110,4 +110,6 @@ def _remember_work(folder: Path, summary: dict[str, Any]) -> None:
 
 def _work(folder: Path) -> list[StepWork]:
     kept = files.load_if_sound(folder / format.LAST_WORK, tuple[str, list[StepWork]])
-    return kept[1] if kept and kept[0] == _state_of(folder, format.CARD) else []
+    if kept and kept[0] == _state_of(folder, format.CARD):
+        return kept[1]
+    return []

@@ -21,7 +21,9 @@ class Pages(NamedTuple):
     @property
     def truncation(self) -> str | None:
         """The sign that the file was cut short, if it was."""
-        return "it ends in the middle of an Ogg page" if self.is_cut else None
+        if self.is_cut:
+            return "it ends in the middle of an Ogg page"
+        return None
 
 
 def walk_pages(stream: IO[bytes]) -> Pages | None:

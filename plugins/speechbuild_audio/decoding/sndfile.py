@@ -88,15 +88,16 @@ class _InOrder(_Described, Sequential):
 
     def truncation(self) -> str | None:
         """Return the sign of a cut, which in an Ogg file its pages give."""
-        return self._pages.truncation if self._pages else super().truncation()
+        if self._pages:
+            return self._pages.truncation
+        return super().truncation()
 
     def decode(self) -> Generator[Block]:
         """Yield the file up to its first damaged page, and raise Drop there."""
-        left = (
-            _UNKNOWN_FRAMES
-            if self._intact_seconds is None
-            else int(self._intact_seconds * self.rate)
-        )
+        if self._intact_seconds is None:
+            left = _UNKNOWN_FRAMES
+        else:
+            left = int(self._intact_seconds * self.rate)
         try:
             with _open(self._stream) as file:
                 while True:

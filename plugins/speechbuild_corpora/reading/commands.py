@@ -22,7 +22,9 @@ class CommandNotAllowed(ValueError):
 
 def setting_needed(error: Exception) -> str | None:
     """Return the setting that would have prevented an error, for `BadRow.needs_setting`."""
-    return "allow_commands" if isinstance(error, CommandNotAllowed) else None
+    if isinstance(error, CommandNotAllowed):
+        return "allow_commands"
+    return None
 
 
 def command_recording(

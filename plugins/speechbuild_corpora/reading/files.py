@@ -30,7 +30,9 @@ _SCHEME = re.compile(r"[\w+.:-]+://")
 
 def composed(text: str) -> str:
     """Return text in NFC. Accents have two forms in Unicode, and macOS writes the other one."""
-    return text if text.isascii() else unicodedata.normalize("NFC", text)
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", text)
 
 
 def is_audio(name: str) -> bool:
@@ -40,7 +42,9 @@ def is_audio(name: str) -> bool:
 
 def root_of(folder: Path | Url) -> Root:
     """Return a folder as a Root: its absolute path, or its URL."""
-    return folder if isinstance(folder, Url) else os.path.abspath(folder)
+    if isinstance(folder, Url):
+        return folder
+    return os.path.abspath(folder)
 
 
 def locate(root: Root, written: str) -> str:
@@ -48,7 +52,9 @@ def locate(root: Root, written: str) -> str:
     if "://" in written and _SCHEME.match(written):
         return written
     if isinstance(root, Url):
-        return written if written.startswith("/") else os.fspath(root / written.replace("\\", "/"))
+        if written.startswith("/"):
+            return written
+        return os.fspath(root / written.replace("\\", "/"))
     # os.path.join is slow enough to show in a rebuild.
     path = written if written.startswith("/") else f"{root.removesuffix('/')}/{written}"
     if (written.isascii() and "\\" not in written) or os.path.exists(path):
@@ -91,4 +97,6 @@ def relative(path: str, root: Root) -> str:
     if isinstance(root, Url):
         return path.lstrip("/")
     path = os.path.normpath(path)
-    return path[len(root) + 1 :] if path.startswith(f"{root}/") else os.path.relpath(path, root)
+    if path.startswith(f"{root}/"):
+        return path[len(root) + 1 :]
+    return os.path.relpath(path, root)

@@ -86,7 +86,10 @@ class Finder:
             else:
                 files += self.expand(place)
         for file in dict.fromkeys(files):
-            yield remote.CachedUrl(os.fspath(file)) if isinstance(file, Url) else file
+            if isinstance(file, Url):
+                yield remote.CachedUrl(os.fspath(file))
+            else:
+                yield file
 
     def _matching(self, path: Path) -> list[Path]:
         pattern = Path(re.sub(r"[?\[]", lambda found: f"[{found[0]}]", str(path)))

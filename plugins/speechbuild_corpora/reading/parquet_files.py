@@ -132,7 +132,10 @@ read_audio = _AudioReader().read
 def _batches(file: Any, group: int, leaf: str) -> Iterator[Any]:
     for batch in file.iter_batches(_ROWS_PER_BATCH, [group], [leaf], use_threads=False):
         values = batch[0]
-        yield pyarrow.compute.struct_field(values, 0) if pa.types.is_struct(values.type) else values
+        if pa.types.is_struct(values.type):
+            yield pyarrow.compute.struct_field(values, 0)
+        else:
+            yield values
 
 
 def _leaves(file: Any) -> list[str]:

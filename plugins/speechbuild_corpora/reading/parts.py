@@ -74,7 +74,9 @@ def numbered_parts(root: Path, files: Iterable[Path]) -> list[SourceSettings]:
 
 def _held_out_as(name: str) -> str | None:
     found = _HELD_OUT.search(name)
-    return found[1].lower() if found and "train" not in name.lower() else None
+    if found and "train" not in name.lower():
+        return found[1].lower()
+    return None
 
 
 def names_a_split(name: str) -> bool:

@@ -29,7 +29,10 @@ class Record(NamedTuple):
 def plain_records(lines: Iterable[Line | BadRow], delimiter: str) -> Iterator[Record | BadRow]:
     """Yield a record for each line. Quote marks are text."""
     for item in lines:
-        yield item if isinstance(item, BadRow) else Record(*item, item[1].split(delimiter))
+        if isinstance(item, BadRow):
+            yield item
+        else:
+            yield Record(*item, item[1].split(delimiter))
 
 
 def quoted_records(

@@ -68,9 +68,11 @@ class HuggingFace(Subwords):
         for token in ids:
             written = self._tokenizer.decode([token]).strip().lower()
             start = folded.find(written, end, end + _REACH + len(written)) if written else -1
-            offsets.append(end if start < 0 else start)
             if start >= 0:
+                offsets.append(start)
                 end = start + len(written)
-            elif token == self.unknown_id or folded[end : end + 1].isspace():
+                continue
+            offsets.append(end)
+            if token == self.unknown_id or folded[end : end + 1].isspace():
                 end = min(end + 1, len(text))
         return offsets

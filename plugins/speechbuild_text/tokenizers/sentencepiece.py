@@ -81,7 +81,9 @@ class Training(Statistic, Cleaning):
         """Add the counts of the sentences, and thin them out once there are too many."""
         for sentence, count in right.items():
             left[sentence] = left.get(sentence, 0) + count
-        return _thinned(left) if len(left) > 2 * _MAX_SENTENCES else left
+        if len(left) > 2 * _MAX_SENTENCES:
+            return _thinned(left)
+        return left
 
     def finish(self, summary: dict[str, int]) -> dict[str, Any]:
         """Train the model, and return it in base64 with its settings."""
@@ -90,7 +92,9 @@ class Training(Statistic, Cleaning):
 
     def documents_of(self, value: dict[str, Any]) -> dict[str, bytes]:
         """Return the model's file."""
-        return {"tokenizer.model": model_in(value)} if value["model"] else {}
+        if value["model"]:
+            return {"tokenizer.model": model_in(value)}
+        return {}
 
     def warnings_about(self, value: dict[str, Any]) -> Iterator[str]:
         """Warn if the model has fewer tokens than asked for, or `extends` kept an old one."""

@@ -6,13 +6,13 @@ from itertools import islice
 from typing import Any
 
 from speechbuild.dataset.store import open_store
+from speechbuild.extras import require_extra
 from speechbuild.loader.dataset import Dataset, open_dataset
 from speechbuild.loader.loader import Loader
 
-try:
-    from lightning.pytorch import LightningDataModule
-except ImportError as error:
-    raise ImportError("this needs an extra. Run: pip install 'speechbuild[lightning]'") from error
+require_extra("lightning", "speechbuild.lightning")
+
+from lightning.pytorch import LightningDataModule  # noqa: E402
 
 __all__ = ["DataModule"]
 

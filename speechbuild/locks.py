@@ -1,4 +1,4 @@
-"""Every file lock of a build. A lock ends with its process, however the process ends.
+"""Every file lock. A lock ends with its process, however the process ends.
 
 One build at a time may write to an output. Any number may use a cache, and they never wait for each
 other: their locks on its namespaces only keep `cache gc` away.
@@ -25,12 +25,19 @@ def lock_output(output: Path, *, shared: bool = False) -> Iterator[None]:
     The hosts of a cluster, and tasks on Luigi's own workers, share the lock among them.
     """
     (output / WORK).mkdir(parents=True, exist_ok=True)
+    with lock_or_refuse(output / _OUTPUT_LOCK, _busy(output), shared=shared):
+        yield
+
+
+@contextmanager
+def lock_or_refuse(path: Path, refusal: BuildError, *, shared: bool = False) -> Iterator[None]:
+    """Hold a file, or raise `refusal` if another process holds it."""
     kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-    with open(output / _OUTPUT_LOCK, "a+b") as file:
+    with open(path, "a+b") as file:
         try:
             fcntl.flock(file, kind | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise _busy(output) from None
+            raise refusal from None
         yield
 
 

@@ -11,7 +11,7 @@ from speechbuild.recipe.schema import Only, Shards, SourceOptions, TopLevel
 from speechbuild.registry import Registry
 
 _HEAD = """\
-# Reference
+# Settings
 
 Every key of a recipe, and every setting of a built-in plugin. `make docs` writes this page from
 their classes. The fields are those with the default settings, and `?` marks an optional one.
@@ -31,7 +31,7 @@ def reference_page() -> str:
     for title, model in _BLOCKS.items():
         parts += [f"## {title}", _table(settings_in(schema_of(model)))]
     built_in = [each for each in describe_plugins(Registry()) if each["origin"] == "speechbuild"]
-    for kind in ("source", "step", "check", "writer"):
+    for kind in ("source", "step", "check", "writer", "transform", "exporter"):
         parts.append(f"## {kind.title()}s")
         parts += [part for each in built_in if each["kind"] == kind for part in _section(each)]
     return "\n\n".join(filter(None, parts)) + "\n"

@@ -1,6 +1,5 @@
 """The output folder of an export, which is replaced whole, and only if an export wrote it."""
 
-import fcntl
 import json
 import shutil
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from speechbuild.dataset import format
 from speechbuild.errors import BuildError, RecipeError
+from speechbuild.locks import lock_or_refuse
 
 
 def refuse_foreign_files(output: Path) -> None:
@@ -36,11 +36,7 @@ def replacing_folder(output: Path) -> Iterator[Path]:
     work = output.with_name(f".{output.name}.speechbuild")
     new, old = work / "new", work / "old"
     work.mkdir(parents=True, exist_ok=True)
-    with open(work / "lock", "wb") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise BuildError(f"another export is writing to {output}") from None
+    with lock_or_refuse(work / "lock", BuildError(f"another export is writing to {output}")):
         try:
             shutil.rmtree(new, ignore_errors=True)
             shutil.rmtree(old, ignore_errors=True)

@@ -85,7 +85,7 @@ def _owned_files(folder: Path) -> set[str]:
     with suppress(DatasetError, LookupError, TypeError):
         description = format.read_description(folder)
         names += [f"{format.SHARDS}/{shard['name']}" for shard in description["shards"]]
-        names += [*DOCUMENTS, *description.get("files", ())]
+        names += [*DOCUMENTS, *description["files"]]
     return {
         name
         for name in map(str, names)

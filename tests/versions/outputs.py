@@ -18,7 +18,19 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import soundfile
 
-from speechbuild import Audio, Drop, Member, Piece, Recording, Sample, Sidecar, Source, versions
+from speechbuild import (
+    Audio,
+    Drop,
+    Exporter,
+    Member,
+    Piece,
+    Recording,
+    Sample,
+    Sidecar,
+    Source,
+    Transform,
+    versions,
+)
 from speechbuild.audio import decode_flac, encode_flac
 from speechbuild.job.fingerprints import core_versions, libraries_of
 from speechbuild.registry import Registry
@@ -87,7 +99,9 @@ def built_ins():
     return {"statistic sentencepiece": Training} | {
         f"{kind.__name__.lower()} {cls.name}": cls
         for provider, kind, cls in Registry().entries()
-        if provider.name == "speechbuild" and (kind is not Source or cls.open is not Source.open)
+        if provider.name == "speechbuild"
+        and kind not in (Transform, Exporter)
+        and (kind is not Source or cls.open is not Source.open)
     }
 
 

@@ -6,13 +6,22 @@ INSTALLED_FOR_DEMO := $(VENV)/.installed-for-demo
 BENCHMARKS ?= kernels builds overheads rebuilds scheduling segments splitting report rnnt_loss \
 	wrong_transcripts alignment loading digit_classifier
 
-.PHONY: demo test lint bench docs versions
+# glibc would otherwise hand each large tensor back to the kernel, and fault the next one in again.
+KEEP_MEMORY := glibc.malloc.mmap_threshold=0x40000000:glibc.malloc.trim_threshold=0x40000000
+PYTEST := GLIBC_TUNABLES=$(KEEP_MEMORY) $(BIN)/pytest --numprocesses 2 --dist loadgroup \
+	--no-loadscope-reorder
+
+.PHONY: demo quick test lint bench docs versions
 
 demo: $(INSTALLED_FOR_DEMO)
 	$(BIN)/speechbuild build recipes/demo.yaml
 
+# Leaves out the slow files that tests/conftest.py lists.
+quick: $(INSTALLED)
+	$(PYTEST) --quick
+
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+	$(PYTEST)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

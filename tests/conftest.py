@@ -36,26 +36,52 @@ gc.set_threshold(100_000)
 
 pytest.register_assert_rewrite("tests.support")
 
-# The files of a group share one process, so that what they need is compiled or loaded once. Groups
-# start in this order, the longest first, and every other file is a group of its own.
-_GROUPS = {
-    "librosa": "parity features audio audio_steps augmentation kaldi snac_encoders check_step "
-    "models versions recipes in_browser other_tools",
-    "rnnt": "gpu_kernels loss properties arguments halves",
-    "state_machine": "state_machine",
-    "kills": "kills",
-    "install": "install",
-    "chains": "whole_chain docs snac_hub",
+# The slow files, which `make quick` leaves out. The files of a group share one process, so that
+# what they need is compiled or loaded once. Groups start in this order, the longest first. Every
+# other file is a group of its own.
+SLOW_GROUPS = {
+    "kernels": """
+        test_parity.py test_features.py test_audio.py test_audio_steps.py test_augmentation.py
+        test_kaldi.py test_snac_encoders.py test_check_step.py test_models.py test_versions.py
+        test_recipes.py test_in_browser.py test_other_tools.py test_whole_chain.py test_docs.py
+        test_snac_hub.py test_init.py test_extends.py test_stats.py test_released_names.py
+        loader/*.py
+    """,
+    "rnnt": "rnnt_loss/*.py test_rnnt_check.py test_rnnt_probe.py test_validate.py",
+    "cluster": "test_hosts.py",
+    "kills": "test_kills.py",
+    "processes": "test_pool.py test_tasks.py test_full_disk.py",
+    "libraries": "test_text.py test_split.py test_remote_sources.py test_push.py",
+    "state_machine": "test_state_machine.py",
+    "install": "test_install.py",
 }
+
+
+def slow_group_of(file):
+    """Return the name of the group that a test file is in, or None if the file is quick."""
+    for name, patterns in SLOW_GROUPS.items():
+        if any(file.match(pattern) for pattern in patterns.split()):
+            return name
+    return None
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the slow test files")
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("quick") and slow_group_of(collection_path):
+        return True
+    return None
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    groups = {f"test_{file}": name for name, files in _GROUPS.items() for file in files.split()}
-    ranks = {name: rank for rank, name in enumerate(_GROUPS)}
+    groups = {file: slow_group_of(file) for file in {item.path for item in items}}
+    ranks = {name: rank for rank, name in enumerate([*SLOW_GROUPS, None])}
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(groups.get(item.path.stem, item.path.stem)))
-    items.sort(key=lambda item: ranks.get(groups.get(item.path.stem), len(ranks)))
+        item.add_marker(pytest.mark.xdist_group(groups[item.path] or item.path.stem))
+    items.sort(key=lambda item: ranks[groups[item.path]])
     gc.freeze()
 
 

@@ -1,8 +1,18 @@
+import sys
 from contextlib import contextmanager
+from functools import cache
+from importlib.metadata import entry_points
 from unittest.mock import patch
 
+from speechbuild import registry
 from speechbuild.execution.local import InlineExecutor, LocalExecutor
 from speechbuild.job import threads
+
+
+@cache
+def _entry_points(group, path):
+    """Scan the installed distributions once for each `sys.path`, not twice for each build."""
+    return entry_points(group=group)
 
 
 @contextmanager
@@ -11,5 +21,6 @@ def builds_inline():
     with (
         patch.object(LocalExecutor, "execute", InlineExecutor.execute),
         patch.object(threads, "_STARTED_WITH_ONE", True),
+        patch.object(registry, "entry_points", lambda group: _entry_points(group, tuple(sys.path))),
     ):
         yield

@@ -164,7 +164,7 @@ class Project:
         return speechbuild.build(self.save(), **{"workers": 1, "progress": False} | options)
 
     def cli(self, *arguments, **options):
-        return run("speechbuild", "build", self.save(), *arguments, **options)
+        return run("speechbuild", "build", self.save(), "--workers=1", *arguments, **options)
 
     def start(self, *arguments, env=None):
         """A build in the background, in a process group of its own."""

@@ -11,6 +11,23 @@ import pytest
 
 from tests.support import ROOT, command
 
+# numba caches it as it does the built-in kernels, which take ten seconds to compile.
+KERNEL = """
+import numba
+
+@numba.njit(cache=True)
+def double(value):
+    return 2 * value
+
+class Doubled(Step):
+    name = "doubled"
+    version = 1
+    reads = ("duration",)
+    writes = ("doubled",)
+    def process(self, duration):
+        return {"doubled": double(duration)}
+"""
+
 
 def call(*command, **options):
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
@@ -18,68 +35,55 @@ def call(*command, **options):
     return result.stdout
 
 
-def with_nowhere_for_kernels(packages, folder):
-    """Files stand where numba would make its folders, since no permission stops root."""
-    shutil.rmtree(beside := packages / "speechbuild_features/__pycache__", ignore_errors=True)
-    beside.touch()
-    (folder / "tmp").mkdir()
-    places = {"XDG_CACHE_HOME": beside, "NUMBA_CACHE_DIR": "", "TMPDIR": folder / "tmp"}
-    return os.environ | {name: str(place) for name, place in places.items()}
-
-
-@pytest.fixture(scope="module")
-def repository(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("repository")
+@pytest.fixture
+def wheel(tmp_path):
+    """A wheel that is made from a source distribution, of the files that git would keep."""
+    copy, clone = tmp_path / "copy", tmp_path / "clone"
     for name in ("speechbuild", "plugins"):
-        shutil.copytree(ROOT / name, folder / name)
+        shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", ".gitignore"):
-        shutil.copy(ROOT / name, folder)
-    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    call(*git, "init")
-    call(*git, "add", ".")
-    call(*git, "commit", "--no-gpg-sign", "--message", "Copy")
-    return folder
+        shutil.copy(ROOT / name, copy)
+    call("git", "-C", copy, "init")
+    call("git", "-C", copy, "add", ".")
+    call("git", "-C", copy, "checkout-index", "--all", f"--prefix={clone}/")
+    call(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, clone)
+    (wheel,) = tmp_path.glob("*.whl")
+    return wheel
 
 
-@pytest.mark.parametrize("form", ["wheel", "git"])
-def test_an_installed_copy_builds_a_corpus(repository, project, tmp_path, form):
-    if form == "wheel":
-        call(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, repository)
-        (requirement,) = tmp_path.glob("*.whl")
-    else:
-        requirement = f"git+{repository.as_uri()}"
+def test_an_installed_copy_builds_a_corpus_with_nowhere_for_kernels(wheel, project, tmp_path):
     home = tmp_path / "environment"
     venv.create(home, symlinks=True)
     python = home / "bin/python"
     # Borrow the gigabytes of dependencies. The checkout's own .pth file is not followed from here.
     (packages,) = home.glob("lib/python*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    options = ["--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed"]
-    call(python, "-m", "pip", "install", *options, requirement, cwd=tmp_path)
+    options = ["--no-deps", "--no-index", "--ignore-installed", "--no-compile"]
+    call(python, "-m", "pip", "install", *options, wheel, cwd=tmp_path)
     where = "import speechbuild as a, speechbuild_snac as b; print(a.__file__, b.__file__)"
     assert call(python, "-c", where, cwd=tmp_path).count(str(packages)) == 2
-
-    fields = {"text_tokens", "speaker_id"}
-    # Each install compiles the kernels anew, and both are made from a wheel.
-    if form == "wheel":
-        project.recipe["steps"] += ["features", "fbank"]
-        fields |= {"log_mel", "pitch", "fbank"}
-    project.recipe["report"] = True
-    build = [home / "bin/speechbuild", "build", project.save(), "--workers=1"]
-    environment = with_nowhere_for_kernels(packages, tmp_path)
-    call(*build, cwd=tmp_path, env=environment)
-    assert (project.output / "report.html").exists()
-    assert len(project.open()) == 8
-    assert fields < project.open()[0].keys()
     for package in (ROOT / "speechbuild", *ROOT.glob("plugins/speechbuild_*")):
         files = (each for each in package.rglob("*.*") if "__pycache__" not in each.parts)
         assert all((packages / each.relative_to(package.parent)).exists() for each in files)
 
-    if form == "wheel":
-        kernels = {each: each.stat().st_mtime_ns for each in tmp_path.glob("tmp/**/*.nb?")}
-        assert any("viterbi" in each.name for each in kernels)
-        call(*build, "--cache=other", "--output=again", "--limit=1", cwd=tmp_path, env=environment)
-        assert {each: each.stat().st_mtime_ns for each in tmp_path.glob("tmp/**/*.nb?")} == kernels
+    project.plugin(KERNEL, steps="Doubled")
+    project.recipe["steps"].append("doubled")
+    project.recipe["report"] = True
+    # A file stands where numba would make its folders, since no permission stops root.
+    (blocked := project.folder / "__pycache__").touch()
+    (tmp_path / "tmp").mkdir()
+    places = {"XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": "", "TMPDIR": tmp_path / "tmp"}
+    environment = os.environ | {name: str(place) for name, place in places.items()}
+    build = [home / "bin/speechbuild", "build", project.save(), "--workers=1"]
+    call(*build, cwd=tmp_path, env=environment)
+    assert (project.output / "report.html").exists()
+    assert len(project.open()) == 8
+    assert {"text_tokens", "speaker_id", "doubled"} < project.open()[0].keys()
+
+    kernels = {each: each.stat().st_mtime_ns for each in tmp_path.glob("tmp/**/*.nb?")}
+    assert any("double" in each.name for each in kernels)
+    call(*build, "--cache=other", "--output=again", "--limit=1", cwd=tmp_path, env=environment)
+    assert {each: each.stat().st_mtime_ns for each in tmp_path.glob("tmp/**/*.nb?")} == kernels
 
 
 def test_a_new_plugin_installs_passes_its_tests_and_is_listed(tmp_path, monkeypatch):

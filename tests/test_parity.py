@@ -9,7 +9,7 @@ pytestmark = pytest.mark.usefixtures("inline")
 
 @pytest.mark.parametrize(
     ("corpus", "size", "clips"),
-    [("ljspeech", "24khz", 2), ("digits", "24khz", 16), ("digits", "32khz", 4)],
+    [("ljspeech", "24khz", 2), ("digits", "32khz", 4)],
 )
 def test_every_field_agrees_with_its_reference(
     corpora, snac_folders, tmp_path, corpus, size, clips

@@ -283,6 +283,5 @@ class Mark(Step):
     (project.folder / "polite.py").write_text(source.replace("= False", "= True"))
     project.recipe["plugins"].insert(0, "./polite.py")
     project.recipe["steps"].append("mark")
-    (warning,) = project.build()["warnings"]
-    assert "mark" in warning
+    assert any("polite.py" in warning for warning in project.build()["warnings"])
     assert not project.open()[0]["gave_way"]

@@ -82,7 +82,7 @@ def test_code_that_was_edited_after_it_was_loaded_is_not_run_under_its_new_key(
     assert project.open()[0]["tag"] == "newer"
 
 
-def test_the_luigi_command_repairs_a_damaged_cache(project):
+def test_the_luigi_command_repairs_a_damaged_cache(project, inline):
     project.build()
     before = checksums(project.output)
     for pack in project.cache.glob("packs/trim-*/*.pack"):

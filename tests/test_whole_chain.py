@@ -100,7 +100,15 @@ def test_the_luigi_command_gives_the_same_bytes_and_lists_each_step(recipe, firs
 
 
 def test_a_new_setting_recomputes_its_step_alone(recipe, first, tmp_path):
-    changes = ["--set", "features.n_mels=40", "--set", "validate=[]"]
+    changes = [
+        "--set",
+        "features.n_mels=40",
+        "--set",
+        "validate=[]",
+        "--set",
+        "report=false",
+        "--workers=1",
+    ]
     summary, log = build(
         recipe, "--output", tmp_path, *changes, env={"PYTHONPROFILEIMPORTTIME": "1"}
     )

@@ -71,7 +71,7 @@ def test_a_step_that_asks_for_a_statistic_reruns_only_when_its_value_changes(pro
     project.assert_equals_a_clean_build()
 
 
-def test_the_reader_follows_the_index_into_another_writers_shards(project):
+def test_the_reader_follows_the_index_into_another_writers_shards(project, inline):
     project.build()
     texts = [sample["text"] for sample in project.open()]
     project.plugin(
@@ -92,7 +92,7 @@ def test_the_reader_follows_the_index_into_another_writers_shards(project):
     assert [sample["text"] for sample in project.open()] == texts
 
 
-def test_a_check_sees_the_new_dataset_and_its_failure_keeps_the_old_one(project):
+def test_a_check_sees_the_new_dataset_and_its_failure_keeps_the_old_one(project, inline):
     project.plugin(
         """
         class Polite(Check):

@@ -33,7 +33,7 @@ def test_the_summary_gives_counts_drops_hours_and_the_output(project):
 
 def test_a_terminal_gets_bars(project):
     ours, theirs = pty.openpty()
-    command = [sys.executable, "-m", "speechbuild", "build", project.save()]
+    command = [sys.executable, "-m", "speechbuild", "build", project.save(), "--workers=1"]
     environment = os.environ | {"TERM": "xterm", "PYTHONUTF8": "1"}
     shown = b""
     with (
@@ -58,7 +58,7 @@ def test_json_stays_clean_when_a_plugin_prints(project):
     assert json.loads(project.cli("--json").stdout)["steps"]["loud"] == {"computed": 8, "reused": 0}
 
 
-def test_a_trial_has_its_own_folder_and_warms_the_cache(project):
+def test_a_trial_has_its_own_folder_and_warms_the_cache(project, inline):
     trial = json.loads(project.cli("--limit", "3", "--json").stdout)
     assert (trial["kept"], trial["output"]) == (3, f"{project.output}-trial")
     assert checksums(trial["output"])

@@ -36,7 +36,9 @@ def test_the_listing_has_origins_fields_settings_and_clashes(project):
     assert "Did you mean 'trim'" in command("plugins", "trimm").stderr
 
 
-def test_a_users_plugin_takes_the_place_of_a_built_in_unless_the_recipe_says_otherwise(project):
+def test_a_users_plugin_takes_the_place_of_a_built_in_unless_the_recipe_says_otherwise(
+    project, inline
+):
     project.plugin(TRIM, steps="Mine")
     [warning] = project.build(debug=True)["warnings"]
     assert "`use: {trim: mine.py}`" in warning

@@ -68,7 +68,7 @@ def test_time_goes_to_the_step_that_took_it_and_adds_up_to_the_clock(slow, optio
     assert rows["total,"][-1] == "100.0%"
 
 
-def test_a_build_with_nothing_to_do_has_only_overhead(project):
+def test_a_build_with_nothing_to_do_has_only_overhead(project, inline):
     assert "profile" not in project.build()
     profile = project.build(profile=True)["profile"]
     assert profile["steps"] == profile["setup"] == {}

@@ -91,7 +91,7 @@ def test_a_build_that_keeps_nothing_fails(project, inline):
         project.build()
 
 
-def test_a_fault_of_the_machine_fails_the_build_and_is_not_remembered_as_a_drop(project):
+def test_a_fault_of_the_machine_fails_the_build_and_is_not_remembered_as_a_drop(project, inline):
     project.plugin(
         """
         class Flaky(Step):
@@ -110,7 +110,7 @@ def test_a_fault_of_the_machine_fails_the_build_and_is_not_remembered_as_a_drop(
 
 
 @pytest.mark.parametrize("error", ["OSError(5, 'Input/output error')", "KeyboardInterrupt"])
-def test_an_error_that_the_decoder_swallows_is_not_taken_for_bad_audio(project, error):
+def test_an_error_that_the_decoder_swallows_is_not_taken_for_bad_audio(project, inline, error):
     project.plugin(
         f"""
         import io

@@ -58,7 +58,7 @@ def test_a_full_disk_is_named_and_harms_nothing(project, tmp_path, inline, which
     assert dataset == checksums(project.output, "*.*") | checksums(project.output)
 
 
-def test_a_worker_that_cannot_write_fails_the_command_with_one_line(project):
+def test_a_worker_that_cannot_write_fails_the_command_with_one_line(project, inline):
     limit = (resource.RLIMIT_FSIZE, (20_000, 20_000))
     result = project.cli(preexec_fn=lambda: resource.setrlimit(*limit))
     assert result.returncode == 1

@@ -10,7 +10,7 @@ from speechbuild.execution import graph
 from speechbuild.locks import lock_output
 
 
-def test_a_build_removes_its_own_stale_shards_and_nothing_else(project):
+def test_a_build_removes_its_own_stale_shards_and_nothing_else(project, inline):
     project.recipe["shards"] = {"count": 4}
     project.build()
     mine = [project.output / "shards/train-000009.tar", project.folder / "precious"]
@@ -42,7 +42,7 @@ def test_a_second_build_of_one_output_is_refused(project):
 
 
 def test_a_death_among_the_renames_is_refused_by_readers_and_healed_by_a_build(
-    project, monkeypatch
+    project, inline, monkeypatch
 ):
     project.recipe["shards"] = {"count": 4}
     project.build()

@@ -123,9 +123,10 @@ def test_a_hub_that_cannot_be_reached_is_asked_once_before_going_on_untrained(hu
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         endpoint = f"http://127.0.0.1:{deaf.getsockname()[1]}"
-        result = project.cli("--limit=1", env=hub.environment | {"HF_ENDPOINT": endpoint})
+        env = hub.environment | {"HF_ENDPOINT": endpoint}
+        result = run("speechbuild", "plan", project.save(), "--download", env=env)
     assert result.returncode == 0, result.stderr
-    assert "UNTRAINED" in result.stderr
+    assert "UNTRAINED" in result.stdout + result.stderr
     assert "Retrying" not in result.stderr
 
 

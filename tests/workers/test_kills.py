@@ -85,7 +85,7 @@ def is_running(pid):
 @pytest.fixture
 def stuck(project):
     """Has a dataset, and a new step that waits in the middle of its work."""
-    project.build()
+    project.build(debug=True)
     project.plugin(STUCK, steps="Stuck")
     project.recipe["steps"].append("stuck")
     project.save()
@@ -150,7 +150,7 @@ def test_stopping_the_parent_alone_ends_its_workers_and_keeps_the_dataset(stuck,
     assert ("error: interrupted" in log) == (sent == signal.SIGINT)
     wait_for(lambda: not any(map(is_running, family)))
     assert checksums(stuck.output, "*.*") == before
-    redone = computed(stuck.build())["stuck"]
+    redone = computed(stuck.build(debug=True))["stuck"]
     # A kill also loses the results in the pack that was open.
     assert redone in ([1] if sent == signal.SIGINT else range(1, 8))
     stuck.assert_equals_a_clean_build()
@@ -168,7 +168,8 @@ def test_a_build_can_be_stopped_at_each_stage(project, tmp_path, sent):
         project.save()
         paused = tmp_path / stage
         env = {"PYTHONPATH": str(tmp_path), "PAUSE_AT": event, "PAUSED": str(paused)}
-        with project.start("--workers=2", env=env) as build:
+        workers = 2 if stage == "steps" else 1
+        with project.start(f"--workers={workers}", env=env) as build:
             wait_for(lambda: paused.exists() or build.poll() is not None)  # noqa: B023
             assert paused.exists(), f"the build ended before {stage}: {build.stderr.read()}"
             family = subprocess.run(["pgrep", "-P", str(build.pid)], capture_output=True).stdout
@@ -176,6 +177,7 @@ def test_a_build_can_be_stopped_at_each_stage(project, tmp_path, sent):
             paused.unlink()
             log = build.communicate(timeout=60)[1]
         assert "Traceback" not in log
+        assert family or stage != "steps"
         wait_for(lambda: not any(map(is_running, map(int, family.split()))))  # noqa: B023
         if stage != "publishing":
             assert build.returncode == {signal.SIGKILL: -9, signal.SIGINT: 130}[sent], stage
@@ -221,7 +223,7 @@ def test_beside_a_running_build_its_output_is_refused_its_cache_shared_and_gc_ha
 def test_two_builds_that_fill_one_cache_at_once_both_succeed(project):
     project.save()
     outputs = [project.output, project.folder / "other"]
-    for build in [project.start("--output", each, "--workers=2") for each in outputs]:
+    for build in [project.start("--output", each, "--workers=1") for each in outputs]:
         with build:
             assert build.wait() == 0, build.stderr.read()
     assert checksums(outputs[0]) == checksums(outputs[1])

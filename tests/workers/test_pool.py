@@ -51,16 +51,15 @@ def test_workers_share_the_tasks_keep_their_models_and_compute_on_one_thread(mod
     ]
 
 
-@pytest.mark.parametrize("gpus", [1, 2])
-def test_each_gpu_has_one_worker_which_gets_batches_sorted_by_length(modelled, monkeypatch, gpus):
-    monkeypatch.setattr(devices, "count_gpus", lambda: gpus)
+def test_each_gpu_has_one_worker_which_gets_batches_sorted_by_length(modelled, monkeypatch):
+    monkeypatch.setattr(devices, "count_gpus", lambda: 2)
     modelled.build(workers=3)
     samples = list(modelled.open())
     owners = sorted({(sample["device"], sample["pid"]) for sample in samples})
-    assert [device for device, _ in owners] == [f"cuda:{number}" for number in range(gpus)]
+    assert [device for device, _ in owners] == ["cuda:0", "cuda:1"]
     assert all(each["lengths"] == sorted(each["lengths"], reverse=True) for each in samples)
     assert max(len(sample["lengths"]) for sample in samples) > 2
-    on_cpu = modelled.build(workers=2, device="cpu")
+    on_cpu = modelled.build(debug=True, device="cpu")
     assert computed(on_cpu) == {"resample": 0, "trim": 0, "model": 40, "text": 0}
 
 

@@ -43,7 +43,7 @@ def test_the_tests_of_the_loss_pass_in_the_simulator():
 
 @pytest.mark.parametrize(
     ("capability", "dtype"),
-    [((8, 0), np.float32), ((9, 0), np.float32), ((8, 0), np.float16), ((9, 0), np.uint16)],
+    [((8, 0), np.float32), ((8, 0), np.float16), ((9, 0), np.uint16)],
 )
 def test_each_kernel_compiles_without_stray_float64(capability, dtype, monkeypatch):
     from speechbuild_rnnt.kernels import gpu

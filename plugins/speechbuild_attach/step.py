@@ -24,21 +24,25 @@ class Attach(Step):
 
     #: The name of the array in the dataset.
     field: str
-    #: Where the array is. A column has its path, relative to the list that the row is in.
+    #: The column that has the array's path, relative to the list that the row is in.
     column: str | None = None
-    #: Its path, with {id}, {stem} or any column. Not a Path, which would count as one file.
+    # Not a Path, which would count as one file in the cache key.
+    #: The array's path, relative to the recipe, with {id}, {stem} or any column in braces.
     pattern: str | None = None
     #: One file of all arrays, each under the stem of its audio file.
     file: Path | None = None
-    #: What must match the audio: the length, or the sum. By default the sum, for `durations`.
+    #: What must match the audio's frames: the array's length, or its sum. By default `durations` if
+    #: `field` ends in that word, or else `frames`.
     check: Literal["frames", "durations", "none"] | None = None
+    #: The axis of time, or null for an array without one. Null needs `check: none`.
     time_axis: int | None = -1
-    #: By default that of `features`, or else 256.
+    #: Samples from one frame to the next. By default that of `features`, or else 256.
     hop_length: int | None = Field(None, ge=1)
     #: Frames by which an array may miss. It is then made to fit.
     tolerance: int = Field(0, ge=0)
     #: By default float32, int64 or bool, as each file has it.
     dtype: Literal["float32", "int64"] | None = None
+    #: The value that fills a batch.
     pad_value: float = Field(0, allow_inf_nan=False)
 
     _folder: Path = PrivateAttr(Path())

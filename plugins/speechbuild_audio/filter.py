@@ -29,21 +29,29 @@ class Filter(Step):
     name = "filter"
     version = 1
 
+    #: The fewest seconds in a clip.
     min_duration: float | None = Field(None, ge=0)
+    #: The most seconds in a clip.
     max_duration: float | None = Field(None, gt=0)
+    #: The fewest characters in `text`, as it is at this step.
     min_chars: int | None = Field(None, ge=0)
+    #: The most characters in `text`, as it is at this step.
     max_chars: int | None = Field(None, ge=0)
+    #: The fewest characters of `text` for each second of audio.
     min_chars_per_second: float | None = Field(None, ge=0)
+    #: The most characters of `text` for each second of audio.
     max_chars_per_second: float | None = Field(None, gt=0)
-    #: Below full scale, so -60 is very quiet.
+    #: The lowest level of a clip's largest sample, in dBFS. -60 is very quiet.
     min_peak_db: float | None = Field(None, le=0)
-    #: A regular expression that the text must hold, and one that it must not.
+    #: A Python regular expression that must match somewhere in `text`.
     keep_pattern: re.Pattern[str] | None = None
+    #: A Python regular expression that must match nowhere in `text`.
     drop_pattern: re.Pattern[str] | None = None
+    #: For each scalar field: a value, a list of values, or any of `is`, `not`, `min` and `max`.
     where: dict[str, Condition] = Field(default_factory=dict)
-    #: A file of ids or paths.
+    #: A file with the ids or paths of clips to drop.
     ignore: Path | None = None
-    #: Ids by the name of their source. Those that the file means are added.
+    #: More ids to drop, as a list under the name of each source.
     ignore_ids: dict[str, tuple[str, ...]] = Field(default_factory=dict)
 
     _ignored: dict[str, IgnoredIds] | None = PrivateAttr(None)

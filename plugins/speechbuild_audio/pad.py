@@ -12,6 +12,7 @@ class Pad(Step):
     reads = ("audio",)
     writes = ("audio",)
 
+    #: The padded length is a multiple of this many samples.
     multiple: int = Field(1024, ge=1, le=100_000_000)
 
     def process(self, audio: Audio) -> dict[str, Audio]:

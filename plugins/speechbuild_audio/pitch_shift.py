@@ -21,7 +21,9 @@ class PitchShift(Step):
     writes = (Array("audio_shifted"), "pitch_shift")
     libraries = ("librosa", "numpy", "scipy")
 
+    #: The smallest shift, up or down.
     min_semitones: float = Field(1, ge=0, le=24)
+    #: The largest shift, up or down. Shifts are uniform between the two bounds.
     max_semitones: float = Field(4, gt=0, le=24)
 
     @model_validator(mode="after")

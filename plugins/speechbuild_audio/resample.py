@@ -19,10 +19,12 @@ class Resample(Step):
     writes = ("audio", "gain")
     libraries = ("av",)
 
+    #: The rate of the decoded audio, in Hz.
     sample_rate: int = Field(22050, ge=1000, le=384_000)
     #: Take this channel, counted from 0, in place of the mean of all.
     channel: int | None = Field(None, ge=0)
-    #: A clip is held in memory whole. A recording that is read in spans may be longer.
+    #: The most seconds in a clip, which is held in memory whole. A recording that is read in spans
+    #: may be longer.
     max_duration: float = Field(3 * 3600, gt=0, le=1e9)
 
     @property

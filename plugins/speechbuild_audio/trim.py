@@ -19,11 +19,13 @@ class Trim(Step):
     reads = ("audio",)
     writes = ("audio",)
 
-    #: A frame this far below `ref` is silent.
+    #: A frame this many dB below `ref` is silent.
     top_db: float = Field(60, gt=0)
     #: The loudest frame, or an RMS amplitude where full scale is 1.
     ref: Literal["peak"] | Annotated[float, Field(gt=0)] = "peak"
+    #: Samples in a frame whose level is measured.
     frame_length: int = Field(2048, ge=2)
+    #: Samples from one frame to the next.
     hop_length: int = Field(512, ge=1)
     #: Seconds of the silence to keep at each end.
     margin: float = Field(0, ge=0, allow_inf_nan=False)

@@ -28,6 +28,7 @@ class Folder(PartedSource):
     name = "folder"
     recognition_order = 9
 
+    #: The folder, which is searched at any depth.
     path: Url | Path
     #: What the name of each folder directly under `path` is.
     subfolders: Literal["speaker", "label"] | None = None

@@ -59,6 +59,7 @@ class Kaldi(Source):
     name = "kaldi"
     version = 1
 
+    #: The data directory.
     path: Path
     #: What audio paths are relative to; by default the directory, or a folder above it.
     audio_root: Path | None = None

@@ -23,6 +23,7 @@ class Manifest(PartedSource):
     name = "manifest"
     recognition_order = 1
 
+    #: The manifests.
     path: Places
     #: What audio paths are relative to; by default each manifest's folder.
     audio_root: Url | Path | None = None

@@ -32,7 +32,9 @@ class Override(Step):
     reads = ("id",)
     runs_in_plan = True
 
+    #: The table of corrections.
     path: Path
+    #: Whether quote marks follow CSV's rules or are text.
     quotes: Quotes = "auto"
     #: Whether a new `text` also replaces `normalized_text`. By default, if a source has that.
     normalized: bool | None = None

@@ -40,14 +40,19 @@ class Table(PartedSource):
     name = "table"
     recognition_order = 2
 
+    #: The tables.
     path: Places
     #: What audio paths are relative to; by default each table's folder.
     audio_root: Url | Path | None = None
     #: The header of each field, or for a file without one, the fields in order.
     columns: dict[str, str | None] | tuple[str, ...] = Field(default_factory=dict)
+    #: The character between cells. By default a tab, `|`, `;` or `,`, whichever the file uses.
     delimiter: str | None = Field(None, pattern=r'^[^"\r\n]$')
+    #: Whether quote marks follow CSV's rules or are text.
     quotes: Quotes = "auto"
+    #: `,` reads the comma in a number as a decimal mark.
     decimal: Literal["auto", ","] = "auto"
+    #: Such as `cp1252`. By default UTF-8 or UTF-16.
     encoding: str | None = None
 
     @field_validator("columns")

@@ -20,8 +20,9 @@ class Vctk(SearchingSource):
 
     name = "vctk"
 
+    #: The corpus's folder, of release 0.92 or 0.80.
     path: Path
-    #: Release 0.92 has two, though p280 and p315 lack the second.
+    #: The microphone. Release 0.92 has two, though p280 and p315 lack the second.
     mic: Literal["mic1", "mic2"] = "mic1"
 
     @classmethod

@@ -18,19 +18,25 @@ class Features(Step):
     reads = ("audio",)
     libraries = ("numba", "numpy", "torch")
 
-    #: `pitch` brings `voiced_mask` and `p_voiced` with it.
+    #: The fields to write. `pitch` brings `voiced_mask` and `p_voiced` with it.
     kinds: frozenset[Kind] = Field(frozenset({"log_mel", "energy", "pitch"}), min_length=1)
+    #: Samples in the FFT. It must be even.
     n_fft: int = Field(1024, ge=4, multiple_of=2)
-    #: By default n_fft.
+    #: Samples in the window, and in a frame of pYIN. By default n_fft.
     win_length: int | None = Field(None, ge=2)
-    #: By default n_fft / 4.
+    #: Samples from one frame to the next. By default n_fft / 4.
     hop_length: int | None = Field(None, ge=1)
+    #: The STFT's window function. `none` is rectangular.
     window: Literal["hann", "hamming", "blackman", "bartlett", "none"] | None = "hann"
+    #: The number of mel filters.
     n_mels: int = Field(80, ge=1)
+    #: The lower edge of the mel filters, in Hz.
     fmin: float = Field(0, ge=0)
-    #: By default half the sample rate.
+    #: The upper edge of the mel filters, in Hz. By default half the sample rate.
     fmax: float | None = Field(None, gt=0)
+    #: The lowest pitch that pYIN considers, in Hz. The default is the note C2.
     pitch_fmin: float = Field(C2, gt=0)
+    #: The highest pitch that pYIN considers, in Hz. The default is the note C7.
     pitch_fmax: float = Field(C7, gt=0, allow_inf_nan=False)
     #: The value that fills a batch.
     pad_value: float = Field(0, allow_inf_nan=False)

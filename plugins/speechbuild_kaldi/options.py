@@ -10,36 +10,57 @@ class FbankOptions(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
+    #: In Hz. The audio is resampled to this rate for the features alone.
     sample_rate: int = Field(
         16000, ge=1000, validation_alias=AliasChoices("sample_rate", "sample_frequency")
     )
+    #: The number of mel filters.
     num_mel_bins: int = Field(80, ge=4)
+    #: Make only the frames that fit within the clip. Otherwise its ends are reflected.
     snip_edges: bool = False
-    #: In milliseconds.
+    #: Milliseconds in a frame.
     frame_length: float = Field(25, gt=0, allow_inf_nan=False)
+    #: Milliseconds from one frame to the next.
     frame_shift: float = Field(10, gt=0, allow_inf_nan=False)
+    #: The window function. `povey` is a Hann window to the power of 0.85.
     window_type: Literal["povey", "hanning", "hamming", "blackman", "rectangular"] = "povey"
+    #: The constant term of the `blackman` window.
     blackman_coeff: float = 0.42
+    #: Pad each frame with zeros to a power of two for the FFT.
     round_to_power_of_two: bool = True
+    #: The standard deviation of Gaussian noise that is added, where full scale is 32768.
     dither: float = Field(0, ge=0)
+    #: Subtract each frame's mean from its samples.
     remove_dc_offset: bool = True
+    #: The share of the previous sample that is subtracted from each sample.
     preemphasis_coefficient: float = Field(0.97, ge=0, le=1)
+    #: The lower edge of the mel filters, in Hz.
     low_freq: float = Field(20, ge=0)
-    #: Zero or less counts down from half the sample rate.
+    #: The upper edge of the mel filters, in Hz. Zero or less counts down from half the sample rate.
     high_freq: float = 0
+    #: The warp factor of vocal tract length normalisation. 1 turns the warp off.
     vtln_warp: float = Field(1, gt=0)
+    #: The warp's lower knee, in Hz.
     vtln_low: float = 100
+    #: The warp's upper knee, in Hz. A negative value counts down from half the sample rate.
     vtln_high: float = -500
+    #: Filter the power spectrum. Otherwise the magnitudes are filtered.
     use_power: bool = True
+    #: Take the natural logarithm of the filters' outputs.
     use_log_fbank: bool = True
+    #: Add each frame's log energy as a first column.
     use_energy: bool = False
+    #: Measure that energy before pre-emphasis and the window.
     raw_energy: bool = True
+    #: The lowest value of that energy, before the logarithm.
     energy_floor: float = Field(1, ge=0)
+    #: Make that energy the last column, as HTK does.
     htk_compat: bool = False
+    #: Subtract each column's mean over the clip.
     subtract_mean: bool = False
-    #: In seconds.
+    #: A clip of fewer seconds is dropped.
     min_duration: float = Field(0, ge=0)
-    #: The audio is mono by now; `resample` is what chooses a channel.
+    #: Has no effect, since the audio is mono by now. `resample` chooses a channel.
     channel: Literal[-1, 0] = -1
 
     @property

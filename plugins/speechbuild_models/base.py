@@ -64,7 +64,7 @@ class ModelStep(Step):
 class FrameStep(ModelStep):
     """Gives durations, in the frames of `features`."""
 
-    #: By default that of `features`, or else 256.
+    #: Samples from one frame to the next. By default that of `features`, or else 256.
     hop_length: int | None = Field(None, ge=1)
     #: Seconds. A clip is encoded whole, and attention's cost grows with its square.
     max_duration: float = Field(120, gt=0)

@@ -18,8 +18,9 @@ class SpeakerEmbedding(ModelStep):
     writes = (Array("speaker_embedding", time_axis=None),)
 
     model: Model = "microsoft/wavlm-base-plus-sv"
-    #: Seconds in a window, and from the start of one to the start of the next.
+    #: Seconds in a window.
     window: float = Field(2, gt=0, le=120)
+    #: Seconds from the start of one window to the start of the next.
     step: float = Field(1, ge=0.01, le=120)
 
     @property

@@ -18,6 +18,8 @@ class Ssl(FrameStep):
     writes = (Array("content_embedding", time_axis=1), Array("content_durations"))
 
     model: Model = "facebook/wav2vec2-base-960h"
+    #: What each frame holds: a hidden state of length 1, the CTC head's probabilities or their
+    #: logarithms, or the state followed by the probabilities.
     kind: Literal["embedding", "probs", "log_probs", "embedding_and_probs"] = "embedding"
     #: The hidden state that is the embedding: 0 is the transformer's input, and -1 its output.
     layer: int = -1

@@ -26,19 +26,25 @@ class RnntCheck(Check):
     vocabulary_size: int | None = Field(None, ge=2)
 
     # These two bound the cost, whatever the size of the corpus.
+    #: About how many bytes of the shards are read, as in `200MB`.
     max_read: ByteSize = Field(ByteSize(200_000_000), ge=1)
+    #: How many of the utterances that are read go through the loss.
     max_utterances: int = Field(256, ge=1)
     #: Arrays that may hold infinities, or need not last as long as the audio.
     ignore_fields: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
 
-    #: What the loss may take on one GPU.
+    #: The bytes that the loss may take on one GPU, as in `8GB`.
     memory: ByteSize = Field(ByteSize(8_000_000_000), ge=1000)
+    #: The type of your model's logits, which decides how many fit in `memory`.
     logits_dtype: Literal["float32", "float16", "bfloat16"] = "float32"
 
     #: Whether to look for wrong transcripts.
     probe: bool = False
+    #: Training steps, shared between the probe's two models.
     probe_steps: int = Field(2000, ge=2)
+    #: The most hours of audio that the probe scores, whatever `max_read` is.
     probe_hours: float = Field(10, gt=0, allow_inf_nan=False)
+    #: Chooses the utterances that are read, and seeds the probe.
     seed: int = Field(0, ge=0, lt=2**63)
 
     @property

@@ -26,6 +26,7 @@ class Snac(Step):
 
     #: A hub name, or a folder with config.json and pytorch_model.bin.
     model: Model = models.DEFAULT_MODEL
+    #: How the codes are stored: a row for each frame, flat with separators, or as Orpheus's ids.
     layout: layouts.Layout = "frames"
     #: Leave out each frame whose first code repeats the last one's. This loses audio.
     drop_repeats: bool = False

@@ -38,6 +38,7 @@ class Sources(Numbering):
     reads = ("source", "id")
     gives = "dataset_id"
 
+    #: The sources' names in the order of the recipe. The build fills this in.
     listed: tuple[str, ...] = ()
 
     def prepare_for(self, sources: Mapping[str, Iterable[Utterance]]) -> Self:

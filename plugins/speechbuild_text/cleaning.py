@@ -22,12 +22,19 @@ class Cleaning(BaseModel):
 
     #: Spells out numbers and abbreviations, in the rows that have no `normalized_text`.
     normalizer: Literal["nemo"] | None = None
-    #: Of the normalizer and of the phonemes.
+    #: The language of the normalizer and of the phonemes.
     language: str = "en-us"
+    #: The Unicode normal form to apply. The built-in sources already give NFC.
     unicode: Literal["NFC", "NFD", "NFKC", "NFKD"] | None = None
+    #: The letter case to change to.
     case: Literal["keep", "lower", "upper"] = "keep"
+    #: `straight` turns curly and angle quotes into `'` and `"`.
     quotes: Literal["keep", "straight"] = "keep"
+    #: `remove` turns each mark into a space, except an apostrophe within a word. It also collapses
+    #: spaces.
     punctuation: Literal["keep", "remove"] = "keep"
+    #: `collapse` leaves one plain space between words and none at the ends. It removes zero-width
+    #: spaces and soft hyphens.
     spaces: Literal["keep", "collapse"] = "keep"
 
     def cleaned(self, text: str, normalized_text: Any) -> str:

@@ -41,18 +41,21 @@ class Text(Step, Cleaning):
     optional_reads = ("normalized_text", "raw_text")
     file_patterns = huggingface.FILES
 
+    #: How the text becomes `text_tokens`. `none` only cleans the text.
     tokenizer: TokenizerKind | Literal["none"] = "chars"
     #: The characters or phonemes in the order of their ids, or a file of them.
     vocabulary: tuple[str, ...] | Path | None = None
     #: A SentencePiece model's file, or a Hugging Face tokenizer's name or folder.
     model: Model | None = None
-    #: For a SentencePiece model that is trained.
+    #: The number of tokens in a SentencePiece model that is trained.
     vocab_size: int = Field(1024, ge=4, le=1_000_000)
+    #: The type of a SentencePiece model that is trained.
     algorithm: Algorithm = "unigram"
+    #: Whether phonemes include stress marks.
     stress: bool = True
     #: What becomes of an utterance with a symbol that the tokenizer lacks.
     unknown: Literal["keep", "drop"] = "keep"
-    #: Filled in as the build is planned: a system's library is no distribution.
+    #: Leave this unset. The build fills it in, so that eSpeak's version is in the cache key.
     espeak_version: str | None = None
 
     _subwords: Subwords | None = PrivateAttr(None)

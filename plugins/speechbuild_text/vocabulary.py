@@ -34,8 +34,11 @@ class Vocabulary(Numbering):
     # Another plugin's `text_tokens` need not be code points.
     automatic = False
 
+    #: The tokenizer of the `text` step.
     tokenizer: TokenizerKind = "chars"
+    #: The symbols in the order of their ids, if the recipe fixes them.
     given: tuple[str, ...] | None = None
+    #: The subword tokenizer's file or folder, if the recipe gives one.
     model: Path | None = None
     #: For phonemes: the settings that decide which there are.
     phonemizer: dict[str, str | bool] | None = None

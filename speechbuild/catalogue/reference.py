@@ -67,9 +67,8 @@ def _table(settings: list[dict[str, Any]]) -> str:
         for each in settings
     ]
     lines = (" | ".join(cell.replace("|", r"\|") for cell in row) for row in rows)
-    return "\n".join(
-        ["| Setting | Type | Default | |", "|---|---|---|---|", *(f"| {each} |" for each in lines)]
-    )
+    head = ["| Setting | Type | Default | Meaning |", "|---|---|---|---|"]
+    return "\n".join([*head, *(f"| {each} |" for each in lines)])
 
 
 if __name__ == "__main__":

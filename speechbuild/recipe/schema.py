@@ -41,11 +41,11 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class TopLevel(Settings):
-    #: Letters, digits, `_`, `-` and `.`
+    #: The dataset's name, of letters, digits, `_`, `-` and `.`
     name: Name
     #: The dataset's folder. By default build/NAME.
     output: Path | None = None
-    #: By default build/cache. Recipes may share one.
+    #: The cache's folder. By default build/cache. Recipes may share one.
     cache: Path | None = None
     #: An older dataset.json, whose numbers, tokenizer and statistics are kept.
     extends: Path | None = None
@@ -83,7 +83,9 @@ class SourceOptions(Settings):
 class Only(Settings):
     """Limits a step to some splits or sources. An empty list sets no limit."""
 
+    #: The splits that the step applies to. By default all.
     split: Names = ()
+    #: The names of the sources that the step applies to. By default all.
     source: Names = ()
 
     def selects(self, split: str, source: str) -> bool:
@@ -112,7 +114,8 @@ class Splits(Settings):
 
 
 class Shards(Settings):
-    #: Each split gets the smallest power-of-two count of shards that fit in this.
+    #: The most bytes in a shard, as in `500MB`. Each split gets the smallest power-of-two number of
+    #: shards that keeps to this.
     max_size: ByteSize = Field(ByteSize(500_000_000), gt=0)
     #: The number of shards for train, in place of max_size.
     count: int | None = Field(None, ge=1, le=1_000_000)

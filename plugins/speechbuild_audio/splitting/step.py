@@ -24,15 +24,15 @@ class Split(Step):
     detector: Literal["energy", "silero"] = "energy"
     #: Seconds. Less speech joins its neighbour, or is given the silence around it.
     min_duration: float = Field(1, ge=0.1, le=3600)
-    #: Longer speech is cut at its longest pause, or else where it is weakest.
+    #: Seconds. Longer speech is cut at its longest pause, or else where it is weakest.
     max_duration: float = Field(20, le=3 * 3600)
-    #: A shorter pause is cut at only to keep under `max_duration`.
+    #: Seconds. A shorter pause is cut at only to keep under `max_duration`.
     min_pause: float = Field(0.5, gt=0, le=3600)
-    #: Speech that is too short is not joined across a longer pause.
+    #: Seconds. Speech that is too short is not joined across a longer pause.
     max_pause: float = Field(2, gt=0, le=3600)
     #: The seconds that are kept before and after the speech.
     margin: float = Field(0.15, ge=0, le=10)
-    #: For `energy`: how far under the loudest half second a pause is.
+    #: For `energy`: how many dB under the loudest half second a pause is.
     top_db: float = Field(35, gt=0)
     #: For `silero`: the probability at which speech begins.
     threshold: float = Field(0.5, gt=0, lt=1)

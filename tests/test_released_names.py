@@ -283,5 +283,7 @@ class Mark(Step):
     (project.folder / "polite.py").write_text(source.replace("= False", "= True"))
     project.recipe["plugins"].insert(0, "./polite.py")
     project.recipe["steps"].append("mark")
-    assert any("polite.py" in warning for warning in project.build()["warnings"])
+    assert any(
+        "mark" in warning and "mine.py" in warning for warning in project.build()["warnings"]
+    )
     assert not project.open()[0]["gave_way"]

@@ -89,8 +89,10 @@ class Assessment(NamedTuple):
     """What a build knows before it changes anything."""
 
     scan: Scan
-    #: The summary, if the output is up to date. Otherwise the hashed rows, which are to be built.
-    found: Summary | RowTable
+    #: The summary, if the output is up to date.
+    summary: Summary | None = None
+    #: Otherwise the hashed rows, which are to be built.
+    rows: RowTable | None = None
 
 
 def run_build(request: Request, executor: Executor) -> Summary:
@@ -111,24 +113,30 @@ def assess(request: Request, executor: Executor) -> Assessment:
     rows = hash_sources(scan.recipe, scan.cache, scan.sources, executor.progress)
     with executor.fenced():
         summary = summary_if_current(scan, scan.identity_with(rows))
-    return Assessment(scan, summary or rows)
+    if summary:
+        return Assessment(scan, summary)
+    return Assessment(scan, rows=rows)
 
 
 def complete_build(assessment: Assessment, executor: Executor) -> Summary:
     """Do any work that there is, update the report, and return the summary."""
-    scan, found = assessment
-    if isinstance(found, RowTable):
-        summary = _build_rows(scan, found, executor)
-    else:
-        summary = found
+    scan, summary, rows = assessment
+    if summary:
         _clear_leftovers(scan.recipe.output, executor)
+    else:
+        assert rows is not None
+        summary = _build_rows(scan, rows, executor)
     with executor.fenced():
         summary["warnings"] += update_pages(scan.recipe.output, scan.recipe.report, summary)
     return summary
 
 
 def _build_rows(scan: Scan, rows: RowTable, executor: Executor) -> Summary:
-    """Partition, execute and publish."""
+    """Partition, execute and publish.
+
+    To execute is to run the tasks of execution/graph.py: the steps, the statistics, the shards, the
+    guard that refuses harm to the last dataset, and the checks.
+    """
     output = scan.recipe.output
     with using_namespaces(scan.cache.folders_of(scan.job.namespaces)):
         # Luigi's own workers come here again after each stage.

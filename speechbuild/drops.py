@@ -7,6 +7,8 @@ from msgspec import Struct
 from speechbuild.errors import BuildError
 
 HELD_OUT_COPY = "held_out_copy"
+#: The reasons for which a row is dropped when a value that a step needs is absent or blank.
+INCOMPLETE = ("missing_field", "empty_text")
 _EXAMPLES_SHOWN = 5
 
 
@@ -25,7 +27,7 @@ class DropRecord(Struct, frozen=True, omit_defaults=True, gc=False):
     id: str | None = None
     source: str = ""
     #: The key of the source's row that it comes from.
-    root: str = ""
+    root_key: str = ""
     #: The file and line of that row.
     origin: str = ""
 

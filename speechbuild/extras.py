@@ -6,6 +6,7 @@ from speechbuild.errors import RecipeError
 
 #: The module that each extra in pyproject.toml installs.
 _MODULES = {
+    "cuda": "numba_cuda",
     "http": "aiohttp",
     "lhotse": "lhotse",
     "lightning": "lightning",

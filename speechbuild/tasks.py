@@ -18,7 +18,6 @@ from speechbuild.publish.output import refuse_foreign_output
 from speechbuild.publish.summary import Summary
 from speechbuild.redaction import inert
 from speechbuild.sources.partitioning import is_partitioned
-from speechbuild.sources.row_table import RowTable
 
 __all__ = ["Build"]
 
@@ -42,7 +41,7 @@ class Build(luigi.Task):
 
     def complete(self) -> bool:
         try:
-            return not isinstance(self._assess().found, RowTable)
+            return self._assess().summary is not None
         except SpeechbuildError as error:
             _plain_errors.expect(error)
             raise
@@ -90,10 +89,10 @@ class Build(luigi.Task):
 
 def _work_of(assessment: Assessment) -> tuple[str, str] | None:
     """Return what stands for a build's work, or None if it has none."""
-    scan, found = assessment
-    if isinstance(found, RowTable):
-        return scan.stat_digest, scan.identity_with(found)
-    return None
+    scan, _, rows = assessment
+    if rows is None:
+        return None
+    return scan.stat_digest, scan.identity_with(rows)
 
 
 def _log_summary(summary: Summary) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from speechbuild.api.plugin import Plugin
+from speechbuild.api.step import Array
 from speechbuild.dataset.reader import DatasetReader
 
 if TYPE_CHECKING:
@@ -20,8 +21,11 @@ class Transform(Plugin):
     if TYPE_CHECKING:
 
         @property
-        def writes(self) -> Sequence[str]:
-            """The fields that `apply` returns. A batch has them, whatever `fields` says."""
+        def writes(self) -> Sequence[str | Array]:
+            """The fields that `apply` returns, which a batch has whenever the transform runs.
+
+            An `Array` gives a new array's `time_axis` and `pad`.
+            """
 
     else:
         writes: ClassVar = ()
@@ -56,3 +60,8 @@ class Transform(Plugin):
         This is called after every transform's `apply`, with the samples before they are padded.
         """
         return {}
+
+
+def written_fields(transform: Transform) -> list[str]:
+    """Return the names of the fields that a transform writes."""
+    return [each.name if isinstance(each, Array) else each for each in transform.writes]

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-import yaml
 
 from speechbuild.cli import options
 from speechbuild.cli.terminal import counted, inert, reporting_errors, show
-from speechbuild.errors import RecipeError, explaining_faults
+from speechbuild.errors import explaining_faults
 from speechbuild.progress import show_progress
+from speechbuild.recipe.document import Document
 
 
 def export_command(
@@ -63,11 +63,9 @@ def export_command(
 
 
 def _parse_values(settings: list[str] | None) -> dict[str, Any]:
-    """Return the settings of `--set`, with each value read as YAML."""
-    values = {}
+    """Return the settings of `--set`, with each value read as in a recipe."""
+    values: dict[str, Any] = {}
+    document = Document(Path(), Path.cwd(), "--set", values)
     for name, text in options.parse_settings(settings).items():
-        try:
-            values[name] = yaml.safe_load(text)
-        except yaml.YAMLError:
-            raise RecipeError(f"--set {name}={text}: the value is not YAML. Quote it.") from None
+        document.override((name,), text, f"--set {name}={text}")
     return values

@@ -42,8 +42,8 @@ def _durations(run: Run, partition: int) -> Iterator[float | None]:
     headers: dict[str, float | None] = {}
     for row in rows:
         span = row.span
-        if row.root in decoded:
-            yield decoded[row.root]
+        if row.root_key in decoded:
+            yield decoded[row.root_key]
         elif span.duration is not None:
             yield span.duration
         else:
@@ -72,9 +72,9 @@ def _decoded_before(run: Run, rows: list[Row]) -> dict[str, float | None]:
             continue
         result = hits[key].result
         if result.drop and result.drop.faulty:
-            decoded[row.root] = None
+            decoded[row.root_key] = None
         elif len(result.outputs) == 1:
-            decoded[row.root] = apply_output(row, result.outputs[0]).duration
+            decoded[row.root_key] = apply_output(row, result.outputs[0]).duration
     return decoded
 
 

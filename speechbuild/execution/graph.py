@@ -190,13 +190,13 @@ class Shards(RunTask):
 
 
 class Index(RunTask):
-    """Indexes the shards, compares them with the dataset being replaced, and describes them."""
+    """Indexes the shards, refuses harm to the dataset being replaced, and writes dataset.json."""
 
     activity = "layout and index"
 
     def requires(self) -> list[BuildTask]:
         run = self.context
-        count = min(len(load_layout(run, self.attempt).shards), run.setup.writers)
+        count = min(len(load_layout(run, self.attempt).shards), run.setup.shard_tasks)
         return [self.sibling(Shards, first=first, stride=count) for first in range(count)]
 
     def is_done(self) -> bool:

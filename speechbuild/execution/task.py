@@ -62,6 +62,7 @@ class BuildTask(luigi.Task):
         self.paths.attempt(self.attempt).invalid.touch()
 
     def complete(self) -> bool:
+        """Return whether there is no need to run it: it is done, or its attempt was given up."""
         return self.is_invalid() or self.is_done()
 
     def execute(self, gpu: str, on_percentage: Callable[[int], None]) -> None:

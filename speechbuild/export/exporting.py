@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,12 +18,13 @@ from speechbuild.registry import PluginError, Registry
 from speechbuild.report.rendering import as_markdown
 
 
-def make_exporter(name: str, settings: Mapping[str, Any], plugin_files: Iterable[Path]) -> Exporter:
+def make_exporter(name: str, settings: Mapping[str, Any], plugin_files: Sequence[Path]) -> Exporter:
     """Return the exporter of this name with these settings, or raise RecipeError."""
     try:
         cls = Registry(file.absolute() for file in plugin_files).find(Exporter, name)
     except PluginError as error:
-        raise RecipeError(str(error)) from None
+        hint = "" if plugin_files else " An exporter in a local file needs --file."
+        raise RecipeError(f"{error}{hint}") from None
     try:
         return parse_options(cls, settings, context={"folder": Path.cwd()})
     except (TypeError, ValueError) as error:

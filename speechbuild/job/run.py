@@ -36,7 +36,7 @@ class RunSetup(Struct, frozen=True):
     totals: dict[str, int]
     faulty: dict[str, int]
     #: The most tasks that write shards.
-    writers: int
+    shard_tasks: int
     #: The description of the dataset that the recipe extends, unless that is its own.
     extends: str | None
     accept_changes: bool

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from speechbuild.api.transform import Transform
+from speechbuild.api.step import Array
+from speechbuild.api.transform import Transform, written_fields
 from speechbuild.dataset.reader import DatasetReader
 from speechbuild.dataset.shard_reader import SampleDict
 from speechbuild.errors import DatasetError, suggest
@@ -45,13 +46,13 @@ class BatchMaker:
         stored = dataset.field_names
         if not options.transform:
             # That function, unlike a plugin, does not declare the fields that it adds.
-            written = [name for each in chosen for name in each.writes]
+            written = [name for each in chosen for name in written_fields(each)]
             _refuse_unknown(dataset, "pad", options.pad, {*stored, *written})
 
         in_batch = {"id", *fields}
         needed: set[str] = set()
         for transform in self._transforms:
-            in_batch.update(transform.writes)
+            in_batch.update(written_fields(transform))
             needed.update(transform.reads, transform.optional_reads)
         changes: list[tuple[int, Change]] = [
             (each.order, partial(_apply_transform, each)) for each in self._transforms
@@ -72,7 +73,10 @@ class BatchMaker:
         self._sample_fields = [name for name in stored if name in to_read]
         self._sample_fields += sorted(to_read.difference(stored))
         self._not_in_batch = to_read - in_batch
-        self._collate = Collator(dataset, options.pad, fixed_lengths)
+        declared = [
+            field for each in self._transforms for field in each.writes if isinstance(field, Array)
+        ]
+        self._collate = Collator(dataset, options.pad, fixed_lengths, declared)
 
     def __call__(self, stored: Sequence[SampleDict], random: Generator) -> Batch:
         with _seeding_global_generators(random) if self._options.transform else nullcontext():
@@ -136,8 +140,9 @@ def _apply_transform(transform: Transform, sample: SampleDict, random: Generator
     changed = transform.apply(sample, random)
     if not isinstance(changed, Mapping):
         raise TypeError(f"{transform.name}: `apply` should return a dict, not {changed!r:.60}")
+    written = written_fields(transform)
     for name in changed:
-        if name not in transform.writes:
+        if name not in written:
             raise TypeError(f"{transform.name}: `apply` returned {name!r}, which `writes` lacks")
     return {**sample, **changed}
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
+from speechbuild.api.step import Array
 from speechbuild.dataset.reader import DatasetReader
 from speechbuild.dataset.shard_reader import SampleDict
 
@@ -25,9 +26,19 @@ class Collator:
         dataset: DatasetReader,
         pad_values: Mapping[str, float] | None = None,
         fixed_lengths: Mapping[str, int] | None = None,
+        declared: Sequence[Array] = (),
     ) -> None:
-        """`fixed_lengths` are for the fields that are padded to one length in every batch."""
-        self._described = dataset.info["fields"]
+        """`fixed_lengths` are for the fields that are padded to one length in every batch.
+
+        `declared` are the arrays that transforms describe.
+        """
+        self._described = dict(dataset.info["fields"])
+        for array in declared:
+            self._described[array.name] = {
+                **self._described.get(array.name, _UNDESCRIBED),
+                "time_axis": array.time_axis,
+                "pad": array.pad,
+            }
         self._fixed_lengths = fixed_lengths or {}
         self._pad_values = {name: field["pad"] for name, field in self._described.items()}
         for name, value in (pad_values or {}).items():

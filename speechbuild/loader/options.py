@@ -1,5 +1,6 @@
 """The options of `Dataset.loader` that are its own. Transform plugins add the others."""
 
+import os
 from collections.abc import Callable, Mapping
 from itertools import pairwise
 from pathlib import Path
@@ -11,6 +12,7 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     ValidationError,
+    field_validator,
     model_validator,
 )
 
@@ -49,6 +51,11 @@ class PluginFiles(BaseModel):
 
     #: Local files that register transforms, beside the installed plugins.
     plugins: tuple[Path, ...] = ()
+
+    @field_validator("plugins", mode="before")
+    @classmethod
+    def _allow_one_file(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str | os.PathLike) else value
 
 
 class Options(Batching, PluginFiles):

@@ -45,6 +45,8 @@ def choose_transforms(given: Mapping[str, Any], plugin_files: Sequence[Path]) ->
         if not owners:
             settings = {name for cls in installed for name in cls.model_fields}
             hints = [suggest(option, {*Options.model_fields, *settings}), *registry.broken]
+            if not plugin_files:
+                hints.append("A transform in a local file needs `plugins=[FILE]`.")
             raise TypeError(f"unknown option {option!r}. {' '.join(hints)}")
         if option in switched_on and not any(option in cls.model_fields for cls in chosen):
             raise ValueError(f"`{option}` goes with `{owners[0]}`")

@@ -62,22 +62,36 @@ class Comparison:
 
     def is_in_recipe(self, old_source: str) -> bool:
         """Return whether an old source is still there, under any name."""
-        has_lost_its_name = old_source in self.renamed.values()
-        return old_source in self.renamed or (old_source in self.sources and not has_lost_its_name)
+        taken = set(self.renamed.values())
+        if old_source in self.renamed or (old_source in self.sources and old_source not in taken):
+            return True
+        # It may have lost its name and most of its clips at once. The rest are then in a source
+        # that no other old source accounts for.
+        heirs = {self._heir_of(other) for other in self.old_sources if other != old_source}
+        return not heirs.issuperset(self._new_sources_of(old_source))
 
     def _find_renamed(self) -> dict[str, str]:
         """Follow each source by where most of its clips are, unless two have become one."""
-        names = {name_number(name): name for name in self.sources}
-        heirs = {}
-        for source in self.old_sources:
-            partners = self.partners[self.old["source"] == name_number(source)]
-            found, counts = np.unique(
-                self.new["source"][partners[partners >= 0]], return_counts=True
-            )
-            if len(found) and 2 * counts.max() > len(partners):
-                heirs[source] = names[int(found[counts.argmax()])]
+        heirs = {source: self._heir_of(source) for source in self.old_sources}
         taken = list(heirs.values())
-        return {old: new for old, new in heirs.items() if old != new and taken.count(new) == 1}
+        return {
+            old: new for old, new in heirs.items() if new and old != new and taken.count(new) == 1
+        }
+
+    def _heir_of(self, old_source: str) -> str | None:
+        """Return the source that now has most of an old source's clips, if one has."""
+        total = (self.old["source"] == name_number(old_source)).sum()
+        for source, count in self._new_sources_of(old_source).items():
+            if 2 * count > total:
+                return source
+        return None
+
+    def _new_sources_of(self, old_source: str) -> dict[str, int]:
+        """Return how many of an old source's clips each source of the recipe has, if any."""
+        names = {name_number(name): name for name in self.sources}
+        partners = self.partners[self.old["source"] == name_number(old_source)]
+        found, counts = np.unique(self.new["source"][partners[partners >= 0]], return_counts=True)
+        return {names[number]: count for number, count in zip(found.tolist(), counts, strict=True)}
 
 
 def both(first: Column, second: Column) -> Column:

@@ -15,7 +15,7 @@ from speechbuild.job.run import Run
 from speechbuild.publish import harm, renumbering
 from speechbuild.publish.comparison import Changes, Comparison
 from speechbuild.publish.previous import PreviousDataset, find_replaced
-from speechbuild.shards.layout import load_layout
+from speechbuild.shards.layout import Layout, load_layout
 from speechbuild.sources.sample_digests import LISTED, Digests
 from speechbuild.steps.statistics import all_statistics
 
@@ -39,7 +39,7 @@ def guard_staged_dataset(
 
     Return its statistics, with the numbers of the replaced dataset kept.
     """
-    unreadable = load_layout(run, attempt).unreadable
+    unreadable = _unreadable_rows(run, load_layout(run, attempt))
     verdict, statistics = judge(run, digests, all_statistics(run), unreadable, shards)
     if verdict.harms and not run.setup.accept_changes:
         lines = [
@@ -61,7 +61,7 @@ def judge(
 ) -> tuple[Verdict, dict[str, Any]]:
     """Return the verdict on a build, and its statistics with the old numbers kept.
 
-    `unreadable` has the keys of the rows that a step found faulty. `shards` describes the new
+    `unreadable` has the keys of the rows that a step could not use. `shards` describes the new
     shards, of which a dry run has none.
     """
     verdict, comparison = Verdict(Changes(added=len(new))), None
@@ -88,6 +88,20 @@ def judge(
     verdict.renumbered = [*numbered.asked, *numbered.unasked]
     verdict.has_fresh_numbers = numbered.statistics == statistics
     return verdict, numbered.statistics
+
+
+def _unreadable_rows(run: Run, layout: Layout) -> list[int]:
+    """Return the keys of the rows that were faulty, or lacked a value that a step needs.
+
+    The second kind counts only at a step that the replaced dataset has too. What a new or edited
+    step drops is deliberate.
+    """
+    keys, previous = list(layout.unreadable), find_replaced(run.output)
+    if previous:
+        for total, step in zip(layout.steps, run.job.provenance["steps"], strict=True):
+            if previous.has_step(step):
+                keys += total.incomplete
+    return keys
 
 
 def _compare(
@@ -120,7 +134,8 @@ def _moves_from_ancestor(
     if not format.is_sound(ancestor.description):
         return
     is_new_in_train = np.ones(len(new), bool)
-    if replaced:
+    # A move that was accepted under this very `extends` is not refused again.
+    if replaced and replaced.previous.provenance.get("extends") == run.job.provenance["extends"]:
         was_in_train = (replaced.partners >= 0) & replaced.old["trains"]
         is_new_in_train[replaced.partners[was_in_train]] = False
     shards = ancestor.description["shards"]

@@ -15,8 +15,8 @@ Mask = NDArray[np.bool_]
 
 _MOST_LOST_SHARE, _FEWEST_LOST = 0.05, 5
 _ROWS_ARE_GONE = (
-    "They are no longer listed or readable. Is a disk not mounted, a list cut short, or the output "
-    "that of another recipe?"
+    "They are no longer listed or readable, or have lost a field such as their text. Is a disk not "
+    "mounted, a list cut short, or the output that of another recipe?"
 )
 _ANOTHER_RECIPE = "This recipe has none of that dataset's sources. Give it an output of its own."
 _UPGRADE = (
@@ -55,11 +55,16 @@ def lost_rows(comparison: Comparison, readable: NDArray[np.void]) -> Iterator[st
 def moved_into_training(comparison: Comparison, provenance: dict[str, Any]) -> Mask:
     """Return which new samples are in train, though their audio was held out and nowhere else."""
     old, new, partners = comparison.old, comparison.new, comparison.partners
+    may_move = np.zeros(len(new), bool)
     if splits_were_edited(comparison.previous, provenance):
-        return np.zeros(len(new), bool)
+        # No edit of the splits explains the reshuffle that follows from a source's new name.
+        renamed = np.array(list(map(name_number, comparison.renamed.values())), np.uint64)
+        may_move = ~np.isin(new["source"], renamed)
+    if may_move.all():
+        return ~may_move
     was_held_out = find_twins(new, old[~old["trains"]]) >= 0
     was_held_out[partners[(partners >= 0) & ~old["trains"]]] = True
-    is_moved: Mask = new["trains"] & was_held_out
+    is_moved: Mask = new["trains"] & was_held_out & ~may_move
     if is_moved.any():
         is_moved &= find_twins(new, old[old["trains"]]) < 0
         is_moved[partners[(partners >= 0) & old["trains"] & (old["sample"] == 0)]] = False
@@ -95,7 +100,8 @@ def how_to_keep_splits(previous: PreviousDataset, renamed: dict[str, str]) -> st
     return (
         "A clip's split follows from its source's `name` and its id, or from what `by` names. To "
         "keep the old splits, put those back, as with `audio_root` or an `id` column. Or list the "
-        f"held-out clips in a source with `split`.{_upgrade_step(previous)}"
+        f"held-out clips in a source with `split`. If train has a copy of a clip that was removed, "
+        f"remove the copy too.{_upgrade_step(previous)}"
     )
 
 

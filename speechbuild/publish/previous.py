@@ -41,6 +41,18 @@ class PreviousDataset:
     def provenance(self) -> dict[str, Any]:
         return dict(self.description["provenance"])
 
+    def has_step(self, step: dict[str, Any]) -> bool:
+        """Return whether it was built with a step, given as dataset.json records it.
+
+        A setting that an upgrade brought makes no difference.
+        """
+        for old in self.provenance["steps"]:
+            settings = old["settings"].items()
+            is_unedited = all(step["settings"].get(key, value) == value for key, value in settings)
+            if old["name"] == step["name"] and is_unedited:
+                return True
+        return False
+
     def read_digests(self, shards_to_read: Collection[str] = ()) -> Digests | None:
         """Return the digests of its samples, or None if the files that they come from are gone.
 

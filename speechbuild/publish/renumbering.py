@@ -67,13 +67,7 @@ def is_trained_as_before(run: Run, previous: PreviousDataset, name: str) -> bool
         step_index = labels.index(name.rpartition(".")[0])
     if step_index is None:
         return False
-    now = run.job.provenance["steps"][step_index]
-    # A setting that an upgrade brought is no edit.
-    return any(
-        all(now["settings"].get(key, value) == value for key, value in step["settings"].items())
-        for step in previous.provenance.get("steps", ())
-        if step["name"] == now["name"]
-    )
+    return previous.has_step(run.job.provenance["steps"][step_index])
 
 
 def describe_unasked(moves: list[str], previous: PreviousDataset) -> str:

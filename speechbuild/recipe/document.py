@@ -1,5 +1,6 @@
 """A YAML file as plain data that remembers the line of every value."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -97,6 +98,9 @@ class Document:
             if not isinstance(holder, container):
                 raise RecipeError(f"{place}: {part!r} has no settings")
         self._places[address] = place
+        if text.lstrip().startswith(("|", ">", "#", "&")) and "\n" not in text:
+            # YAML would read these as an empty block, a comment or an anchor, and lose the value.
+            text = json.dumps(text, ensure_ascii=False)
         try:
             holder[address[-1]] = self._parse(text, address, place)
         except yaml.YAMLError:

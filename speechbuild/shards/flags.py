@@ -67,12 +67,12 @@ class Flagger:
             self._numbers[name].extend(hash_point(name, trait(row)) for row in rows)
         locations = load_locations(self._run.paths, partition)
         for row in rows:
-            stated = locations.stated_durations.get(row.root)
-            if not (stated and row.decoded) or row.span.offset or row.span.duration:
+            stated = locations.stated_durations.get(row.root_key)
+            if not (stated and row.decoded_seconds) or row.span.offset or row.span.duration:
                 continue
-            if stated - row.decoded > _SLACK_SECONDS + _SLACK_SHARE * stated:
-                place = row.id, row.source, locations.origins[row.root], row.split
-                detail = f"{row.decoded:.3f} s decode, and the source states {stated:.3f} s"
+            if stated - row.decoded_seconds > _SLACK_SECONDS + _SLACK_SHARE * stated:
+                place = row.id, row.source, locations.origins[row.root_key], row.split
+                detail = f"{row.decoded_seconds:.3f} s decode, and the source states {stated:.3f} s"
                 self._lines.append(FlaggedLine(*place, "shorter_than_stated", detail))
 
     def finish(self, rows_of: Callable[[int], Iterable[Row]]) -> list[FlaggedLine]:
@@ -100,7 +100,9 @@ class Flagger:
                 for name, trait in _TRAITS.items():
                     if hash_point(name, trait(row)) in repeated[name]:
                         trains = is_training_split(row.split)
-                        repeat = _Repeat(trains, row.split, row.source, row.id, origins[row.root])
+                        repeat = _Repeat(
+                            trains, row.split, row.source, row.id, origins[row.root_key]
+                        )
                         groups[name, trait(row)].append(repeat)
         return groups
 

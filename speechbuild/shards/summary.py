@@ -10,6 +10,7 @@ from speechbuild.cache import files
 from speechbuild.cache.records import Blob
 from speechbuild.digests import number_of
 from speechbuild.drops import (
+    INCOMPLETE,
     DropRecord,
     all_dropped_error,
     drop_order,
@@ -39,6 +40,8 @@ class StepTotal(Struct):
     seconds: float = 0.0
     #: The ids that reached it, of those that it names.
     met: list[str] = []
+    #: The keys of the rows that it dropped for an absent or blank value.
+    incomplete: list[int] = []
 
     def add(self, count: StepCount, run_token: str) -> None:
         """Add one partition. Its work counts as reused unless this run did it."""
@@ -145,11 +148,15 @@ class DatasetSummary:
             )
 
     def _add_dropped(self, dropped: list[DropRecord], origins: dict[str, str]) -> None:
-        self.dropped += (replace(drop, origin=origins[drop.root]) for drop in dropped)
+        self.dropped += (replace(drop, origin=origins[drop.root_key]) for drop in dropped)
         # The pieces of one row count once.
-        sources_by_root = {drop.root: drop.source for drop in dropped if drop.faulty}
+        sources_by_root = {drop.root_key: drop.source for drop in dropped if drop.faulty}
         self._faulty.update(sources_by_root.values())
         self.unreadable += map(number_of, sources_by_root)
+        steps = {step.label: step for step in self.steps}
+        for drop in dropped:
+            if drop.reason in INCOMPLETE and drop.step in steps:
+                steps[drop.step].incomplete.append(number_of(drop.root_key))
 
 
 def _type_of(value: Any) -> str:

@@ -113,7 +113,7 @@ class _RowMaker:
             id=scanned.id,
             source=self._label,
             split=split,
-            root=key,
+            root_key=key,
             span=Span(digest, scanned.offset, scanned.duration, scanned.channel),
             scalars=scanned.fields,
             blobs={},

@@ -49,7 +49,7 @@ def partition_rows(scan: Scan, rows: RowTable, capacity: Capacity, folder: Path)
         partitions=partitions,
         totals=dict(rows.totals),
         faulty=dict(rows.faulty),
-        writers=capacity.shard_tasks,
+        shard_tasks=capacity.shard_tasks,
         extends=str(ancestor.file) if ancestor and not ancestor.is_own else None,
         accept_changes=recipe.accept_changes,
         renumber=recipe.renumber,
@@ -80,7 +80,7 @@ def _write_partition(paths: RunPaths, partition: int, rows: list[LocatedRow]) ->
     for each in rows:
         locations.recordings[each.row.span.digest] = each.location
         locations.sidecars |= each.sidecar_paths
-        locations.origins[each.row.root] = each.origin
+        locations.origins[each.row.root_key] = each.origin
         if each.stated_duration:
-            locations.stated_durations[each.row.root] = each.stated_duration
+            locations.stated_durations[each.row.root_key] = each.stated_duration
     files.save(paths.locations(partition), locations, private=True)

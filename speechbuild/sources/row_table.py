@@ -78,7 +78,7 @@ class RowTable:
         others = {name: value for name, value in row.scalars.items() if name not in texts}
         self._encoded.append(canonical_json(located))
         self._packed += _pack_numbers(
-            number_of(row.root),
+            number_of(row.root_key),
             number_of(row.span.digest),
             span_number(row.span),
             _hash(texts),
@@ -107,12 +107,14 @@ class RowTable:
         for number in sorted(repeated, key=lambda number: _precedence(self[number].row)):
             located = self[number]
             row = located.row
-            if row.root in kept_origins:
-                drop = DropRecord("duplicate_id", f"the row at {kept_origins[row.root]} is kept")
+            if row.root_key in kept_origins:
+                drop = DropRecord(
+                    "duplicate_id", f"the row at {kept_origins[row.root_key]} is kept"
+                )
                 self.reject(row.source, row.id, located.origin, drop)
                 losers.add(number)
             else:
-                kept_origins[row.root] = located.origin
+                kept_origins[row.root_key] = located.origin
         if losers:
             self._encoded = [each for at, each in enumerate(self._encoded) if at not in losers]
             self._packed = bytearray(np.delete(self.numbers, list(losers)).tobytes())
@@ -133,7 +135,16 @@ class RowTable:
 
 def _precedence(row: Row) -> tuple[bytes, bytes]:
     """Return a sort key in which sidecars only break ties, so a new step changes no winner."""
-    own = row.id, row.source, row.split, row.root, row.span, row.scalars, row.blobs, row.decoded
+    own = (
+        row.id,
+        row.source,
+        row.split,
+        row.root_key,
+        row.span,
+        row.scalars,
+        row.blobs,
+        row.decoded_seconds,
+    )
     return xxh3_128_digest(canonical_json(own)), canonical_json(row.sidecars)
 
 

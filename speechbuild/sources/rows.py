@@ -25,18 +25,18 @@ class Row(Struct, frozen=True, array_like=True, gc=False):
     source: str
     split: str
     #: The key of the source's row that it comes from.
-    root: str
+    root_key: str
     span: Span
     scalars: dict[str, Any]
     blobs: dict[str, Blob]
     #: The seconds of audio that it first had, before any trimming.
-    decoded: float | None = None
+    decoded_seconds: float | None = None
     #: By the label of the step that wants it: a name, and the digest of the file if there is one.
     sidecars: dict[str, tuple[str, str | None]] | None = None
     #: The span of the source's row, once a step has cut it.
     uncut: Span | None = None
     #: The digest of each audio that it has had, in order.
-    sounds: tuple[int, ...] = ()
+    audio_digests: tuple[int, ...] = ()
 
     @property
     def duration(self) -> float:
@@ -49,4 +49,4 @@ def seconds_of(audio: Blob) -> float:
 
 def drop_row(row: Row, step: str, drop: DropRecord) -> DropRecord:
     """Return a drop, filled in with the row that it is of and the step that made it."""
-    return replace(drop, step=step, id=row.id, source=row.source, root=row.root)
+    return replace(drop, step=step, id=row.id, source=row.source, root_key=row.root_key)

@@ -80,18 +80,18 @@ def span_number(span: Span) -> int:
 def _packed(row: Row) -> bytes:
     span, uncut = row.span, row.uncut or row.span
     recording = number_of(span.digest)
-    last = row.sounds[-1] if row.sounds else 0
-    sounds: tuple[Any, ...] = (*row.sounds, last, last, last)[:3]
+    last = row.audio_digests[-1] if row.audio_digests else 0
+    sounds: tuple[Any, ...] = (*row.audio_digests, last, last, last)[:3]
     return _pack(
         key_number(row.source, row.id),
-        number_of(row.root),
+        number_of(row.root_key),
         recording ^ span_number(uncut),
         0,
         *sounds,
         last,
         recording,
         span.offset,
-        span.offset + (span.duration or row.decoded or 0),
+        span.offset + (span.duration or row.decoded_seconds or 0),
         -1 if span.channel is None else span.channel,
         name_number(row.source),
         name_number(row.split),

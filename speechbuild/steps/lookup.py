@@ -49,7 +49,7 @@ class StepLookup:
 
 def apply_output(row: Row, output: Output) -> Row:
     """Return a row with the fields that a step wrote for it."""
-    sounds, decoded = row.sounds, row.decoded
+    sounds, decoded = row.audio_digests, row.decoded_seconds
     audio = output.blobs.get("audio")
     if audio:
         decoded = decoded or seconds_of(audio)
@@ -65,12 +65,12 @@ def apply_output(row: Row, output: Output) -> Row:
         id=row.id + output.suffix,
         source=row.source,
         split=row.split,
-        root=row.root,
+        root_key=row.root_key,
         span=span,
         scalars=scalars | output.scalars,
         blobs=blobs | output.blobs,
-        decoded=decoded,
+        decoded_seconds=decoded,
         sidecars=row.sidecars,
         uncut=uncut,
-        sounds=sounds,
+        audio_digests=sounds,
     )

@@ -170,7 +170,7 @@ def _fields_for(
     needed, names = statistic.reads, fields_read_by(statistic)
     for row in rows:
         if all(has_field(row, name) for name in needed):
-            yield row.id, {name: loader.load(row, name, row.root) for name in names}
+            yield row.id, {name: loader.load(row, name, row.root_key) for name in names}
 
 
 def _given_to(run: Run, step_index: int, statistic: Statistic) -> dict[str, Any]:

@@ -85,6 +85,22 @@ def test_an_edit_of_the_splits_may_move_clips(halves):
         assert halves.build()["changes"]["moved"]
 
 
+def test_an_edit_of_the_splits_does_not_excuse_a_source_with_a_new_name(halves):
+    halves.build()
+    insert_source(halves)
+    with pytest.raises(BuildError, match="now 'manifest-2' `name: manifest`"):
+        halves.build(overrides={"splits.test": 0.51})
+
+
+def test_a_leak_that_is_already_published_is_refused_once_extends_names_its_origin(halves):
+    halves.build(output=halves.folder / "v1")
+    halves.rows = [row | {"id": row["text"]} for row in halves.rows]
+    halves.build()
+    halves.recipe["extends"] = "v1"
+    with pytest.raises(BuildError, match=r"held-out clips of .*v1"):
+        halves.build()
+
+
 def test_one_held_out_file_under_a_training_clips_name_is_refused(halves):
     halves.build()
     trained, held = (next(iter(halves.open(split)))["id"] for split in ("train", "test"))

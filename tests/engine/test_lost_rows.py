@@ -156,3 +156,27 @@ def test_the_comparison_outlives_the_loss_of_any_one_record(forty, lost):
     del forty.rows[3:]
     with pytest.raises(BuildError, match="lost 37 of its 40 "):
         forty.build()
+
+
+def test_a_source_that_is_cut_as_its_name_passes_to_another_is_refused(forty):
+    forty.add("new", noise(50, 0.02))
+    forty.write_manifest("new.jsonl", [forty.rows.pop()])
+    second, forty.rows = forty.rows[10:], forty.rows[:10]
+    forty.write_manifest("second.jsonl", second)
+    forty.recipe["sources"].append({"manifest": {"path": "second.jsonl"}})
+    forty.build()
+    forty.write_manifest("second.jsonl", second[:3])
+    forty.recipe["sources"].insert(0, {"manifest": {"path": "new.jsonl"}})
+    assert_refused(forty, "the source 'manifest-2' has lost 27 of its 30 ")
+
+
+@pytest.mark.parametrize("text", ["", None])
+def test_rows_that_lose_their_text_are_lost_unless_the_step_that_needs_it_is_new(forty, text):
+    forty.recipe["steps"].append("text")
+    forty.build()
+    for row in forty.rows[:30]:
+        row["text"] = text
+    with pytest.raises(BuildError, match="lost 30 of its 40 published rows"):
+        forty.build()
+    forty.build(overrides={"steps": forty.recipe["steps"][:1]})
+    assert forty.build()["kept"] == 10

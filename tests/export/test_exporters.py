@@ -76,7 +76,7 @@ def test_a_field_that_the_dataset_lacks_is_named_before_anything_is_written(expo
         (["--to=nemoo"], "Did you mean 'nemo'"),
         (["--to=mine", "--set=cuont=2"], "Did you mean 'count'"),
         (["--to=mine", "--set=count=many"], "count='many': Input should be a valid integer"),
-        (["--to=mine", "--set=count=[1"], "is not YAML"),
+        (["--to=mine", "--set=count=[1"], "is not valid YAML"),
         (["--to=nemo", "--tokenizer=any"], "--to nemo: unknown option 'tokenizer'"),
         (["--to=parquet", "--tokenizer=any"], "has no SNAC codes"),
     ],

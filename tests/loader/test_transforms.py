@@ -41,6 +41,21 @@ def test_a_batch_has_what_a_transform_writes_and_not_what_it_only_reads(train, p
     assert batch["seconds"] == pytest.approx(train.info["splits"]["train"]["duration"], abs=1e-3)
 
 
+def test_a_new_array_has_the_time_axis_and_padding_that_it_declares(train, plugin):
+    (file,) = plugin(
+        """
+        class Mine(Transform):
+            name, reads, writes = "mine", ("log_mel",), (Array("copy", time_axis=1, pad=7),)
+            mine: bool
+            def apply(self, sample, random):
+                return {"copy": sample["log_mel"]}
+        """
+    )
+    (batch,) = train.loader(53, fields=["log_mel"], mine=True, plugins=str(file))
+    assert torch.equal(batch["copy_lens"], batch["log_mel_lens"])
+    assert batch["copy"][batch["copy_lens"].argmin(), 0, -1] == 7
+
+
 def test_invalidated_fields_come_only_when_they_are_named(train, plugin):
     options = {"mine": 0, "plugins": plugin(NOISE)}
     assert next(iter(train.loader(2, **options))).keys() & {"log_mel", "fbank"} == {"fbank"}

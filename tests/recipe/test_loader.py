@@ -88,3 +88,9 @@ def test_the_demo_alone_may_go_on_untrained(monkeypatch):
     }
     assert choices.pop("demo") == "untrained"
     assert set(choices.values()) == {"fail"}
+
+
+@pytest.mark.parametrize("text", ["|", ">", "#1", "&c"])
+def test_an_override_that_yaml_would_read_as_nothing_stays_text(path, text):
+    recipe = load_recipe(path, overrides={"manifest.set.mark": text})
+    assert recipe.sources[0].columns["mark"] == text

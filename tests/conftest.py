@@ -50,7 +50,7 @@ SLOW_GROUPS = {
     "rnnt": "rnnt_loss/*.py test_rnnt_check.py test_rnnt_probe.py test_validate.py",
     "cluster": "test_hosts.py",
     "kills": "test_kills.py",
-    "processes": "test_pool.py test_tasks.py test_full_disk.py",
+    "processes": "test_commands.py test_pool.py test_tasks.py test_full_disk.py",
     "libraries": "test_text.py test_split.py test_remote_sources.py test_push.py",
     "state_machine": "test_state_machine.py",
     "install": "test_install.py",

@@ -161,8 +161,18 @@ def _find(name: str, beside: _Package) -> _Package | None:
 
 
 def _is_installed(package: _Package) -> bool:
+    """Return whether a package is a library: in a site folder, or put elsewhere from an index."""
     path = Path(package.paths[0]).resolve()
-    return any(path.is_relative_to(folder) for folder in _site_folders())
+    if any(path.is_relative_to(folder) for folder in _site_folders()):
+        return True
+    # As on a cluster, whose libraries are in folders on PYTHONPATH.
+    for record in path.parent.glob("*.dist-info/RECORD"):
+        if not record.with_name("direct_url.json").exists():
+            lines = record.read_bytes().splitlines()
+            name = os.fsencode(path.name)
+            if any(line.startswith((name + b"/", name + b",")) for line in lines):
+                return True
+    return False
 
 
 @cache

@@ -95,11 +95,13 @@ def test_a_module_beside_the_plugin_counts(project, library):
         sys.path.remove(str(project.folder))
 
 
+@pytest.mark.parametrize("is_site_folder", [True, False])
 def test_an_installed_library_counts_only_if_it_came_from_the_users_source(
-    project, library, monkeypatch
+    project, library, monkeypatch, is_site_folder
 ):
-    folders = user_code._site_folders() | {library}
-    monkeypatch.setattr(user_code, "_site_folders", lambda: folders)
+    if is_site_folder:
+        folders = user_code._site_folders() | {library}
+        monkeypatch.setattr(user_code, "_site_folders", lambda: folders)
     project.plugin(TAG.format(body="import deeper; return {'tag': deeper.WORD}"), steps="Tag")
     record = library / "deeper-1.dist-info"
     record.mkdir()

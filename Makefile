@@ -8,7 +8,8 @@ BENCHMARKS ?= kernels builds overheads rebuilds scheduling segments splitting re
 
 # glibc would otherwise hand each large tensor back to the kernel, and fault the next one in again.
 KEEP_MEMORY := glibc.malloc.mmap_threshold=0x40000000:glibc.malloc.trim_threshold=0x40000000
-PYTEST := GLIBC_TUNABLES=$(KEEP_MEMORY) $(BIN)/pytest --numprocesses 2 --dist loadgroup \
+# Three processes keep two cores busy, since many tests wait for servers and other processes.
+PYTEST := GLIBC_TUNABLES=$(KEEP_MEMORY) $(BIN)/pytest --numprocesses 3 --dist loadgroup \
 	--no-loadscope-reorder
 
 .PHONY: demo quick test lint bench docs versions

@@ -25,7 +25,7 @@ def claim_numba_cache():
             return folder
 
 
-# The tests run in two processes, whose thread pools would fight over the cores.
+# The tests run in several processes, whose thread pools would fight over the cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["NUMBA_CACHE_DIR"] = str(claim_numba_cache())
 # Hundreds of processes are started, and each would compile the source again.

@@ -24,7 +24,7 @@ def read_all(packs):
     return found
 
 
-def test_results_are_found_in_any_pack_of_their_shelf(tmp_path):
+def test_results_are_found_in_any_pack_of_their_namespace(tmp_path):
     packs = Packs(tmp_path)
     fill(packs, KEYS[:1])
     fill(packs, KEYS[1:])

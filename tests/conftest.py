@@ -54,6 +54,8 @@ SLOW_GROUPS = {
     "libraries": "test_text.py test_split.py test_remote_sources.py test_push.py",
     "state_machine": "test_state_machine.py",
     "install": "test_install.py",
+    "decoding": "test_decoding.py",
+    "gc": "test_collection.py",
 }
 
 

@@ -132,6 +132,21 @@ class Machine(RuleBasedStateMachine):
         if name not in self.sounds:
             self.audio(name).unlink(missing_ok=True)
 
+    @rule(how=st.sampled_from(["cut the manifest", "blank the texts", "rename the source"]))
+    def harm_a_full_corpus(self, how):
+        """The other rules seldom leave enough clips for a loss or a move to be refused."""
+        for sound, name in enumerate("abcdefgh", 1):
+            self.texts[name] = "one"
+            self.write_audio(name, sound)
+        self.build()
+        if how == "rename the source":
+            self.options["source"] = "second" if self.options["source"] == "first" else "first"
+        elif how == "blank the texts":
+            self.texts |= dict.fromkeys("abcdefgh", " ")
+        else:
+            self.texts = {"always": "always"}
+        self.build()
+
     @rule(kept=st.integers(0, 2), then=THEN)
     def cut_manifest(self, kept, then):
         others = [name for name in self.texts if name != "always"]
@@ -276,7 +291,8 @@ class Machine(RuleBasedStateMachine):
     def is_refused(self, state):
         """Try the build unasked, if it could do harm. It must be refused if it does."""
         assert not state.sounds("train") & state.sounds("valid")
-        readable = {name for name in self.texts if self.sounds.get(name, JUNK) != JUNK}
+        with_text = (name for name, text in self.texts.items() if text.strip())
+        readable = {name for name in with_text if self.sounds.get(name, JUNK) != JUNK}
         earlier = self.states[self.output.name]
         must = [old.leaks_into(state) or len(old.clips) - len(readable) >= 5 for old in earlier]
         may = [

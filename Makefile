@@ -8,9 +8,7 @@ BENCHMARKS ?= kernels builds overheads rebuilds scheduling segments splitting re
 
 # glibc would otherwise hand each large tensor back to the kernel, and fault the next one in again.
 KEEP_MEMORY := glibc.malloc.mmap_threshold=0x40000000:glibc.malloc.trim_threshold=0x40000000
-# Three processes keep two cores busy, since many tests wait for servers and other processes.
-PYTEST := GLIBC_TUNABLES=$(KEEP_MEMORY) $(BIN)/pytest --numprocesses 3 --dist loadgroup \
-	--no-loadscope-reorder
+PYTEST := GLIBC_TUNABLES=$(KEEP_MEMORY) $(BIN)/pytest --dist loadgroup --no-loadscope-reorder
 
 .PHONY: demo quick test lint bench docs versions
 
@@ -19,10 +17,11 @@ demo: $(INSTALLED_FOR_DEMO)
 
 # Leaves out the slow files that tests/conftest.py lists.
 quick: $(INSTALLED)
-	$(PYTEST) --quick
+	$(PYTEST) --numprocesses 2 --quick
 
+# Three processes keep two cores busy, since the slow tests often wait for other processes.
 test: $(INSTALLED)
-	$(PYTEST)
+	$(PYTEST) --numprocesses 3
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -452,5 +452,18 @@ def test_any_sequence_of_changes_and_faults_ends_in_a_clean_build(inline, tmp_pa
             suppress_health_check=list(HealthCheck),
         ),
     )
-    for harm in ("has lost", "would be in train"):
-        assert harm in "".join(REFUSALS), "the search should meet each kind of refusal"
+
+
+def test_the_machine_meets_each_kind_of_refusal(inline, tmp_path, monkeypatch):
+    """A short search may meet none: even with a fixed seed, its draws follow the loaded modules."""
+    monkeypatch.setattr(digest_cache, "_SETTLING_NS", 20_000_000)
+    machine = Machine(tmp_path)
+    machine.first_build(rows={})
+    for how, harm in (
+        ("cut the manifest", "has lost"),
+        ("blank the texts", "has lost"),
+        ("rename the source", "would be in train"),
+    ):
+        REFUSALS.clear()
+        machine.harm_a_full_corpus(how=how)
+        assert harm in REFUSALS[-1]

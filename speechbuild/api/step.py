@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from os import PathLike
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 from speechbuild.api.plugin import Plugin
 from speechbuild.api.source import Utterance
@@ -209,6 +209,11 @@ def wants_gpu(step: Step) -> bool:
     return is_batched(step) and type(step).setup is not Step.setup
 
 
-def written_names(step: Step) -> list[str]:
-    """Return the names of the fields that a step writes."""
-    return [each.name if isinstance(each, Array) else each for each in step.writes]
+class _WritesFields(Protocol):
+    @property
+    def writes(self) -> Sequence[str | Array]: ...
+
+
+def written_names(plugin: _WritesFields) -> list[str]:
+    """Return the names of the fields that a step or a transform writes."""
+    return [each.name if isinstance(each, Array) else each for each in plugin.writes]

@@ -60,8 +60,3 @@ class Transform(Plugin):
         This is called after every transform's `apply`, with the samples before they are padded.
         """
         return {}
-
-
-def written_fields(transform: Transform) -> list[str]:
-    """Return the names of the fields that a transform writes."""
-    return [each.name if isinstance(each, Array) else each for each in transform.writes]

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from speechbuild.api.step import Array
-from speechbuild.api.transform import Transform, written_fields
+from speechbuild.api.step import Array, written_names
+from speechbuild.api.transform import Transform
 from speechbuild.dataset.reader import DatasetReader
 from speechbuild.dataset.shard_reader import SampleDict
 from speechbuild.errors import DatasetError, suggest
@@ -46,13 +46,13 @@ class BatchMaker:
         stored = dataset.field_names
         if not options.transform:
             # That function, unlike a plugin, does not declare the fields that it adds.
-            written = [name for each in chosen for name in written_fields(each)]
+            written = [name for each in chosen for name in written_names(each)]
             _refuse_unknown(dataset, "pad", options.pad, {*stored, *written})
 
         in_batch = {"id", *fields}
         needed: set[str] = set()
         for transform in self._transforms:
-            in_batch.update(written_fields(transform))
+            in_batch.update(written_names(transform))
             needed.update(transform.reads, transform.optional_reads)
         changes: list[tuple[int, Change]] = [
             (each.order, partial(_apply_transform, each)) for each in self._transforms
@@ -140,7 +140,7 @@ def _apply_transform(transform: Transform, sample: SampleDict, random: Generator
     changed = transform.apply(sample, random)
     if not isinstance(changed, Mapping):
         raise TypeError(f"{transform.name}: `apply` should return a dict, not {changed!r:.60}")
-    written = written_fields(transform)
+    written = written_names(transform)
     for name in changed:
         if name not in written:
             raise TypeError(f"{transform.name}: `apply` returned {name!r}, which `writes` lacks")

@@ -44,6 +44,7 @@ class Comparison:
         self.old_sources: list[str] = [
             each["name"] for each in previous.provenance.get("sources", ())
         ]
+        self._heirs = {source: self._heir_of(source) for source in self.old_sources}
         #: For each old source whose clips are now another's: the name of that one.
         self.renamed = self._find_renamed()
 
@@ -67,15 +68,16 @@ class Comparison:
             return True
         # It may have lost its name and most of its clips at once. The rest are then in a source
         # that no other old source accounts for.
-        heirs = {self._heir_of(other) for other in self.old_sources if other != old_source}
+        heirs = {heir for other, heir in self._heirs.items() if other != old_source}
         return not heirs.issuperset(self._new_sources_of(old_source))
 
     def _find_renamed(self) -> dict[str, str]:
         """Follow each source by where most of its clips are, unless two have become one."""
-        heirs = {source: self._heir_of(source) for source in self.old_sources}
-        taken = list(heirs.values())
+        taken = list(self._heirs.values())
         return {
-            old: new for old, new in heirs.items() if new and old != new and taken.count(new) == 1
+            old: new
+            for old, new in self._heirs.items()
+            if new and old != new and taken.count(new) == 1
         }
 
     def _heir_of(self, old_source: str) -> str | None:

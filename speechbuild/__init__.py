@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from speechbuild.api.text_files import open_text, read_text
     from speechbuild.api.transform import Transform
     from speechbuild.api.url import Url
+    from speechbuild.api.values import is_among
     from speechbuild.api.writer import Member, Sample, Writer
     from speechbuild.audio import Audio
     from speechbuild.builder import build
@@ -38,6 +39,7 @@ else:
         "api.text_files": ("open_text", "read_text"),
         "api.transform": ("Transform",),
         "api.url": ("Url",),
+        "api.values": ("is_among",),
         "api.writer": ("Member", "Sample", "Writer"),
         "audio": ("Audio",),
         "builder": ("build",),
@@ -97,6 +99,7 @@ __all__ = [
     "downloading_model",
     "fetch_model",
     "hookimpl",
+    "is_among",
     "open_dataset",
     "open_text",
     "read_text",

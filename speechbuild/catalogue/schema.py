@@ -25,6 +25,7 @@ def recipe_schema(registry: Registry) -> Schema:
     top, shards = _relaxed(schema_of(TopLevel)), _relaxed(schema_of(Shards))
     shards["properties"]["writer"] = item(Writer, {})
     checks = item(Check, {})
+    only = _relaxed(schema_of(Only)) | {"additionalProperties": True}
     splits = {
         "properties": {key: schema_of(Splits)["properties"][key] for key in ("by", "leaks")},
         "additionalProperties": {
@@ -36,7 +37,7 @@ def recipe_schema(registry: Registry) -> Schema:
             "type": "array",
             "items": item(Source, _relaxed(schema_of(SourceOptions))["properties"]),
         },
-        "steps": {"type": "array", "items": item(Step, {"only": _relaxed(schema_of(Only))})},
+        "steps": {"type": "array", "items": item(Step, {"only": only})},
         "validate": {"anyOf": [{"type": ["array", "null"], "items": checks}, checks]},
         "splits": splits | {"type": ["object", "null"]},
         "shards": shards | {"type": ["object", "null"]},

@@ -110,7 +110,7 @@ class WorkCounter:
         if "audio" in written:
             written |= {"duration", "sample_rate"}
         lookup = StepLookup(run, step_index, values)
-        keys = [lookup.key_of(each.row) for each in rows]
+        keys = [_key_unless_left_out(lookup, each) for each in rows]
         hits = {} if lacks_statistics else lookup.find(keys)
         previewer = None
         if self._previews and step.runs_in_plan and not lacks_statistics:
@@ -118,8 +118,12 @@ class WorkCounter:
 
         for predicted, key in zip(rows, keys, strict=True):
             is_key_known = not lacks_statistics and predicted.unknown.isdisjoint(read)
+            is_surely_selected = predicted.unknown.isdisjoint(lookup.only.columns)
             if key is None:
                 yield predicted
+            elif not is_surely_selected:
+                work.add(sure=False)
+                yield predicted.awaiting(written)
             elif is_key_known and key in hits:
                 work.cached += 1
                 outputs = hits[key].result.outputs
@@ -130,3 +134,10 @@ class WorkCounter:
                 work.add(sure=is_key_known and not predicted.is_pending)
                 after = predicted.awaiting(written)
                 yield previewer.preview(predicted, after, key) if previewer else after
+
+
+def _key_unless_left_out(lookup: StepLookup, predicted: PredictedRow) -> str | None:
+    """Return a row's key, or None if `only` is sure to leave the row out."""
+    if predicted.unknown.isdisjoint(lookup.only.columns):
+        return lookup.key_of(predicted.row)
+    return lookup.key_if_selected(predicted.row)

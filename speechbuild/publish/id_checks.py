@@ -17,8 +17,8 @@ def check_ids(run: Run, entry: StepEntry, step: Step, met: list[str], staging: P
     """Call a step's `check_ids`, and raise BuildError if it objects."""
 
     def shipped() -> Ids:
-        for row in index_rows(staging, ["source", "id", "split"]):
-            if entry.only.selects(row["split"], row["source"]):
+        for row in index_rows(staging, list({"source", "id", "split", *entry.only.columns})):
+            if entry.only.selects(row.get):
                 yield row["source"], row["id"]
 
     def replaced() -> Ids:

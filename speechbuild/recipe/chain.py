@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 from speechbuild.api.models import NotDownloaded
 from speechbuild.api.plugin import Plugin
@@ -51,6 +52,7 @@ class Chain:
         for step_index, entry in enumerate(recipe.steps):
             later = recipe.steps[step_index + 1 :]
             self._check_inputs(entry, later)
+            self.warnings += self._check_only(entry)
             step = self._prepare(entry, later)
             self.warnings += self._missed_arrays(entry, step, later)
             self._add(entry, step)
@@ -82,6 +84,26 @@ class Chain:
             raise entry.error(
                 f"it reads {name!r}, which no source or earlier step provides. {advice}"
             )
+
+    def _check_only(self, entry: StepEntry) -> list[str]:
+        """Refuse a column of `only` that nothing gives. Return a warning for values that miss."""
+        warnings = []
+        scalars = self._available_to(entry) - {"audio", "recording", "seed", *self.arrays}
+        for name, values in entry.only.columns.items():
+            if name not in scalars:
+                raise entry.error(
+                    f"`only` names {name!r}, which is no column of a source or an earlier step. "
+                    f"{suggest(name, scalars)}"
+                )
+            if name in self._made_from or name in _ALWAYS_THERE | _COME_WITH_AUDIO:
+                continue
+            rows = (row for source in self._rows.values() for row in source)
+            if not any(entry.only.accepts(name, _column_of(row, name)) for row in rows):
+                warnings.append(
+                    f"{entry.where}: {entry.label}: `only` selects nothing, since no row's "
+                    f"{name} is {' or '.join(map(repr, values))}"
+                )
+        return warnings
 
     def _available_to(self, entry: Entry[Plugin]) -> set[str]:
         """Return the fields so far, less the columns of the sources that a step leaves alone."""
@@ -208,3 +230,8 @@ class Chain:
                     f"{recipe.places['shards.dtype']}: shards: the padding value of {name!r}, "
                     f"{array.pad:g}, does not fit in float16"
                 )
+
+
+def _column_of(row: Utterance, name: str) -> Any:
+    """Return a column of a source's row, also one whose reserved name got `source_` before it."""
+    return row.fields.get(name, row.fields.get(name.removeprefix("source_")))

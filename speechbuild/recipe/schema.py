@@ -1,6 +1,7 @@
 """The keys of a recipe, apart from each plugin's own settings."""
 
 import re
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -17,6 +18,7 @@ from pydantic import (
 )
 
 from speechbuild.api.plugin import Settings
+from speechbuild.api.values import Scalar, is_among
 from speechbuild.dataset.buckets import LADDER
 
 
@@ -34,9 +36,17 @@ def _listed(value: Any) -> Any:
     return [value]
 
 
+def _scalars(value: Any) -> Any:
+    values = _listed(value)
+    if not all(isinstance(each, Scalar) for each in values):
+        raise ValueError("should be a value or a list of values")
+    return values
+
+
 # These end up in file names.
 Name = Annotated[str, AfterValidator(_plain_name)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Values = Annotated[tuple[Scalar, ...], BeforeValidator(_scalars)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -81,16 +91,32 @@ class SourceOptions(Settings):
 
 
 class Only(Settings):
-    """Limits a step to some splits or sources. An empty list sets no limit."""
+    """Limits a step to some utterances. Any other key is a column. An empty list sets no limit."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Values] = Field(init=False)
 
     #: The splits that the step applies to. By default all.
     split: Names = ()
     #: The names of the sources that the step applies to. By default all.
     source: Names = ()
 
-    def selects(self, split: str, source: str) -> bool:
-        """Tell whether the step applies to an utterance of this split and source."""
-        return split in (self.split or [split]) and source in (self.source or [source])
+    @property
+    def columns(self) -> dict[str, tuple[Scalar, ...]]:
+        """The values that are selected in each column but `split` and `source`."""
+        return {name: values for name, values in self.__pydantic_extra__.items() if values}
+
+    def selects(self, value_of: Callable[[str], Any]) -> bool:
+        """Tell whether the step applies to the utterance whose fields `value_of` gives."""
+        if self.split and value_of("split") not in self.split:
+            return False
+        if self.source and value_of("source") not in self.source:
+            return False
+        return all(self.accepts(name, value_of(name)) for name in self.columns)
+
+    def accepts(self, column: str, value: Any) -> bool:
+        """Tell whether a value is among those selected in one of `columns`."""
+        return is_among(value, self.__pydantic_extra__[column])
 
 
 class Shares(RootModel[dict[Name, Share]]):

@@ -11,6 +11,7 @@ from speechbuild.audio import Audio, decode_flac, encode_flac
 from speechbuild.dataset.format import decode_array
 from speechbuild.digests import digest_bytes
 from speechbuild.job.run import Run
+from speechbuild.recipe.schema import Only
 from speechbuild.sources.locations import SourceLocations, load_locations
 from speechbuild.sources.recordings import read_sidecar, recording_at
 from speechbuild.sources.rows import Row
@@ -29,6 +30,11 @@ def identify(row: Row, field: str) -> Any:
 
 def has_field(row: Row, field: str) -> bool:
     return identify(row, field) is not None
+
+
+def is_selected(row: Row, only: Only) -> bool:
+    """Tell whether a step with this `only` applies to a row."""
+    return only.selects(partial(_scalar, row))
 
 
 class FieldLoader:

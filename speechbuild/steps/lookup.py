@@ -15,7 +15,7 @@ from speechbuild.job.run import Run
 from speechbuild.recipe.schema import Only
 from speechbuild.sources.rows import Row, Span, seconds_of
 from speechbuild.steps.calling import fields_read_by
-from speechbuild.steps.fields import identify
+from speechbuild.steps.fields import identify, is_selected
 
 
 class StepLookup:
@@ -27,13 +27,17 @@ class StepLookup:
         self._spec = spec.plugin
         self._fields = fields_read_by(step)
         self._has_sidecars = has_sidecars(step)
-        self._only = Only.model_validate(spec.only)
+        self.only = Only.model_validate(spec.only)
         self._prefix = digest_of(spec.plugin.fingerprint, statistics)
 
     def key_of(self, row: Row) -> str | None:
         """Return the digest of all that the step reads, or None if `only` leaves the row out."""
-        if not self._only.selects(row.split, row.source):
+        if not is_selected(row, self.only):
             return None
+        return self.key_if_selected(row)
+
+    def key_if_selected(self, row: Row) -> str:
+        """Return the digest of all that the step reads, whatever `only` says of the row."""
         values = [identify(row, field) for field in self._fields]
         if self._has_sidecars:
             values.append((row.sidecars or {}).get(self._spec.label))

@@ -18,7 +18,7 @@ from speechbuild.sources.partition_manifest import load_manifest
 from speechbuild.sources.rows import Row
 from speechbuild.sources.scalars import as_json, encode_scalars
 from speechbuild.steps.calling import fields_read_by
-from speechbuild.steps.fields import FieldLoader, has_field
+from speechbuild.steps.fields import FieldLoader, has_field, is_selected
 from speechbuild.steps.inherited import hand_on, inherited_value, load_inherited, title_of
 from speechbuild.steps.leaks import copies_in, finished_manifest
 from speechbuild.steps.records import load_statistics, manifest_before, partition_identity
@@ -160,7 +160,7 @@ def _rows_to_summarize(run: Run, step_index: int, partition: int) -> list[Row]:
         return finished_manifest(run, partition).rows
     only = Only.model_validate(run.job.steps[step_index].only)
     rows = load_manifest(manifest_before(run, step_index, partition)).rows
-    return [row for row in rows if only.selects(row.split, row.source)]
+    return [row for row in rows if is_selected(row, only)]
 
 
 def _fields_for(

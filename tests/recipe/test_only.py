@@ -68,7 +68,7 @@ def test_an_ignored_id_that_only_leaves_out_ships(project):
     project.rows[0]["accent"] = "scottish"
     project.rows[1]["accent"] = "welsh"
     (project.folder / "ignore.txt").write_text("audio/clip0\naudio/clip1\n")
-    ignoring = {"ignore_ids": "ignore.txt", "only": {"accent": "scottish"}}
+    ignoring = {"ignore": "ignore.txt", "only": {"accent": "scottish"}}
     project.recipe["steps"] = ["resample", {"filter": ignoring}]
     project.build()
     assert sorted(id[-1] for id in project.samples()) == ["1", "2", "3"]

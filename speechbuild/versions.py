@@ -11,4 +11,4 @@ STEPS = 1
 #: The members of a sample, and the order of the samples in a shard.
 SHARDS = 1
 #: Which samples ship, and the files that describe them. Raising it redoes no step and no shard.
-DATASET = 1
+DATASET = 2

@@ -15,7 +15,7 @@ _STRUCTURE = {
     *("TUPLE", "TUPLE1", "TUPLE2", "TUPLE3", "EMPTY_SET", "FROZENSET", "ADDITEMS", "REDUCE"),
 }
 # Of the lines in a flagged.jsonl, these do not show that a clip is one too many.
-_HARMLESS_FLAGS = ("same_id", "same_id_across_splits", "shorter_than_stated")
+_HARMLESS_FLAGS = ("same_id", "same_id_across_splits", "shorter_than_stated", "longer_than_stated")
 _PICKLED_SET_TYPES = ("builtins set", "__builtin__ set")
 
 

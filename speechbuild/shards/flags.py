@@ -1,4 +1,4 @@
-"""Finds the samples that are kept but deserve a look: repeats, and clips shorter than stated."""
+"""Finds the samples that are kept but deserve a look: repeats, and lengths not as stated."""
 
 from array import array
 from collections import defaultdict
@@ -18,6 +18,8 @@ from speechbuild.sources.rows import Row
 
 # Stated durations are rounded, and decoders differ over a codec's padding.
 _SLACK_SECONDS, _SLACK_SHARE = 0.1, 0.01
+# A little more audio than stated seldom has more words. Whole seconds may have been rounded down.
+_SURPLUS_SECONDS = 0.5
 
 _TRAITS: dict[str, Callable[[Row], str]] = {
     "audio": lambda row: row.blobs["audio"].digest,
@@ -29,6 +31,7 @@ _WORDS = {
     "same_audio": "the same audio as another",
     "same_id": "the same id as one of another source",
     "shorter_than_stated": "less audio than the source states",
+    "longer_than_stated": "much more audio than the source states",
 }
 
 
@@ -62,7 +65,7 @@ class Flagger:
         self._lines: list[FlaggedLine] = []
 
     def add(self, rows: Sequence[Row], partition: int) -> None:
-        """Note a partition's rows, and flag those that are shorter than their source states."""
+        """Note a partition's rows, and flag those whose length is not what their source states."""
         for name, trait in _TRAITS.items():
             self._numbers[name].extend(hash_point(name, trait(row)) for row in rows)
         locations = load_locations(self._run.paths, partition)
@@ -71,9 +74,14 @@ class Flagger:
             if not (stated and row.decoded_seconds) or row.span.offset or row.span.duration:
                 continue
             if stated - row.decoded_seconds > _SLACK_SECONDS + _SLACK_SHARE * stated:
-                place = row.id, row.source, locations.origins[row.root_key], row.split
-                detail = f"{row.decoded_seconds:.3f} s decode, and the source states {stated:.3f} s"
-                self._lines.append(FlaggedLine(*place, "shorter_than_stated", detail))
+                reason = "shorter_than_stated"
+            elif row.decoded_seconds - stated > _surplus_allowed(stated):
+                reason = "longer_than_stated"
+            else:
+                continue
+            place = row.id, row.source, locations.origins[row.root_key], row.split
+            detail = f"{row.decoded_seconds:.3f} s decode, and the source states {stated:.3f} s"
+            self._lines.append(FlaggedLine(*place, reason, detail))
 
     def finish(self, rows_of: Callable[[int], Iterable[Row]]) -> list[FlaggedLine]:
         """Return the lines of flagged.jsonl. `rows_of` gives a partition's rows again."""
@@ -105,6 +113,13 @@ class Flagger:
                         )
                         groups[name, trait(row)].append(repeat)
         return groups
+
+
+def _surplus_allowed(stated: float) -> float:
+    """Return the seconds by which a clip may be longer than stated without being flagged."""
+    if stated.is_integer():
+        return 1 + _SLACK_SECONDS + _SLACK_SHARE * stated
+    return _SURPLUS_SECONDS + _SLACK_SHARE * stated
 
 
 def _all_but_one(trait: str, first: _Repeat, *others: _Repeat) -> Iterator[FlaggedLine]:

@@ -46,13 +46,19 @@ def test_repeats_are_reported_and_the_list_can_be_ignored(project, inline):
     assert answer("verify", project.output)["problems"] == {}
 
 
-def test_a_clip_shorter_than_stated_is_kept_at_its_real_length_and_reported(project, inline):
+def test_a_clip_shorter_or_longer_than_stated_is_kept_at_its_real_length_and_reported(
+    project, inline
+):
     project.add("padded", [0.0] * 16000 + [0.5] * 8000, duration=1.5)
-    project.rows[0]["duration"], project.rows[1]["duration"] = 0.55, 0.1
+    project.rows[0]["duration"], project.rows[1]["duration"] = 0.55, 0.2
+    project.add("rounded down", [0.1] * 31000, duration=1)
     assert project.build()["flagged"] == {}
-    project.rows[0]["duration"] = 5
+    project.rows[0]["duration"], project.rows[7]["duration"] = 5, 0.6
     summary = project.build()
-    assert flagged(project) == [("manifest.jsonl:1", "audio/clip0", "shorter_than_stated")]
+    assert flagged(project) == [
+        ("manifest.jsonl:1", "audio/clip0", "shorter_than_stated"),
+        ("manifest.jsonl:8", "audio/clip7", "longer_than_stated"),
+    ]
     assert "0.500 s decode, and the source states 5.000 s" in summary["warnings"][0]
     assert (any(computed(summary).values()), summary["shards"]["written"]) == (False, 0)
     assert project.samples()["audio/clip0"]["duration"] == 0.5

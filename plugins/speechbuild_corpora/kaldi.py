@@ -1,5 +1,3 @@
-import io
-import os
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -9,6 +7,7 @@ from typing import IO, Any
 
 from speechbuild import BadRow, Origin, Recording, Source, Utterance
 from speechbuild_corpora.reading import commands
+from speechbuild_corpora.reading.arks import open_in_ark
 from speechbuild_corpora.reading.columns import tidied
 from speechbuild_corpora.reading.files import composed, locate_above, roots_for
 from speechbuild_corpora.reading.lines import read_lines
@@ -17,6 +16,8 @@ from speechbuild_corpora.reading.parts import SourceSettings, as_sources
 
 _FIELDS = {"text": "text", "utt2spk": "speaker", "utt2lang": "lang", "utt2gender": "gender"}
 _IN_ARCHIVE = re.compile(r"(.+):(\d{1,18})")
+# The default of `extract-segments --max-overshoot`.
+_OVERRUN_SECONDS = 0.5
 
 
 class _Map:
@@ -57,7 +58,7 @@ class Kaldi(Source):
     """A Kaldi data directory: wav.scp, and any of text, segments and utt2spk."""
 
     name = "kaldi"
-    version = 1
+    version = 2
 
     #: The data directory.
     path: Path
@@ -68,10 +69,10 @@ class Kaldi(Source):
 
     @classmethod
     def recognise(cls, path: Path) -> list[SourceSettings]:
-        """Recognise each folder with a wav.scp, down to data/*/."""
+        """Recognise each folder with a wav.scp, down to data/*/ or ESPnet's dump/raw/*/."""
         if path.name == "wav.scp":
             return [{"path": path.parent}]
-        for pattern in ("wav.scp", "*/wav.scp", "data/*/wav.scp"):
+        for pattern in ("wav.scp", "*/wav.scp", "data/*/wav.scp", "dump/raw/*/wav.scp"):
             found = {file.parent.name: {"path": file.parent} for file in path.glob(pattern)}
             if found:
                 return as_sources(found)
@@ -84,6 +85,7 @@ class Kaldi(Source):
         segments = _Map(folder / "segments") if (folder / "segments").exists() else None
         fields = {field: _Map(folder / name) for name, field in _FIELDS.items()}
         durations, roots = _Map(folder / "utt2dur"), roots_for(folder, self.audio_root)
+        genders = _Map(folder / "spk2gender")
         recordings: dict[str, Recording] = {}
 
         def recording(key: str) -> Recording:
@@ -95,14 +97,18 @@ class Kaldi(Source):
             return recordings[key] if segments else recordings.pop(key)
 
         rows = segments or audio
-        for each in filter(None, (audio, segments, *fields.values())):
+        for each in filter(None, (audio, segments, genders, *fields.values())):
             yield from each.faults
         for key in rows.lines:
             try:
                 own = {field: each.get(key) for field, each in fields.items() if each.lines}
+                if genders.lines and not own.get("gender"):
+                    # Without utt2spk, Kaldi takes each utterance for its own speaker.
+                    own["gender"] = genders.get(own.get("speaker") or key)
                 if segments:
                     source, span = _segment(segments.get(key) or "")
-                    found, stated = replace(recording(source), **span), None
+                    found = replace(recording(source), overrun=_OVERRUN_SECONDS, **span)
+                    stated = None
                 else:
                     found, stated = recording(key), stated_seconds(durations.get(key))
                 yield Utterance(key, found, tidied(own), rows.origin(key), stated)
@@ -115,19 +121,12 @@ class Kaldi(Source):
                 yield BadRow(fields["text"].origin(key), cause, key)
 
     def open(self, recording: Recording) -> AbstractContextManager[IO[bytes]]:
-        """Open a file, a command's output, or a WAV at an offset in an archive."""
+        """Open a file, a command's output, or the audio at an offset in an archive."""
         if commands.is_command(recording):
             return commands.run_command(recording)
         if recording.member is None:
             return super().open(recording)
-        with open(recording.path, "rb") as archive:
-            left = os.fstat(archive.fileno()).st_size - int(recording.member)
-            if left <= 0:
-                return io.BytesIO()
-            archive.seek(int(recording.member))
-            riff = archive.read(8)
-            size = int.from_bytes(riff[4:], "little") if riff.startswith(b"RIFF") else 0
-            return io.BytesIO(riff + archive.read(min(size, left)))
+        return open_in_ark(recording.path, int(recording.member))
 
     def _recording(self, written: str, roots: list[str], scp: Path) -> Recording:
         if written.endswith("|"):

@@ -39,6 +39,8 @@ class Recording:
     )
     #: The channel to decode, counted from 0. None leaves the choice to the step.
     channel: int | None = field(default=None, kw_only=True)
+    #: Seconds by which the corpus's format lets a span end after the audio. It is cut there.
+    overrun: float = field(default=0.0, kw_only=True)
 
     def open(self) -> AbstractContextManager[IO[bytes]]:
         """Open the bytes of the whole recording, for use in a `with` block."""
@@ -64,7 +66,7 @@ class Utterance:
     recording: Recording
     fields: Mapping[str, Any]
     origin: Origin
-    #: The seconds that the corpus gives a whole recording. One that decodes shorter is flagged.
+    #: The seconds that the corpus gives a whole recording. Another length is flagged.
     stated_duration: float | None = None
     #: The publisher's list that holds this row out, such as `test.tsv`. It then stays out of train.
     held_out_in: str | None = field(default=None, kw_only=True)
@@ -72,13 +74,15 @@ class Utterance:
 
 @dataclass(frozen=True, slots=True)
 class BadRow:
-    """A row that cannot be understood. It goes to dropped.jsonl, and the build goes on."""
+    """A row that cannot be used. It goes to dropped.jsonl, and the build goes on."""
 
     origin: Origin
     detail: str
     id: str | None = None
     #: A setting of the source that would let the row be read if it were true.
     needs_setting: str | None = field(default=None, kw_only=True)
+    #: Any other reason is for a sound row that the corpus excludes, and `max_faulty` ignores it.
+    reason: str = field(default="bad_row", kw_only=True)
 
 
 class Source(Plugin):

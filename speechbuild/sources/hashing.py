@@ -114,7 +114,7 @@ class _RowMaker:
             source=self._label,
             split=split,
             root_key=key,
-            span=Span(digest, scanned.offset, scanned.duration, scanned.channel),
+            span=Span(digest, scanned.offset, scanned.duration, scanned.channel, scanned.overrun),
             scalars=scanned.fields,
             blobs={},
             sidecars=sidecars or None,

@@ -41,6 +41,7 @@ def recording_at(source: Source, location: Location, span: Span) -> Recording:
         location.member,
         span.digest,
         channel=span.channel,
+        overrun=span.overrun,
     )
     if location.stamp is None:
         return replace(recording, _opener=partial(source.open, recording))

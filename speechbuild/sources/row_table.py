@@ -140,7 +140,7 @@ def _precedence(row: Row) -> tuple[bytes, bytes]:
         row.source,
         row.split,
         row.root_key,
-        row.span,
+        row.span.as_key(),
         row.scalars,
         row.blobs,
         row.decoded_seconds,

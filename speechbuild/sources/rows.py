@@ -16,6 +16,12 @@ class Span(Struct, frozen=True, array_like=True, gc=False):
     offset: float
     duration: float | None
     channel: int | None
+    overrun: float = 0.0
+
+    def as_key(self) -> tuple[Any, ...]:
+        """Return what stands for the span in cache keys. An overrun counts where there is one."""
+        key = self.digest, self.offset, self.duration, self.channel
+        return (*key, self.overrun) if self.overrun else key
 
 
 class Row(Struct, frozen=True, array_like=True, gc=False):

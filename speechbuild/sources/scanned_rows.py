@@ -33,6 +33,7 @@ class ScannedRow(Struct, array_like=True, gc=False):
     offset: float = 0.0
     duration: float | None = None
     channel: int | None = None
+    overrun: float = 0.0
     digest: Any = None
     stamp: Stamp | None = None
     stated_duration: float | None = None
@@ -46,7 +47,8 @@ class ScannedRow(Struct, array_like=True, gc=False):
         return Utterance(self.id, self.as_recording(), self.fields, Origin(self.file, self.line))
 
     def as_recording(self) -> Recording:
-        return Recording(self.path, self.offset, self.duration, self.member, channel=self.channel)
+        span = self.offset, self.duration
+        return Recording(self.path, *span, self.member, channel=self.channel, overrun=self.overrun)
 
 
 def encode_rows(rows: Iterable[ScannedRow]) -> bytes:

@@ -146,15 +146,16 @@ class SourceScan:
             self._file, self._file_name = file, redact_urls(printable(os.fspath(file)))
             if line is not None:
                 self.places.add(os.fspath(file))
+        reason = "bad_row"
         if isinstance(item, BadRow):
-            detail = item.detail
+            reason, detail = item.reason, item.detail
         else:
             try:
                 return self._encode_utterance(item, line)
             except (TypeError, ValueError) as error:
                 detail = str(error)
         name = None if item.id is None else redact_id(printable(str(item.id)))
-        drop = DropRecord("bad_row", printable(detail), faulty=True, id=name)
+        drop = DropRecord(reason, printable(detail), faulty=reason == "bad_row", id=name)
         return encode_scalars(ScannedRow(file=self._file_name, line=line, drop=drop))
 
     def _encode_utterance(self, item: Utterance, line: int | None) -> bytes:
@@ -181,6 +182,7 @@ class SourceScan:
             offset=offset,
             duration=duration,
             channel=None if recording.channel is None else _channel(recording.channel),
+            overrun=float(recording.overrun),
             digest=recording.digest,
             stamp=stamp,
             stated_duration=None if item.stated_duration is None else float(item.stated_duration),

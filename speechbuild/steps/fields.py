@@ -20,7 +20,7 @@ from speechbuild.sources.rows import Row
 def identify(row: Row, field: str) -> Any:
     """Return a JSON value that stands for a field's value, or None if the row lacks the field."""
     if field == "recording":
-        return row.span
+        return row.span.as_key()
     if field == "seed":
         return "derived from the key"
     if field in row.blobs:

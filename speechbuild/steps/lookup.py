@@ -62,7 +62,7 @@ def apply_output(row: Row, output: Output) -> Row:
     span, uncut = row.span, row.uncut
     if output.cut:
         uncut = uncut or span
-        span = Span(span.digest, *output.cut, span.channel)
+        span = Span(span.digest, *output.cut, span.channel, span.overrun)
     scalars = {name: value for name, value in row.scalars.items() if name not in output.blobs}
     blobs = {name: blob for name, blob in row.blobs.items() if name not in output.scalars}
     return Row(

@@ -56,7 +56,7 @@ def decode_windows(span: Recording, channel: int | None) -> Iterator[Audio]:
             yield Audio(samples, decoder.rate)
             if len(samples) < count:
                 break
-        _refuse_shortfall(decoder, start, wanted, found)
+        _refuse_shortfall(decoder, start, wanted, found, span.overrun)
 
 
 def _decoder_for(stream: IO[bytes]) -> Decoder:
@@ -81,7 +81,7 @@ def _cut(decoder: Decoder, span: Recording, channel: int | None, longest: float)
     found = sum(map(len, parts))
     if found > most:
         raise too_long
-    _refuse_shortfall(decoder, start, wanted, found)
+    _refuse_shortfall(decoder, start, wanted, found, span.overrun)
     return Audio(np.concatenate(parts), rate)
 
 
@@ -93,7 +93,9 @@ def _frames_of(span: Recording, rate: int) -> tuple[int, int | None]:
     return start, round(min(span.duration, _MAX_SECONDS) * rate)
 
 
-def _refuse_shortfall(decoder: Decoder, start: int, wanted: int | None, found: int) -> None:
+def _refuse_shortfall(
+    decoder: Decoder, start: int, wanted: int | None, found: int, overrun: float
+) -> None:
     if found != wanted:
         stop, length, rate = start + (wanted or 0), decoder.length, decoder.rate
         is_past_end = stop > length + _SLACK_SECONDS * rate or 0 < start >= length
@@ -101,7 +103,7 @@ def _refuse_shortfall(decoder: Decoder, start: int, wanted: int | None, found: i
             cause = decoder.truncation()
             if cause:
                 raise faulty("truncated", cause)
-        if is_past_end:
+        if is_past_end and (not found or stop >= length + overrun * rate):
             detail = f"it ends at {length / rate:.3f} s, before {stop / rate:.3f} s"
             raise faulty("span_past_end", detail)
     if not found:

@@ -1,5 +1,6 @@
 """Lhotse writes the fixtures, and says what audio each utterance has."""
 
+import kaldiio
 import lhotse
 import pytest
 
@@ -115,6 +116,50 @@ def test_every_line_of_a_kaldi_directory_is_accounted_for(corpus):
         "segments:5": "text has 'twice' on lines 4 and 5, which differ",
         "text:3": "it is not in segments",
     }
+
+
+def test_espnets_archives(corpus):
+    folder = corpus.root / "dump/raw/train"
+    corpus.audio("a.wav", 3)
+    clip = corpus.clips["a.wav"]
+    corpus.text("dump/raw/train/utt2spk", "flac ann", "wav bob")
+    corpus.text("dump/raw/train/spk2gender", "ann f", "bob m")
+    for key, value, options in (
+        (
+            "flac",
+            (clip, 16000),
+            {"write_function": "soundfile", "write_kwargs": {"format": "flac"}},
+        ),
+        ("pickled", (clip, 16000), {"write_function": "pickle"}),
+        ("wav", (clip[:800], 16000), {"write_function": "soundfile"}),
+        ("features", clip.reshape(-1, 80), {}),
+    ):
+        scp = str(folder / "wav.scp")
+        kaldiio.save_ark(str(folder / "data.ark"), {key: value}, scp, append=True, **options)
+    assert corpus.init() == "kaldi"
+    assert corpus.table("speaker", "gender") == {"flac": ("ann", "f"), "wav": ("bob", "m")}
+    corpus.assert_audio("flac", clip)
+    corpus.assert_audio("wav", clip[:800])
+    assert corpus.drops() == {"pickled": "unreadable_audio", "features": "unreadable_audio"}
+    assert all("neither WAV nor" in line["detail"] for line in corpus.dropped())
+
+
+def test_only_a_kaldi_segment_may_overrun_by_half_a_second(corpus):
+    corpus.audio("r.wav", 1)
+    cut = corpus.audio("cut.wav", 1.25)
+    cut.write_bytes(cut.read_bytes()[:-8000])
+    corpus.text("wav.scp", "r r.wav", "cut cut.wav")
+    lines = "near r 0.5 1.49", "far r 0.5 1.51", "after r 1.1 1.3", "lost cut 0 1.25"
+    corpus.text("segments", *lines)
+    corpus.init()
+    corpus.assert_audio("near", corpus.clips["r.wav"][8000:])
+    drops = {"far": "span_past_end", "after": "span_past_end", "lost": "truncated"}
+    assert corpus.drops() == drops
+    row = {"id": "same", "audio_filepath": "corpus/r.wav", "offset": 0.5, "duration": 0.99}
+    corpus.rows = [row, row | {"id": "within", "duration": 0.25}]
+    corpus.recipe["sources"].append({"manifest": {"path": "manifest.jsonl"}})
+    corpus.build()
+    assert corpus.drops() == drops | {"same": "span_past_end"}
 
 
 def test_a_command_runs_only_if_allowed_and_again_only_if_its_file_changes(corpus):

@@ -16,9 +16,12 @@ from speechbuild_corpora.reading.parts import (
 )
 from speechbuild_corpora.reading.remote import Mapper, mapping_for
 from speechbuild_corpora.reading.transcripts import paired
+from speechbuild_corpora.timit import is_timit_speaker, sentences, without_sample_numbers
 
 # A .txt is what people wrote. A .lab beside it is the aligner's copy.
 _TRANSCRIPTS = (".lab", ".txt")
+# Corpora with these alignments have transcripts in TIMIT's form, whatever their files are called.
+_TIMIT_LABELS = (".phn", ".wrd")
 _NOT_TRANSCRIPTS = ("readme", "license", "licence", "copying", "notes")
 
 
@@ -62,6 +65,11 @@ class Folder(PartedSource):
             prefix = f"{relative(folder, root)}/" if number else ""
             top = prefix.partition("/")[0]
             fields = {str(self.subfolders): top} if self.subfolders and top else {}
+            if names_a_split(top) and any(map(is_audio, names)):
+                self._parts.add(top)
+            if is_timit_speaker(folder, names):
+                yield from sentences(folder, names, prefix)
+                continue
             transcripts = {
                 composed(name[:-4]): f"{folder}/{name}"
                 for extension in _TRANSCRIPTS
@@ -69,13 +77,14 @@ class Folder(PartedSource):
                 if name.lower().endswith(extension)
             }
             stems = {name: composed(os.path.splitext(name)[0]) for name in filter(is_audio, names)}
-            if stems and names_a_split(top):
-                self._parts.add(top)
             ids = [prefix + stem for stem in stems.values()]
             found = map(transcripts.get, stems.values())
             texts = [{"text": file} if file else {} for file in found]
             audio = [f"{folder}/{name}" for name in stems]
-            yield from mapped(partial(paired, fields=fields), ids, audio, texts)
+            rows = mapped(partial(paired, fields=fields), ids, audio, texts)
+            if any(name.lower().endswith(_TIMIT_LABELS) for name in names):
+                rows = map(without_sample_numbers, rows)
+            yield from rows
             orphans = transcripts.keys() - stems.values()
             # Where no clip has a transcript, text files are something else.
             if len(orphans) == len(transcripts):

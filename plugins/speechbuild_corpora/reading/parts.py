@@ -72,9 +72,15 @@ def numbered_parts(root: Path, files: Iterable[Path]) -> list[SourceSettings]:
     return as_sources(parts)
 
 
+def held_out_below(root: Path, folder: str | Path) -> str | None:
+    """Return the name of a held-out part that lies on the way from a root down to a folder."""
+    return next(filter(_held_out_as, Path(os.path.relpath(folder, root)).parts), None)
+
+
 def _held_out_as(name: str) -> str | None:
     found = _HELD_OUT.search(name)
-    if found and "train" not in name.lower():
+    # Kaldi's and ESPnet's recipes validate on train_dev, and train on train_nodev.
+    if found and ("train" not in name.lower() or name == "train_dev"):
         return found[1].lower()
     return None
 

@@ -3,6 +3,8 @@
 import unicodedata
 
 import pytest
+import soundfile
+from lhotse import recipes
 from torchaudio import datasets
 
 from speechbuild.job import fingerprints
@@ -69,6 +71,129 @@ def test_libritts(corpus):
         name: (f'"No. {name[-1]}', f'"Number {name[-1]}', "84") for name in theirs
     }
     assert (len(theirs), corpus.drops()) == (2, {})
+
+
+def test_multilingual_librispeech(corpus):
+    for language, extension in (("polish", "flac"), ("polish_opus", "ogg"), ("dutch_opus", "ogg")):
+        header = "  SPEAKER   |   GENDER   | PARTITION  |  MINUTES   |  BOOK ID   | TITLE | CHAPTER"
+        corpus.text(f"mls_{language}/metainfo.txt", header, "  1 | F | train", " 2 | M", " 3 | M")
+        for speaker, split in enumerate(("train", "dev", "test"), 1):
+            name = f"{speaker}_{len(language)}_000000"
+            corpus.text(f"mls_{language}/{split}/transcripts.txt", f'{name}\t"żółw {split}')
+            path = f"mls_{language}/{split}/audio/{speaker}/{len(language)}/{name}"
+            file = corpus.audio(f"{path}.{extension}")
+            if extension == "ogg":
+                soundfile.write(file, corpus.clips[f"{path}.ogg"], 16000, "OPUS")
+                file.rename(file.with_suffix(".opus"))
+    assert corpus.init("mls_polish") == "mls"
+    polish = {
+        each.id: (each.text, each.speaker, each.gender, "pl", split)
+        for split, sets in recipes.prepare_mls(corpus.root, opus=False)["polish"].items()
+        for each in sets["supervisions"]
+    }
+    assert (corpus.table("text", "speaker", "gender", "lang", "split"), len(polish)) == (polish, 3)
+    corpus.recipe["sources"] = [{"mls": {"path": "corpus"}}]
+    corpus.build(accept_changes=True)
+    assert corpus.table("lang") == {"1_6_000000": ("pl",), "1_10_000000": ("nl",)}
+    assert list(corpus.drops().values()) == ["held_out_copy"] * 4
+
+
+@pytest.mark.parametrize("case", [str.upper, str.lower])
+def test_timit(corpus, case):
+    for speaker in ("train/dr1/fcjf0", "test/dr2/mdab0"):
+        for sentence in ("sa1", "sx37"):
+            name = f"data/{case(f'{speaker}/{sentence}')}"
+            # One widespread copy has each file as RIFF too.
+            corpus.audio(f"{name}{case('.wav')}.wav")
+            clip = corpus.clips[f"{name}{case('.wav')}.wav"]
+            soundfile.write(corpus.root / f"{name}{case('.wav')}", clip, 16000, format="NIST")
+            corpus.text(name + case(".txt"), f"0 8000 12 birds, {sentence}.")
+            corpus.text(name + case(".wrd"), "0 4000 birds")
+            corpus.text(name + case(".phn"), "0 4000 b")
+    corpus.text("train_data.csv", "path", "data/TRAIN/DR1/FCJF0/SA1.WAV")
+    assert corpus.init() == "timit"
+    expected = {}
+    for file in corpus.root.glob(f"data/*/*/*/*{case('.txt')}"):
+        key, split = f"{file.parent.name}_{file.stem}", file.parents[2].name.lower()
+        expected[key] = f"12 birds, {file.stem.lower()}.", file.parent.name, split
+        if case is str.upper:
+            phones = recipes.timit.get_phonemes(48)
+            _, theirs = recipes.timit.prepare_recording(str(file.with_suffix(".WAV")), 48, phones)
+            assert expected[key][:2] == (theirs.text, theirs.speaker)
+    assert (corpus.table("text", "speaker", "split"), corpus.drops()) == (expected, {})
+    assert corpus.table("gender", "dialect")[case("mdab0_sx37")] == ("M", "DR2")
+    corpus.assert_audio(case("mdab0_sx37"), clip)
+
+    corpus.recipe["sources"] = [{"timit": {"path": "corpus"}}]
+    assert corpus.build(accept_changes=True)["splits"] == {"train": 2}
+    corpus.recipe["sources"] = [{"folder": {"path": f"corpus/data/{case('train')}"}}]
+    corpus.build(accept_changes=True)
+    assert corpus.table("text", "speaker") == {
+        case(f"dr1/fcjf0/{each}"): (f"12 birds, {each}.", case("fcjf0")) for each in ("sa1", "sx37")
+    }
+
+
+def test_a_transcript_begins_with_sample_numbers_only_beside_alignments(corpus):
+    for name in ("aligned/a", "digits/a"):
+        corpus.audio(f"{name}.wav")
+        corpus.text(f"{name}.txt", "0 8000 miles")
+    corpus.text("aligned/a.phn", "0 4000 m")
+    corpus.init()
+    assert corpus.table("text") == {"aligned/a": ("miles",), "digits/a": ("0 8000 miles",)}
+
+
+def test_cmu_arctic(corpus):
+    for speaker in ("slt", "bdl"):
+        voice = f"ARCTIC/cmu_us_{speaker}_arctic"
+        corpus.audio(f"{voice}/wav/arctic_a0001.wav")
+        corpus.audio(f"{voice}/orig/arctic_a0001.wav", channels=2)
+        corpus.text(f"{voice}/etc/txt.done.data", f'( arctic_a0001 "Author (of {speaker}), etc." )')
+    assert corpus.init() == "cmu_arctic"
+    assert corpus.table("text", "speaker") == {
+        each.id.replace("-", "_"): (each.text, each.speaker)
+        for voice in corpus.root.glob("ARCTIC/*")
+        for each in arctic_by_lhotse(voice)
+    }
+    corpus.assert_audio("bdl_arctic_a0001", corpus.clips[f"{voice}/wav/arctic_a0001.wav"])
+    corpus.audio(f"{voice}/wav/arctic_b0001.wav")
+    lines = r'(arctic_a0001  "Say \"so\".")', '( arctic_a0002 "Lost." )', "arctic_a0003 Bare."
+    corpus.text(f"{voice}/etc/txt.done.data", *lines)
+    corpus.init(voice)
+    assert corpus.table("text") == {"bdl_arctic_a0001": ('Say "so".',), "bdl_arctic_b0001": ("",)}
+    assert corpus.drops() == {"bdl_arctic_a0002": "missing_audio", None: "bad_row"}
+
+
+def arctic_by_lhotse(voice):
+    # Lhotse would take the stereo originals for more recordings.
+    (voice / "orig/arctic_a0001.wav").unlink()
+    return recipes.prepare_cmu_arctic(voice)["supervisions"]
+
+
+def test_speech_commands(corpus):
+    root = "SpeechCommands/speech_commands_v0.02"
+    for word in ("yes", "no"):
+        for speaker in ("0a7c2a8d", "00176480", "1e412345"):
+            corpus.audio(f"{root}/{word}/{speaker}_nohash_0.wav")
+    corpus.audio(f"{root}/_background_noise_/running_tap.wav")
+    corpus.text(f"{root}/validation_list.txt", "yes/00176480_nohash_0.wav")
+    corpus.text(f"{root}/testing_list.txt", "yes/1e412345_nohash_0.wav", "no/1e412345_nohash_0.wav")
+    expected = {}
+    for subset, split in (("training", "train"), ("validation",) * 2, ("testing", "test")):
+        theirs = datasets.SPEECHCOMMANDS(corpus.root, subset=subset)
+        for path, _, label, speaker, _ in map(theirs.get_metadata, range(len(theirs))):
+            expected[path.partition("/")[2].removesuffix(".wav")] = label, speaker, split
+    (corpus.root / root / "validation_list.txt").write_text(
+        '"yes\\00176480_nohash_0.wav";\r\n', "utf-16"
+    )
+    assert corpus.init() == "speech_commands"
+    assert (corpus.table("label", "speaker", "split"), len(expected)) == (expected, 6)
+    noise = "_background_noise_/running_tap"
+    assert corpus.drops() == {noise: "background_noise"}
+    corpus.recipe["max_faulty"] = 0
+    source = {"path": f"corpus/{root}", "subset": "background_noise"}
+    corpus.recipe["sources"].append({"speech_commands": source})
+    corpus.build()
+    assert corpus.table("label")[noise] == ("_background_noise_",)
 
 
 def test_vctk(corpus):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from speechbuild.api.check import Check, CheckFailed
+    from speechbuild.api.corpus_step import CorpusStep, Table
     from speechbuild.api.exporter import Export, Exporter
     from speechbuild.api.hooks import hookimpl
     from speechbuild.api.models import Model, downloading_model, fetch_model
@@ -29,6 +30,7 @@ else:
     # On first use, so that the command can catch Ctrl-C before the slow imports begin.
     _MODULES = {
         "api.check": ("Check", "CheckFailed"),
+        "api.corpus_step": ("CorpusStep", "Table"),
         "api.exporter": ("Export", "Exporter"),
         "api.hooks": ("hookimpl",),
         "api.models": ("Model", "downloading_model", "fetch_model"),
@@ -71,6 +73,7 @@ __all__ = [
     "BuildIds",
     "Check",
     "CheckFailed",
+    "CorpusStep",
     "Dataset",
     "DatasetError",
     "DatasetReader",
@@ -90,6 +93,7 @@ __all__ = [
     "SpeechbuildError",
     "Statistic",
     "Step",
+    "Table",
     "Transform",
     "Url",
     "Utterance",

@@ -1,6 +1,7 @@
 """The record of a dropped utterance, and the limits on how much a build may drop."""
 
 from collections import Counter
+from typing import Any
 
 from msgspec import Struct
 
@@ -30,11 +31,16 @@ class DropRecord(Struct, frozen=True, omit_defaults=True, gc=False):
     root_key: str = ""
     #: The file and line of that row.
     origin: str = ""
+    #: The source and the id of the utterance that was kept in its place.
+    twin: tuple[str, str] | None = None
 
-    def as_line(self) -> dict[str, str | None]:
+    def as_line(self) -> dict[str, Any]:
         """Return the object that dropped.jsonl holds."""
         names = ("id", "source", "origin", "step", "reason", "detail")
-        return {name: getattr(self, name) for name in names}
+        line = {name: getattr(self, name) for name in names}
+        if self.twin:
+            line["twin_source"], line["twin"] = self.twin
+        return line
 
 
 def origin_order(origin: str) -> tuple[str, int]:

@@ -37,13 +37,20 @@ class Array:
 
 
 class Drop(Exception):
-    """Leaves an utterance out. `faulty` marks unreadable data, which `max_faulty` limits."""
+    """Leaves an utterance out.
 
-    def __init__(self, reason: str, detail: str = "", *, faulty: bool = False) -> None:
+    `faulty` marks unreadable data, which `max_faulty` limits. A corpus step may give as `twin` the
+    number of the row that it keeps in this one's place.
+    """
+
+    def __init__(
+        self, reason: str, detail: str = "", *, faulty: bool = False, twin: int | None = None
+    ) -> None:
         super().__init__(reason, detail)
         self.reason = reason
         self.detail = detail
         self.faulty = faulty
+        self.twin = twin
 
 
 @dataclass(frozen=True)
@@ -117,7 +124,16 @@ class Step(Plugin):
         def expected_reads(self) -> Sequence[str]:
             """The fields among `optional_reads` that some source or earlier step must provide."""
 
+        @property
+        def preceded_by(self) -> Sequence["Step"]:
+            """Steps to run just before this one, so that their results are cached on their own.
+
+            They need no registration. The names of the fields that they write begin with `_`,
+            which marks a field that later steps can read and that never ships.
+            """
+
     else:
+        preceded_by: ClassVar = ()
         writes: ClassVar = ()
         statistics: ClassVar = ()
         output_sample_rate: ClassVar = None

@@ -11,6 +11,7 @@ from speechbuild.job.run import Run
 from speechbuild.shards.assignment import Assignment, shard_point
 from speechbuild.sources.sample_digests import Digests, digests_of, name_number
 from speechbuild.steps.leaks import held_out_twins
+from speechbuild.steps.twins import look_up
 
 
 @dataclass
@@ -58,3 +59,12 @@ def with_old_pieces(new: Digests, old: Digests) -> Digests:
     pieces["sample"], pieces["split"], pieces["trains"] = 0, rows["split"], rows["trains"]
     is_replaced = np.isin(new["key"], pieces["row"]) & ~np.isin(new["key"], old["key"])
     return np.concatenate([new[~is_replaced], pieces])
+
+
+def with_old_splits(new: Digests, old: Digests) -> Digests:
+    """Let each row that awaits a result, and so perhaps its speaker, stay in its old split."""
+    new, partners = new.copy(), look_up(new["key"], old["key"])
+    stays = (new["sample"] == 0) & (partners >= 0)
+    for column in ("split", "trains"):
+        new[column][stays] = old[column][partners[stays]]
+    return new

@@ -10,7 +10,7 @@ import msgspec
 from speechbuild.dryrun.durations import describe_corpus
 from speechbuild.dryrun.numberings import foresee_numberings
 from speechbuild.dryrun.reasons import reasons_for
-from speechbuild.dryrun.samples import predict_samples, with_old_pieces
+from speechbuild.dryrun.samples import predict_samples, with_old_pieces, with_old_splits
 from speechbuild.dryrun.shards import count_shards
 from speechbuild.dryrun.work import Work, WorkCounter
 from speechbuild.job.run import Run, open_run
@@ -74,11 +74,13 @@ def _work(scan: Scan, rows: RowTable, run: Run, checksums: OutputChecksums) -> _
     counter = WorkCounter(run, previews=previous is not None)
     samples = predict_samples(run, counter.finished_rows())
     shards = Work(at_most=None)
-    if not counter.is_open_ended:
+    if not (counter.is_open_ended or counter.has_unknown_splits):
         shards = count_shards(run, samples, last, checksums)
     digests, old = samples.digests, previous.read_digests() if previous else None
     if old is not None and counter.is_open_ended:
         digests = with_old_pieces(digests, old)
+    if old is not None and counter.has_unknown_splits:
+        digests = with_old_splits(digests, old)
     numberings, warnings = foresee_numberings(run, previous, _unchanged_statistics(scan, last))
     verdict, _ = guard.judge(run, digests, numberings)
     if verdict.renumbered and not verdict.harms:

@@ -4,7 +4,7 @@ import signal
 from collections import defaultdict
 from collections.abc import Callable
 
-from speechbuild.execution.graph import StepTask
+from speechbuild.execution.graph import StepTask, Verdicts
 from speechbuild.execution.task import BuildTask
 from speechbuild.job.warnings import save_warning
 from speechbuild.steps import in_flight
@@ -44,7 +44,7 @@ def describe_work(task: BuildTask, ids: list[str] | None) -> str:
     """Return where a worker is, as in "in the step trim, on 'a'"."""
     if ids is None:
         return "outside any task"
-    if not isinstance(task, StepTask):
+    if not isinstance(task, StepTask | Verdicts):
         return f"in the task {task.task_family}"
     place = f"in the step {task.context.job.steps[task.step_index].plugin.label}"
     if not ids:

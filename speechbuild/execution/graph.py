@@ -3,7 +3,7 @@
 A task says what it depends on and which file shows that it is done. Its stage does the work.
 """
 
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +18,14 @@ from speechbuild.job.run import Run, open_run
 from speechbuild.locks import lock_output, using_namespaces
 from speechbuild.publish import checks
 from speechbuild.publish.guard import guard_staged_dataset
+from speechbuild.publish.previous import old_values
 from speechbuild.shards.description import write_description
 from speechbuild.shards.index import write_index
 from speechbuild.shards.layout import lay_out, load_layout
 from speechbuild.shards.writing import stage_shards
 from speechbuild.sources.partition_manifest import is_usable
 from speechbuild.sources.sample_digests import load_digests
-from speechbuild.steps import leaks, statistics
+from speechbuild.steps import corpus, leaks, statistics
 from speechbuild.steps.records import manifest_after
 from speechbuild.steps.runner import StepRunner
 
@@ -51,6 +52,7 @@ class RunTask(BuildTask):
         run, attempt = self.context, self.paths.attempt(self.attempt)
         own = [
             run.paths.statistics_folder,
+            run.paths.verdicts_folder,
             attempt.folder,
             attempt.staging,
             attempt.findings_folder,
@@ -68,10 +70,14 @@ class RunTask(BuildTask):
         family = named_family(StepTask, self.context.job.steps[step_index - 1].plugin.name)
         return [self.sibling(family, step_index=step_index - 1, partition=partition)]
 
+    def steps_before(self, step_index: int) -> list[BuildTask]:
+        """Return the tasks that bring every partition to a step."""
+        partitions = self.context.partitions
+        return [task for each in partitions for task in self.step_before(step_index, each)]
+
     def last_steps(self) -> list[BuildTask]:
         """Return the tasks that take every partition through the last step."""
-        end = len(self.context.job.steps)
-        return [task for each in self.context.partitions for task in self.step_before(end, each)]
+        return self.steps_before(len(self.context.job.steps))
 
 
 class StepTask(RunTask):
@@ -100,7 +106,26 @@ class StepTask(RunTask):
         return is_usable(manifest_after(run, self.step_index, self.partition), run.cache.packs)
 
     def work(self, device: str, report: ShareReport) -> None:
-        StepRunner(self.context, self.step_index, self.partition, device).run(report)
+        if self.context.job.steps[self.step_index].is_corpus_step:
+            corpus.apply_verdicts(self.context, self.step_index, self.partition)
+            report(1.0)
+        else:
+            StepRunner(self.context, self.step_index, self.partition, device).run(report)
+
+
+class Verdicts(RunTask):
+    """Runs a corpus step on the rows of every partition."""
+
+    step_index = luigi.IntParameter()
+
+    def requires(self) -> list[BuildTask]:
+        return self.steps_before(self.step_index)
+
+    def is_done(self) -> bool:
+        return self.paths.corpus_outcome(self.step_index).exists()
+
+    def work(self, device: str, report: ShareReport) -> None:
+        corpus.run_corpus_step(self.context, self.step_index, partial(old_values, self.context))
 
 
 class Summarize(RunTask):

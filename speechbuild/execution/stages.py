@@ -10,6 +10,7 @@ from speechbuild.execution.graph import (
     RunTask,
     Statistics,
     StepTask,
+    Verdicts,
     named_family,
 )
 from speechbuild.execution.task import (
@@ -22,7 +23,6 @@ from speechbuild.execution.task import (
 from speechbuild.job.run import Run
 from speechbuild.profiler import IDLE, timed
 from speechbuild.progress import Progress
-from speechbuild.steps import statistics
 
 
 def next_stage(run: Run) -> list[RunTask]:
@@ -61,9 +61,11 @@ def _stages(run: Run) -> Iterator[list[RunTask]]:
     def task(cls: type[RunTask], **parameters: int) -> RunTask:
         return cls.of(run.paths.folder, attempt, **parameters)
 
-    for step_index in statistics.barriers(run):
-        if step_index < len(run.job.steps):
+    for step_index, step in enumerate(run.job.steps):
+        if step.statistics:
             yield [task(Statistics, step_index=step_index)]
+        elif step.is_corpus_step:
+            yield [task(Verdicts, step_index=step_index)]
     if run.job.drops_leaks:
         yield [task(Leaks)]
     yield [task(Layout)]
@@ -90,12 +92,12 @@ class _Meter:
 
     def begin(self, root: RunTask, pending: Pending) -> None:
         """Show what is already done of a stage."""
-        if not isinstance(root, Layout | Leaks | Statistics):
+        if not isinstance(root, Layout | Leaks | Statistics | Verdicts):
             checks = (each.label for each in self._run.job.checks)
             self._progress.announce(", ".join(["shards", *checks]))
             return
         due = {(task.step_index, task.partition) for task in pending if isinstance(task, StepTask)}
-        end = root.step_index if isinstance(root, Statistics) else len(self._labels)
+        end = root.step_index if isinstance(root, Statistics | Verdicts) else len(self._labels)
         for step_index in range(end):
             is_done = ((step_index, each) not in due for each in self._run.partitions)
             self._shares[step_index] = list(map(float, is_done))

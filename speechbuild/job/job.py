@@ -18,6 +18,8 @@ class PluginSpec(Struct, frozen=True):
     fingerprint: str = ""
     #: The kind of device, for a plugin that would use a GPU.
     device: str | None = None
+    #: `module:Class`, for a step that is not registered.
+    class_path: str | None = None
 
     @property
     def namespace(self) -> str:
@@ -25,11 +27,25 @@ class PluginSpec(Struct, frozen=True):
         return f"{self.name}-{self.fingerprint}"
 
 
+class SpeakerSplits(Struct, frozen=True):
+    """How to assign splits again, once the speakers are final."""
+
+    shares: dict[str, float]
+    #: The sources that have no `split` of their own.
+    sources: list[str]
+    drops_leaks: bool
+
+
 class StepSpec(Struct, frozen=True):
     plugin: PluginSpec
     only: dict[str, Any]
     #: The fingerprints of the statistics that it asks for. With any, it follows a barrier.
     statistics: list[str]
+    is_corpus_step: bool
+    #: The temporary fields that no later step reads.
+    removes: list[str]
+    #: Set for the last step that writes `speaker`, where splits go by speaker.
+    splits: SpeakerSplits | None
 
 
 class Job(Struct, frozen=True):
@@ -69,11 +85,12 @@ class Job(Struct, frozen=True):
     def digest(self) -> str:
         """Return a digest that is the same in any process and any folder.
 
-        Settings are left out, since they hold paths. The fingerprints stand for them.
+        Settings and class paths are left out, since they depend on paths. The fingerprints stand
+        for them.
         """
 
         def bare(spec: PluginSpec) -> PluginSpec:
-            return replace(spec, settings="")
+            return replace(spec, settings="", class_path=None)
 
         return digest_of(
             replace(

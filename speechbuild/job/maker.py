@@ -5,12 +5,15 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from msgspec.structs import replace
+
 from speechbuild import versions
+from speechbuild.api.corpus_step import CorpusStep
 from speechbuild.api.plugin import Plugin
 from speechbuild.api.step import wants_gpu
 from speechbuild.dataset.format import is_training_split
 from speechbuild.job.fingerprints import Fingerprinter, fingerprint_of, settings_of
-from speechbuild.job.job import Job, PluginSpec, StepSpec
+from speechbuild.job.job import Job, PluginSpec, SpeakerSplits, StepSpec
 from speechbuild.recipe.ancestry import Ancestor
 from speechbuild.recipe.chain import Chain
 from speechbuild.recipe.model import Entry, Recipe
@@ -37,6 +40,11 @@ def check_portable(entry: Entry[Plugin]) -> None:
             raise entry.error(f"its setting {name} does not survive being written as JSON")
 
 
+def _speaker_splits(recipe: Recipe) -> SpeakerSplits:
+    sources = [source.label for source in recipe.sources if source.split is None]
+    return SpeakerSplits(recipe.splits.shares, sources, recipe.splits.leaks == "drop")
+
+
 class JobMaker:
     def __init__(self, fingerprinter: Fingerprinter, device: str) -> None:
         self._fingerprinter = fingerprinter
@@ -47,12 +55,24 @@ class JobMaker:
     def make(self, recipe: Recipe, chain: Chain, ancestor: Ancestor | None) -> Job:
         """Return the job, and fill in `ingredients`."""
         steps, history = [], []
-        for entry, step in zip(recipe.steps, chain.steps, strict=True):
+        for step_index, (entry, step) in enumerate(zip(recipe.steps, chain.steps, strict=True)):
             only = {key: names for key, names in settings_of(entry.only).items() if names}
             spec = self._spec(entry.label, entry, step, wants_gpu(step))
+            if not entry.is_registered:
+                cls = type(step)
+                spec = replace(spec, class_path=f"{cls.__module__}:{cls.__qualname__}")
             self.ingredients[entry.label] |= {"only": only}
             asked = [self._statistic(f"{entry.label}'s ", each) for each in step.statistics]
-            steps.append(StepSpec(spec, only, [each.fingerprint for each in asked]))
+            steps.append(
+                StepSpec(
+                    plugin=spec,
+                    only=only,
+                    statistics=[each.fingerprint for each in asked],
+                    is_corpus_step=isinstance(step, CorpusStep),
+                    removes=chain.removed[step_index],
+                    splits=_speaker_splits(recipe) if step_index == chain.splitting_step else None,
+                )
+            )
             history.append(self._history(step, spec, only))
         release = importlib.metadata.version("speechbuild")
         self._add_recipe_settings(recipe, ancestor, release)

@@ -19,6 +19,7 @@ class RunPaths:
         #: The partitions that `copies` has a file for.
         self.partitions_with_copies = folder / "copies"
         self.statistics_folder = folder / "statistics"
+        self.verdicts_folder = folder / "verdicts"
         self.warnings = folder / "warnings"
 
     def first_manifest(self, partition: int) -> Path:
@@ -32,6 +33,14 @@ class RunPaths:
     def statistics(self, step_index: int) -> Path:
         """Return the file with the statistics that a step asks for, or those after the last."""
         return self.statistics_folder / str(step_index)
+
+    def verdicts(self, step_index: int, partition: int) -> Path:
+        """Return the file with a corpus step's verdicts on the rows of a partition."""
+        return self.verdicts_folder / f"{step_index}-{partition}"
+
+    def corpus_outcome(self, step_index: int) -> Path:
+        """Return the file that a corpus step leaves once all its verdicts are written."""
+        return self.verdicts_folder / str(step_index)
 
     def suspects(self, step_index: int, partition: int) -> Path:
         """Return the file with the ids that a worker had in hand when it died."""

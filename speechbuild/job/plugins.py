@@ -1,9 +1,10 @@
 """The plugins of one process, made from their specs, with their models kept loaded."""
 
 import json
+import pkgutil
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from msgspec import Struct
 
@@ -59,10 +60,7 @@ class LoadedPlugins:
             self._ready.add(spec)
 
     def _make(self, kind: type[P], spec: PluginSpec) -> P:
-        try:
-            plugin = self._registry.find(kind, spec.name).model_validate(json.loads(spec.settings))
-        except PluginError as error:
-            raise BuildError(str(error)) from None
+        plugin = self._find_class(kind, spec).model_validate(json.loads(spec.settings))
         expected = spec.fingerprint
         if expected and expected != self._fingerprinter.fingerprint(plugin, spec.device):
             raise BuildError(
@@ -70,6 +68,16 @@ class LoadedPlugins:
                 "this Python process loaded it. Build again, in a new process."
             )
         return plugin
+
+    def _find_class(self, kind: type[P], spec: PluginSpec) -> type[P]:
+        try:
+            # Making the registry runs the local plugin files, which a class path may name.
+            registry = self._registry
+            if spec.class_path:
+                return cast(type[P], pkgutil.resolve_name(spec.class_path))
+            return registry.find(kind, spec.name)
+        except PluginError as error:
+            raise BuildError(str(error)) from None
 
     @cached_property
     def _registry(self) -> Registry:

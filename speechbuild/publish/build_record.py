@@ -20,7 +20,7 @@ from speechbuild.shards.output_files import output_scope
 from speechbuild.shards.summary import StepTotal
 from speechbuild.sources.row_table import TRAITS, RowTable
 from speechbuild.sources.scan import Scan
-from speechbuild.steps import statistics
+from speechbuild.steps import corpus, statistics
 from speechbuild.steps.records import keys_file, manifest_after
 
 # The sections of a record's file, after its GC roots.
@@ -128,6 +128,8 @@ def _records_used(run: Run, layout: Layout) -> Iterator[Path]:
             yield keys_file(run, step_index, partition)
     for step_index in statistics.barriers(run):
         yield from statistics.records_used(run, step_index)
+    for step_index in corpus.corpus_steps(run):
+        yield corpus.verdicts_record(run, step_index)
     for shard in layout.shards:
         yield writing.written_file(run, shard)
     for check_index in range(len(run.job.checks)):

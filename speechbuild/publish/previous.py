@@ -15,6 +15,7 @@ from speechbuild.cache.files import replacing
 from speechbuild.dataset import format
 from speechbuild.digests import digest_bytes, number_of
 from speechbuild.errors import DatasetError
+from speechbuild.job.run import Run
 from speechbuild.shards.samples import digest_members
 from speechbuild.sources.sample_digests import (
     COLUMNS,
@@ -71,6 +72,13 @@ class PreviousDataset:
             for row in index_rows(self.folder, ["source", "id"]):
                 yield row["source"], row["id"]
 
+    def read_values(self, field: str) -> Iterator[tuple[str, str, Any]]:
+        """Yield the source, the id and the value of each sample that has a scalar field."""
+        if self._has(format.INDEX):
+            for row in index_rows(self.folder, ["source", "id", field]):
+                if row.get(field) not in (None, ""):
+                    yield row["source"], row["id"], row[field]
+
     def _has(self, name: str, place: str | None = None) -> bool:
         """Return whether a file is there, or its copy at `place`, with the right checksum."""
         path = self.folder / (place or name)
@@ -121,6 +129,17 @@ def find_replaced(output: Path) -> PreviousDataset | None:
             if format.is_sound(description):
                 return PreviousDataset(output, file, description)
     return None
+
+
+def old_values(run: Run, field: str) -> Iterator[tuple[str, str, Any]]:
+    """Yield a field's values in the dataset that a run replaces, and then in the one it extends."""
+    replaced = find_replaced(run.output)
+    if replaced:
+        yield from replaced.read_values(field)
+    if run.setup.extends:
+        file = Path(run.setup.extends)
+        extended = PreviousDataset(file.parent, file, format.read_description_file(file))
+        yield from extended.read_values(field)
 
 
 def keep_spares(staging: Path, output: Path) -> None:

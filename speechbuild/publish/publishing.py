@@ -21,6 +21,7 @@ from speechbuild.shards.layout import load_layout
 from speechbuild.shards.output_files import clear_staged
 from speechbuild.sources.row_table import RowTable
 from speechbuild.sources.scan import Scan
+from speechbuild.steps.corpus import corpus_steps, load_outcome
 
 
 @timed("publishing")
@@ -36,7 +37,9 @@ def publish(scan: Scan, rows: RowTable, run: Run) -> Summary:
     verdict = files.load(paths.verdict, Verdict)
     warnings = [*load_warnings(run.paths), *_keep_old_numbers(run, verdict)]
 
-    build_record.record_finish(scan, rows, run, checksums, verdict.has_fresh_numbers)
+    kept_names = any(load_outcome(run, each).kept_names for each in corpus_steps(run))
+    is_fresh = verdict.has_fresh_numbers and not kept_names
+    build_record.record_finish(scan, rows, run, checksums, is_fresh)
     keep_spares(paths.staging, run.output)
     changed = move_into_place(paths.staging, run.output, checksums, run.cache)
     build_record.mark_latest(scan, run.setup.identity)

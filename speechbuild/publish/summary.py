@@ -64,6 +64,7 @@ def _dataset_warnings(scan: Scan, description: dict[str, Any]) -> Iterator[str]:
             "rows that share an id were dropped. If they are different clips, give each an `id` of "
             "its own, or give each list its own source."
         )
+    yield from description.get("warnings", ())
     for title, statistic in scan.settled.statistics.items():
         value = description["statistics"].get(title)
         if value is not None:

@@ -12,6 +12,7 @@ from speechbuild.errors import BuildError, RecipeError, describe, suggest
 from speechbuild.recipe.declarations import check_declarations
 from speechbuild.recipe.model import Entry, Recipe, StepEntry
 from speechbuild.recipe.schema import Only
+from speechbuild.recipe.speaker_splits import find_splitting_step
 from speechbuild.recipe.statistics import FinalStatistics, vocabulary_name
 
 _ALWAYS_THERE = frozenset({"id", "source", "split", "recording", "seed"})
@@ -38,7 +39,6 @@ class Chain:
     ) -> None:
         self._columns, self._rows = columns, rows
         all_columns = {name for names in columns.values() for name in names}
-        self._splits_by = recipe.splits.by if recipe.splits.shares else None
         #: The prepared steps, which are ready to run.
         self.steps: list[Step] = []
         #: The arrays that reach the shards, with their rates worked out.
@@ -58,6 +58,13 @@ class Chain:
             self._add(entry, step)
         if "audio" not in self._available:
             raise recipe.steps[0].error("no step decodes the audio. Begin with `resample`.")
+        #: By step: the temporary fields that it is the last to use.
+        self.removed = _last_uses(self.steps)
+        for name in (name for names in self.removed for name in names):
+            self._available.discard(name)
+            self.arrays.pop(name, None)
+        #: The step after which `splits: {by: speaker}` can be applied, if any step writes speakers.
+        self.splitting_step = find_splitting_step(recipe, self.steps)
         for check in recipe.checks:
             self._check_inputs(check, [])
         self._check_shipping(recipe)
@@ -196,8 +203,6 @@ class Chain:
                 yield outdated
             elif "normalized_text" in self._unread_columns - set(written):
                 yield "it rewrites `text` but not `normalized_text`, which the `text` step prefers"
-        if "speaker" in written and self._splits_by == "speaker":
-            yield "splits go by the sources' `speaker`, so one that it changes may be in two splits"
         for name in sorted(self._unread_columns.intersection(written)):
             yield f"it replaces the source's column {name!r}"
 
@@ -235,3 +240,16 @@ class Chain:
 def _column_of(row: Utterance, name: str) -> Any:
     """Return a column of a source's row, also one whose reserved name got `source_` before it."""
     return row.fields.get(name, row.fields.get(name.removeprefix("source_")))
+
+
+def _last_uses(steps: list[Step]) -> list[list[str]]:
+    """Return, for each step, the fields beginning with `_` that no later step reads."""
+    last_use: dict[str, int] = {}
+    for step_index, step in enumerate(steps):
+        written = [name for name in written_names(step) if name.startswith("_")]
+        read = [name for name in (*step.reads, *step.optional_reads) if name in last_use]
+        last_use |= dict.fromkeys(written + read, step_index)
+    return [
+        [name for name, last in last_use.items() if last == step_index]
+        for step_index in range(len(steps))
+    ]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from speechbuild.api.corpus_step import CorpusStep
 from speechbuild.api.plugin import Plugin
 from speechbuild.api.statistic import Statistic
 from speechbuild.api.step import Array, Step, has_sidecars, is_batched, written_names
@@ -18,6 +19,7 @@ _SEQUENCES: dict[str, tuple[type, ...]] = {
     ),
     "writes": (str, Array),
     "statistics": (Statistic,),
+    "preceded_by": (Step,),
 }
 
 
@@ -36,6 +38,10 @@ def check_declarations(entry: Entry[Plugin], plugin: Plugin) -> None:
             raise entry.error(f"`{attribute}` should hold instances of {kinds}, not {wrong[0]!r}")
     if isinstance(plugin, Step):
         _check_writes(entry, plugin)
+        _check_preceding(entry, plugin)
+    if isinstance(plugin, CorpusStep):
+        _check_corpus_step(entry, plugin)
+    elif isinstance(plugin, Step):
         _check_arguments(entry, plugin)
 
 
@@ -55,8 +61,37 @@ def _check_writes(entry: Entry[Plugin], step: Step) -> None:
         if name in RESERVED_FIELDS - {"audio", "recording"}:
             raise entry.error(f"it writes {name!r}, which is speechbuild's own. Rename the field.")
         # WebDataset lower-cases member names and splits them at dots.
-        if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name):
+        if not re.fullmatch(r"_?[a-z][a-z0-9_]{0,63}", name):
             raise entry.error(f"it writes {name!r}; field names take a-z, 0-9 and '_'")
+
+
+def _check_preceding(entry: Entry[Plugin], step: Step) -> None:
+    for earlier in step.preceded_by:
+        cls = type(earlier)
+        if not re.fullmatch(r"[A-Za-z]\w*", str(getattr(cls, "name", ""))):
+            raise entry.error(f"{cls.__name__}, in `preceded_by`, needs a `name`")
+        if "<locals>" in cls.__qualname__:
+            raise entry.error(f"define {cls.__name__} at the top of a module, for workers to find")
+        for name in written_names(earlier):
+            if not name.startswith("_"):
+                raise entry.error(
+                    f"{cls.name}, in `preceded_by`, writes {name!r}. Call the field '_{name}', so "
+                    "that it neither ships nor replaces a column."
+                )
+
+
+def _check_corpus_step(entry: Entry[Plugin], step: CorpusStep) -> None:
+    if type(step).process_corpus is CorpusStep.process_corpus:
+        raise entry.error("the class does not define `process_corpus`")
+    if any(isinstance(each, Array) or each in ("audio", "recording") for each in step.writes):
+        raise entry.error("a corpus step writes JSON values, and no audio or arrays")
+    for name in ("recording", "seed"):
+        if name in (*step.reads, *step.optional_reads):
+            raise entry.error(f"a corpus step cannot read {name!r}. A step in `preceded_by` can.")
+    if step.statistics or has_sidecars(step):
+        raise entry.error("a corpus step takes no statistics and no sidecars")
+    if step.remembers and step.remembers not in step.writes:
+        raise entry.error(f"it remembers {step.remembers!r}, which it does not write")
 
 
 def _check_arguments(entry: Entry[Plugin], step: Step) -> None:

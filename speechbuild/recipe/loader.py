@@ -1,6 +1,6 @@
 """Loads a Recipe from a YAML file."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +15,7 @@ from speechbuild.local_paths import url_scheme
 from speechbuild.recipe.declarations import check_declarations
 from speechbuild.recipe.document import Document
 from speechbuild.recipe.items import Item, read_item, read_items
-from speechbuild.recipe.model import Entry, Recipe, SourceEntry, StepEntry
+from speechbuild.recipe.model import Entry, Recipe, SourceEntry, StepEntry, number_repeats
 from speechbuild.recipe.overrides import SECTIONS, TOP_LEVEL_KEYS, apply_overrides
 from speechbuild.recipe.schema import Only, Shards, Shares, SourceOptions, Splits, TopLevel
 from speechbuild.registry import PluginError, Registry
@@ -56,7 +56,11 @@ def load_recipe(
         cache=(cache or top.cache or document.folder / "build" / "cache").resolve(),
         plugin_files=top.plugins,
         sources=[reader.source(item) for item in read_items(document, "sources", top.sources)],
-        steps=[reader.step(item) for item in read_items(document, "steps", top.steps)],
+        steps=[
+            entry
+            for item in read_items(document, "steps", top.steps)
+            for entry in with_preceding(reader.step(item))
+        ],
         statistics=reader.statistics(),
         writer=reader.writer(shards.pop("writer", "webdataset")),
         checks=[reader.entry(Check, item) for item in read_items(document, "validate", top.checks)],
@@ -102,6 +106,17 @@ def load_checks(
             )
     apply_overrides(document, overrides)
     return [reader.entry(Check, item) for item in read_items(document, "validate", items)]
+
+
+def with_preceding(entry: StepEntry) -> Iterator[StepEntry]:
+    """Yield an entry for each step in a step's `preceded_by`, and then the step's own."""
+    steps = entry.plugin.preceded_by
+    for step, name in zip(steps, number_repeats(each.name for each in steps), strict=True):
+        label = f"{entry.label}.{name}"
+        earlier = StepEntry(step, label, entry.where, entry.only, is_registered=False)
+        check_declarations(earlier, step)
+        yield from with_preceding(earlier)
+    yield entry
 
 
 class _EntryReader:

@@ -45,6 +45,8 @@ class SourceEntry(Entry[Source]):
 @dataclass(frozen=True)
 class StepEntry(Entry[Step]):
     only: Only
+    #: False for a step that another step brings along, in its `preceded_by`.
+    is_registered: bool = True
 
 
 @dataclass(frozen=True)

@@ -106,6 +106,11 @@ class Only(Settings):
         """The values that are selected in each column but `split` and `source`."""
         return {name: values for name, values in self.__pydantic_extra__.items() if values}
 
+    @property
+    def fields(self) -> list[str]:
+        """The fields that decide whether an utterance is selected, and that a step can change."""
+        return ["split", *self.columns] if self.split else list(self.columns)
+
     def selects(self, value_of: Callable[[str], Any]) -> bool:
         """Tell whether the step applies to the utterance whose fields `value_of` gives."""
         if self.split and value_of("split") not in self.split:

@@ -12,6 +12,7 @@ from speechbuild.errors import BuildError
 from speechbuild.job.run import Run
 from speechbuild.shards.layout import load_layout
 from speechbuild.sources.sample_digests import Digests, remember_held_out
+from speechbuild.steps.corpus import corpus_steps, load_outcome
 from speechbuild.steps.statistics import all_documents
 
 
@@ -46,6 +47,13 @@ def write_description(
         "files": {name: format.sha256_of(staging / name) for name in checksummed},
         "provenance": job.provenance,
     }
+    warnings = [
+        f"{job.steps[step_index].plugin.label}: {warning}"
+        for step_index in corpus_steps(run)
+        for warning in load_outcome(run, step_index).warnings
+    ]
+    if warnings:
+        description["warnings"] = warnings
     description["checksum"] = format.checksum_of(description)
     with files.atomic_write(staging / format.DESCRIPTION) as file:
         file.write(format.encode_document(description))

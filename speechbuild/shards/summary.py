@@ -24,6 +24,7 @@ from speechbuild.shards.samples import shipped_blobs, shipped_dtype
 from speechbuild.sources.locations import load_locations
 from speechbuild.sources.partition_manifest import PartitionManifest, StepCount
 from speechbuild.sources.rows import Row, drop_row
+from speechbuild.steps.corpus import CorpusOutcome, corpus_steps, load_outcome
 
 _NO_AUDIO = DropRecord("missing_field", "no step gave it audio")
 
@@ -53,6 +54,12 @@ class StepTotal(Struct):
         self.reused += count.seen - computed
         self.microseconds += count.microseconds
         self.met += count.met
+
+    def add_corpus_outcome(self, outcome: CorpusOutcome) -> None:
+        """Count a corpus step's work, which is on all of its rows or on none."""
+        self.seconds += outcome.seconds
+        if outcome.was_computed:
+            self.computed, self.reused = self.reused, 0
 
 
 class DatasetSummary:
@@ -89,6 +96,8 @@ class DatasetSummary:
         """Put the drops in a stable order, and raise BuildError if too much was lost."""
         self.dropped.sort(key=drop_order)
         run = self._run
+        for step_index in corpus_steps(run):
+            self.steps[step_index].add_corpus_outcome(load_outcome(run, step_index))
         refuse_faulty_sources(run.setup.totals, self._faulty, run.job.max_faulty, self.dropped)
         if not self._kept:
             raise all_dropped_error(self.dropped)

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from speechbuild.cache.store import Cache
-from speechbuild.dataset.format import is_training_split, sample_key
+from speechbuild.dataset.format import sample_key
 from speechbuild.digests import number_of
-from speechbuild.drops import HELD_OUT_COPY, DropRecord, refuse_faulty_sources
+from speechbuild.drops import DropRecord, refuse_faulty_sources
 from speechbuild.profiler import timed
 from speechbuild.progress import Progress
 from speechbuild.recipe.model import Recipe
@@ -21,7 +21,7 @@ from speechbuild.sources.rows import Row, Span
 from speechbuild.sources.scalars import printable, tidy_columns
 from speechbuild.sources.scanned_rows import ScannedRow
 from speechbuild.sources.source_scan import SourceScan
-from speechbuild.sources.splits import split_of
+from speechbuild.sources.splits import drop_if_withheld, split_of
 
 
 @timed("hashing")
@@ -98,9 +98,9 @@ class _RowMaker:
         key, splits = sample_key(self._label, scanned.id), self._recipe.splits
         speaker = scanned.fields.get("speaker")
         split = self._source.entry.split or split_of(splits, key, speaker, digest)
-        if scanned.held_out_in and is_training_split(split) and splits.leaks == "drop":
-            detail = f"its publisher has it in {scanned.held_out_in}"
-            self._reject(scanned, DropRecord(HELD_OUT_COPY, detail))
+        withheld = drop_if_withheld(split, scanned.held_out_in)
+        if withheld and splits.leaks == "drop":
+            self._reject(scanned, withheld)
             self._table.withheld.append(number_of(key))
             return
         sidecars, sidecar_paths = {}, {}
@@ -118,6 +118,7 @@ class _RowMaker:
             scalars=scanned.fields,
             blobs={},
             sidecars=sidecars or None,
+            held_out_in=scanned.held_out_in,
         )
         location = Location(self._label, scanned.path, scanned.member, scanned.stamp)
         origin = self._origin(scanned)

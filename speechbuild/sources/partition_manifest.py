@@ -10,7 +10,7 @@ from speechbuild.cache import files
 from speechbuild.cache.packs import Packs
 from speechbuild.digests import canonical_json
 from speechbuild.drops import DropRecord
-from speechbuild.sources.rows import Row
+from speechbuild.sources.rows import Row, drop_row
 
 
 class StepCount(Struct, frozen=True, array_like=True):
@@ -33,6 +33,14 @@ class PartitionManifest(Struct):
     #: These two cover every step so far.
     dropped: list[DropRecord] = []
     step_counts: list[StepCount] = []
+
+    def add_drop(self, row: Row, step: str, drop: DropRecord) -> None:
+        """Record that a step has dropped a row."""
+        self.dropped.append(drop_row(row, step, drop))
+
+    def microseconds(self) -> int:
+        """Return the length of the rows' audio."""
+        return sum(round(row.duration * 1e6) for row in self.rows if "audio" in row.blobs)
 
     def save(self, path: Path) -> None:
         """Write the names of the packs that it points into, and then the manifest itself."""

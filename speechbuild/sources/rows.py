@@ -43,6 +43,8 @@ class Row(Struct, frozen=True, array_like=True, gc=False):
     uncut: Span | None = None
     #: The digest of each audio that it has had, in order.
     audio_digests: tuple[int, ...] = ()
+    #: The publisher's list that holds it out.
+    held_out_in: str | None = None
 
     @property
     def duration(self) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from speechbuild.api.source import Source, set_own_files
-from speechbuild.api.step import has_sidecars
+from speechbuild.api.step import has_sidecars, written_names
 from speechbuild.cache.history import History
 from speechbuild.cache.store import Cache
 from speechbuild.dataset.format import RUNS
@@ -81,10 +81,10 @@ def scan_recipe(request: Request, count_gpus: Callable[[], int]) -> Scan:
     if not any(source.utterance_count for source in sources):
         # The rows are at fault, not the steps that would find nothing to read.
         raise all_dropped_error(hash_sources(recipe, cache, sources, Progress()).rejected)
-    _refuse_missing_speakers(recipe, sources)
 
     by_label = {source.entry.label: source for source in sources}
     chain = Chain(recipe, {label: source.columns for label, source in by_label.items()}, by_label)
+    _refuse_missing_speakers(recipe, sources, chain)
     for entry, step in zip(recipe.steps, chain.steps, strict=True):
         if has_sidecars(step):
             for label in entry.only.source or by_label:
@@ -123,13 +123,19 @@ def _digest_scope(source: Source, fingerprinter: Fingerprinter) -> str:
     return digest_of(source.name, settings_of(source), code)
 
 
-def _refuse_missing_speakers(recipe: Recipe, sources: list[SourceScan]) -> None:
+def _refuse_missing_speakers(recipe: Recipe, sources: list[SourceScan], chain: Chain) -> None:
     if recipe.splits.by != "speaker" or not any(recipe.splits.shares.values()):
         return
+    given_speakers: set[str] = set()
+    for entry, step in zip(recipe.steps, chain.steps, strict=True):
+        if "speaker" in written_names(step):
+            given_speakers.update(entry.only.source or (each.label for each in recipe.sources))
     for source in sources:
-        if source.entry.split is None and not source.has_speakers:
-            raise RecipeError(
-                f"{recipe.places['splits.by']}: splits: `by: speaker` cannot keep the voices of "
-                f"the source {source.entry.label!r} apart, since none of its rows has a speaker. "
-                "Give it a `speaker` column, `set: {speaker: NAME}`, or a `split` of its own."
-            )
+        if source.entry.split or source.has_speakers or source.entry.label in given_speakers:
+            continue
+        raise RecipeError(
+            f"{recipe.places['splits.by']}: splits: `by: speaker` cannot keep the voices of the "
+            f"source {source.entry.label!r} apart, since none of its rows has a speaker. Give it a "
+            "`speaker` column, `set: {speaker: NAME}` or a `split` of its own, or add the steps "
+            "`speaker_embedding` and `find_speakers`."
+        )

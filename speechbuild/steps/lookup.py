@@ -77,4 +77,5 @@ def apply_output(row: Row, output: Output) -> Row:
         sidecars=row.sidecars,
         uncut=uncut,
         audio_digests=sounds,
+        held_out_in=row.held_out_in,
     )

@@ -17,9 +17,14 @@ def partition_identity(run: Run, step_index: int, partition: int) -> str:
     """Return the digest that stands for a partition's rows as they reach a step."""
     identity = run.setup.partitions[partition].identity
     for earlier, step in enumerate(run.job.steps[:step_index]):
-        statistics = load_statistics(run, earlier) if step.statistics else None
+        from_corpus: object = None
+        if step.statistics:
+            from_corpus = load_statistics(run, earlier)
+        elif step.is_corpus_step:
+            from_corpus = files.load(run.paths.verdicts(earlier, partition), str)
         plugin = step.plugin
-        identity = digest_of(identity, plugin.label, plugin.fingerprint, step.only, statistics)
+        placing = step.only, step.removes, step.splits
+        identity = digest_of(identity, plugin.label, plugin.fingerprint, placing, from_corpus)
     return identity
 
 

@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
+from speechbuild.api.corpus_step import Table, Verdict
 from speechbuild.api.source import Recording
 from speechbuild.api.step import Array, Drop, Outcome, Piece, Step, written_names
 from speechbuild.audio import Audio
@@ -30,8 +32,36 @@ def store_outcome(
         pieces = _as_pieces(outcome)
         return Result([_store_piece(step, row, piece, pack, encode) for piece in pieces])
     except Drop as drop:
-        reason, detail = printable(str(drop.reason)), redact_urls(printable(str(drop.detail)))
-        return Result(drop=DropRecord(reason, detail, bool(drop.faulty)))
+        return Result(drop=_record_of(drop))
+
+
+def result_of_verdict(step: Step, table: Table, verdict: Verdict) -> Result:
+    """Return the result for what a corpus step made of one row of its table."""
+    if isinstance(verdict, Drop):
+        record = _record_of(verdict)
+        if verdict.twin is not None:
+            if not 0 <= verdict.twin < len(table):
+                raise BuildError(f"its twin, {verdict.twin}, is no row of the table")
+            record = replace(record, twin=(table.sources[verdict.twin], table.ids[verdict.twin]))
+        return Result(drop=record)
+    if verdict is None:
+        return Result([Output()])
+    if not isinstance(verdict, Mapping):
+        raise BuildError(f"it returned a {type(verdict).__name__}, not a dict, a Drop or None")
+    _check_names(step, verdict)
+    return Result([Output(scalars={name: as_scalar(name, verdict[name]) for name in verdict})])
+
+
+def _record_of(drop: Drop) -> DropRecord:
+    reason, detail = printable(str(drop.reason)), redact_urls(printable(str(drop.detail)))
+    return DropRecord(reason, detail, bool(drop.faulty))
+
+
+def _check_names(step: Step, fields: Mapping[str, Any]) -> None:
+    if set(fields) != set(written_names(step)):
+        raise BuildError(
+            f"it returned the fields {list(fields)}, but `writes` has {written_names(step)}"
+        )
 
 
 def _as_pieces(outcome: Outcome) -> Sequence[Piece]:
@@ -49,10 +79,7 @@ def _as_pieces(outcome: Outcome) -> Sequence[Piece]:
 
 
 def _store_piece(step: Step, row: Row, piece: Piece, pack: PackWriter, encode: Encode) -> Output:
-    if set(piece.fields) != set(written_names(step)):
-        raise BuildError(
-            f"it returned the fields {list(piece.fields)}, but `writes` has {written_names(step)}"
-        )
+    _check_names(step, piece.fields)
     scalars, blobs, cut = {}, {}, None
     for field in step.writes:
         if isinstance(field, Array):
@@ -68,7 +95,7 @@ def _store_piece(step: Step, row: Row, piece: Piece, pack: PackWriter, encode: E
         elif field == "audio" or isinstance(value, Audio):
             blobs[field] = _store_audio(field, value, pack, encode)
         else:
-            scalars[field] = _as_scalar(field, value)
+            scalars[field] = as_scalar(field, value)
     return Output(str(piece.suffix), scalars, blobs, cut)
 
 
@@ -103,7 +130,8 @@ def _store_array(field: Array, value: Any, pack: PackWriter) -> Blob:
     return pack.add_blob(encode_array(array), array.dtype.name, array.shape)
 
 
-def _as_scalar(field: str, value: Any) -> Any:
+def as_scalar(field: str, value: Any) -> Any:
+    """Return a field's value as JSON gives it back, or raise BuildError."""
     if isinstance(value, np.ndarray) and value.ndim:
         raise BuildError(f"{field!r} is an array. Declare it in `writes` as Array({field!r}).")
     if field in ("text", "speaker") and not isinstance(value, str):

@@ -23,12 +23,12 @@ from speechbuild.sources.partition_manifest import (
     is_usable,
     load_manifest,
 )
-from speechbuild.sources.rows import drop_row
 from speechbuild.steps import in_flight, records
+from speechbuild.steps.advancing import apply_results
 from speechbuild.steps.batches import Miss, batcher_for
 from speechbuild.steps.calling import call_step, drop_if_incomplete, fields_read_by
 from speechbuild.steps.fields import FieldLoader, has_field
-from speechbuild.steps.lookup import StepLookup, apply_output
+from speechbuild.steps.lookup import StepLookup
 from speechbuild.steps.results import store_outcome
 
 
@@ -176,25 +176,20 @@ class StepRunner:
         self, manifest: PartitionManifest, hits: list[Hit | None]
     ) -> PartitionManifest:
         """Return the next manifest, given a hit for each row that the step applies to."""
-        rows, dropped = [], list(manifest.dropped)
-        for row, hit in zip(manifest.rows, hits, strict=True):
-            if hit is None:
-                rows.append(row)
-            elif hit.result.drop:
-                dropped.append(drop_row(row, self._spec.label, hit.result.drop))
-            else:
-                rows.extend(apply_output(row, output) for output in hit.result.outputs)
+        results = (hit.result if hit else None for hit in hits)
+        after = apply_results(self._run.job.steps[self._step_index], manifest, results)
         # By run, not by task: equal utterances share a result, whichever worker came first.
         runs = [hit.run for hit in hits if hit]
         count = StepCount(
             seen=len(runs),
             computed=runs.count(self._run.token),
             run=self._run.token,
-            microseconds=sum(round(row.duration * 1e6) for row in rows if "audio" in row.blobs),
+            microseconds=after.microseconds(),
             seconds=time.monotonic() - self._started,
             met=[row.id for row in manifest.rows if self._step.names_id(row.id)],
         )
-        return PartitionManifest(rows, dropped, [*manifest.step_counts, count])
+        after.step_counts.append(count)
+        return after
 
 
 class _BatchFailure(NamedTuple):

@@ -6,8 +6,9 @@ from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
+from speechbuild.api.corpus_step import CorpusStep
 from speechbuild.api.source import Origin, Recording, Utterance
 from speechbuild.api.statistic import Statistic
 from speechbuild.api.step import Drop, Outcome, Sidecar, Step, has_sidecars, is_batched
@@ -23,6 +24,7 @@ from speechbuild.steps.calling import call_step, fields_read_by
 from speechbuild.steps.results import store_outcome
 from speechbuild.steps.summaries import summarize_rows
 from speechbuild.testing.comparing import difference
+from speechbuild.testing.corpus_checking import check_corpus_step
 from speechbuild.testing.samples import sample_utterances
 
 Fields = Mapping[str, Any]
@@ -35,15 +37,25 @@ def check_step(
     """Raise AssertionError for a fault, and otherwise return each utterance's outcome.
 
     A step must return just what it declares, leave its arguments as they are, and give the same
-    result again: in any order, and in a batch as alone, within its `batch_tolerance`.
+    result again: in any order, and in a batch as alone, within its `batch_tolerance`. The steps in
+    its `preceded_by` are checked first, and it gets what they write.
     """
     __tracebackhide__ = True
     given = sample_utterances() if utterances is None else utterances
     rows = [_completed(number, fields) for number, fields in enumerate(given)]
+    for earlier in step.preceded_by:
+        for row, outcome in zip(rows, check_step(earlier, rows, device=device), strict=True):
+            if not isinstance(outcome, Mapping):
+                raise AssertionError(f"{earlier.name}: it wrote no fields for {row['id']!r}")
+            row.update(outcome)
     try:
         trial = _Trial(step, rows, device)
+        if isinstance(step, CorpusStep):
+            return check_corpus_step(lambda: cast(CorpusStep, trial.new_instance()), rows)
     except RecipeError as error:
         raise AssertionError(str(error)) from None
+    except BuildError as error:
+        raise AssertionError(f"{step.name}: {error}") from None
     numbers, first = range(len(rows)), trial.new_instance()
     alone = [trial.run(first, [number])[0] for number in numbers]
     if all(isinstance(each, Drop) for each in alone):

@@ -35,7 +35,7 @@ def difference(first: Any, second: Any, tolerance: float = 0, place: str = "") -
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Drop):
-        return {"a drop's reason": value.reason, "a drop's detail": value.detail}
+        return {"a drop's reason": value.reason, "its detail": value.detail, "its twin": value.twin}
     if isinstance(value, Audio):
         return {"samples": value.samples, "sample_rate": value.sample_rate}
     if isinstance(value, Piece):

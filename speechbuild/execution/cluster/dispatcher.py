@@ -18,7 +18,7 @@ from speechbuild.errors import BuildError
 from speechbuild.execution.cluster.heartbeats import Heartbeats
 from speechbuild.execution.cluster.luigid import HostFault, Luigid
 from speechbuild.execution.dispatcher import Dispatcher
-from speechbuild.execution.graph import CheckTask, Statistics
+from speechbuild.execution.graph import CheckTask, Statistics, Verdicts
 from speechbuild.execution.pool import Pool, TaskFailed
 from speechbuild.execution.stages import run_stages
 from speechbuild.execution.task import BuildTask, Pending, TaskReport
@@ -292,6 +292,6 @@ class _ClusterDispatcher(Dispatcher):
 
 
 def _stage_of(root: BuildTask) -> str:
-    if isinstance(root, Statistics):
-        return f"statistics{root.step_index}"
+    if isinstance(root, Statistics | Verdicts):
+        return f"{type(root).__name__.lower()}{root.step_index}"
     return "checks" if isinstance(root, CheckTask) else type(root).__name__.lower()

@@ -20,6 +20,7 @@ import soundfile
 
 from speechbuild import (
     Audio,
+    CorpusStep,
     Drop,
     Exporter,
     Member,
@@ -35,7 +36,7 @@ from speechbuild.audio import decode_flac, encode_flac
 from speechbuild.job.fingerprints import core_versions, libraries_of
 from speechbuild.registry import Registry
 from speechbuild.sources.scalars import as_json
-from speechbuild.testing import build_samples
+from speechbuild.testing import build_samples, check_step
 from speechbuild_text.tokenizers.sentencepiece import Training
 from tests.inline import builds_inline
 from tests.support import DEMO_CLIPS, Project, noise, save_seeded_wav2vec2
@@ -119,7 +120,16 @@ class Parts:
         for name in ("a.wav", "a.mp3"):
             soundfile.write(folder / name, stereo, rate)
 
+    def corpus_step(self, cls):
+        """The verdicts, with what the steps that it brings along have written."""
+        rows = [{"mos": at * 7 % 5, "speaker": "ab"[at % 2], "duration": 9.0} for at in range(9)]
+        settings = {"select": {"best": "mos", "share": 0.5, "per": "speaker"}}
+        step = cls(**settings.get(cls.name, {}))
+        return [step, *step.preceded_by], check_step(step, rows)
+
     def steps(self, cls):
+        if issubclass(cls, CorpusStep):
+            return self.corpus_step(cls)
         audio, tokens = self.audio, np.array(list(map(ord, TEXT)), np.int32)
         given = {"audio": audio, "duration": audio.duration, "seed": 1, "id": "a", "source": "s"}
         plugins, outputs = [], []

@@ -7,7 +7,7 @@ from typing import Literal
 
 from speechbuild import BadRow, Origin, Url, Utterance
 from speechbuild_corpora.reading.files import Root, composed, is_audio, relative, root_of
-from speechbuild_corpora.reading.finding import Finder
+from speechbuild_corpora.reading.finding import has_audio
 from speechbuild_corpora.reading.parts import (
     PartedSource,
     SourceSettings,
@@ -44,7 +44,7 @@ class Folder(PartedSource):
         tops = _with_audio(path)
         if len(tops) > 1 and all(names_a_split(top.name) for top in tops):
             return as_sources({top.name: cls._guess(top) for top in tops})
-        return [cls._guess(path)] if tops or _has_audio(path) else []
+        return [cls._guess(path)] if tops or has_audio(path) else []
 
     @classmethod
     def _guess(cls, path: Path) -> SourceSettings:
@@ -95,9 +95,5 @@ class Folder(PartedSource):
                     yield BadRow(Origin(transcripts[stem]), cause, composed(prefix + stem))
 
 
-def _has_audio(folder: Path) -> bool:
-    return any(is_audio(name) for _, names in Finder().walk(folder) for name in names)
-
-
 def _with_audio(path: Path) -> list[Path]:
-    return [top for top in sorted(path.glob("[!._]*")) if top.is_dir() and _has_audio(top)]
+    return [top for top in sorted(path.glob("[!._]*")) if top.is_dir() and has_audio(top)]

@@ -1,20 +1,21 @@
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
-from speechbuild import BadRow, Origin, RecipeError, Recording, Url, Utterance
+from speechbuild import BadRow, Origin, RecipeError, Recording, Utterance
 from speechbuild_corpora.reading import commands
 from speechbuild_corpora.reading.columns import tidied
-from speechbuild_corpora.reading.files import Paths, composed, locate_above, roots_for
+from speechbuild_corpora.reading.files import Paths, composed, roots_for
 from speechbuild_corpora.reading.json_rows import read_json_rows
+from speechbuild_corpora.reading.lhotse_audio import AudioFinder, JsonObject, open_audio
+from speechbuild_corpora.reading.own_exports import OwnIds, remove_derived, with_own_splits
 from speechbuild_corpora.reading.parts import PartedSource, SourceSettings, as_sources
-
-#: A cut, a recording or a supervision.
-JsonObject = dict[str, Any]
+from speechbuild_corpora.reading.shar import is_shar
 
 _EXTENSIONS = (".jsonl.gz", ".jsonl", ".json.gz", ".json")
 _FIELDS = {"text": "text", "speaker": "speaker", "language": "lang", "gender": "gender"}
@@ -24,10 +25,10 @@ _MALFORMED = (LookupError, TypeError, AttributeError, ValueError)
 
 
 class Lhotse(PartedSource):
-    """Lhotse's cuts, or recordings with supervisions. Each supervision is an utterance."""
+    """Lhotse's cuts, Shar, or recordings with supervisions. Each supervision is an utterance."""
 
     name = "lhotse"
-    version = 1
+    version = 2
 
     #: Manifests of cuts or of recordings, or a folder of them.
     path: Paths
@@ -40,7 +41,12 @@ class Lhotse(PartedSource):
 
     @classmethod
     def recognise(cls, path: Path) -> list[SourceSettings]:
-        """Recognise manifests of cuts or of recordings, also in a subfolder `manifests`."""
+        """Recognise folders of Shar, and manifests of cuts or recordings, also in `manifests`."""
+        if path.is_dir():
+            folders = [path] if _holds_shar(path) else filter(_holds_shar, path.glob("[!.]*/"))
+            parts = {folder.name: {"path": folder} for folder in folders}
+            if parts:
+                return with_own_splits(path, as_sources(parts))
         files = [path] if path.is_file() else _in_folder(path) or _in_folder(path / "manifests")
         names = {
             re.sub(r"[_-]?(cuts|recordings)|\.json.*", "", file.name).strip("_-."): {"path": file}
@@ -55,24 +61,26 @@ class Lhotse(PartedSource):
             files = _in_folder(path) if path.is_dir() else [path]
             if not files:
                 raise RecipeError(f"{path} has no manifest named for cuts or for recordings")
+            own_ids = OwnIds(partial(_exported_ids, files))
             for file in files:
-                self._parts.add(file.name)
+                self._parts.add(file.parent.name if file.name.startswith("cuts.") else file.name)
                 kind = _kind(file)
                 if kind == "supervisions":
                     raise RecipeError(f"{file} has supervisions. Name their recordings as `path`.")
                 if kind == "recordings":
                     yield from self._recordings(file)
                 else:
-                    yield from self._cuts(file)
+                    yield from self._cuts(file, own_ids)
 
     def open(self, recording: Recording) -> AbstractContextManager[IO[bytes]]:
-        """Open a file, a URL or a command's output."""
-        if commands.is_command(recording):
-            return commands.run_command(recording)
-        return super().open(recording)
+        """Open a file, a URL, a command's output, a tar's member, or channels joined."""
+        return open_audio(recording)
 
-    def _cuts(self, file: Path) -> Iterator[Utterance | BadRow]:
-        roots = roots_for(file.parent, self.audio_root)
+    def _audio_finder(self, file: Path) -> AudioFinder:
+        return AudioFinder(file, roots_for(file.parent, self.audio_root), self.allow_commands)
+
+    def _cuts(self, file: Path, own_ids: OwnIds) -> Iterator[Utterance | BadRow]:
+        audio = self._audio_finder(file)
         for item in read_json_rows(file):
             if isinstance(item, BadRow):
                 yield item
@@ -81,15 +89,20 @@ class Lhotse(PartedSource):
             try:
                 if "recording" not in cut:
                     raise ValueError(f"a {cut.get('type', 'row')} without a recording is not read")
+                cut_id = str(cut["id"])
+                cut["custom"] = (cut.get("custom") or {}) | audio.shard.custom_of(cut_id)
+                if _is_exported(cut):
+                    remove_derived(cut["custom"])
+                    cut["id"] = own_ids(cut["custom"]["source"], cut["supervisions"][0]["id"])
                 supervisions = _within_recording(cut)
             except _MALFORMED as error:
                 yield _bad_row(origin, cut, error)
                 continue
             for supervision in supervisions:
-                yield self._utterance(supervision, cut["recording"], origin, roots)
+                yield _utterance(supervision, cut["recording"], origin, audio, cut_id)
 
     def _recordings(self, file: Path) -> Iterator[Utterance | BadRow]:
-        roots, recordings = roots_for(file.parent, self.audio_root), {}
+        audio, recordings = self._audio_finder(file), {}
         for item in read_json_rows(file):
             if isinstance(item, BadRow):
                 yield item
@@ -107,7 +120,7 @@ class Lhotse(PartedSource):
         if supervisions is None:
             for name, (origin, recording) in recordings.items():
                 whole = {"id": name, "start": 0, "duration": recording.get("duration")}
-                yield self._utterance(whole, recording, origin, roots)
+                yield _utterance(whole, recording, origin, audio)
             return
         for item in read_json_rows(supervisions):
             if isinstance(item, BadRow):
@@ -116,59 +129,33 @@ class Lhotse(PartedSource):
             origin, supervision = item
             name = str(supervision.get("recording_id"))
             if name in recordings:
-                yield self._utterance(supervision, recordings[name][1], origin, roots)
+                yield _utterance(supervision, recordings[name][1], origin, audio)
             else:
                 error = ValueError(f"{file.name} has no recording {name!r}")
                 yield _bad_row(origin, supervision, error)
 
-    def _utterance(
-        self, supervision: JsonObject, recording: JsonObject, origin: Origin, roots: list[str]
-    ) -> Utterance | BadRow:
-        try:
-            found = self._source(recording, supervision.get("channel"), roots, Path(origin.file))
-            start, duration = float(supervision["start"]), float(supervision["duration"])
-            is_whole = start == 0 and abs(duration - recording["duration"]) < _SLACK_SECONDS
-            if not is_whole:
-                found = replace(found, offset=start, duration=duration)
-            custom = supervision.get("custom") or {}
-            # The dicts are manifests of arrays and of other recordings, with this machine's paths.
-            fields = {name: value for name, value in custom.items() if not isinstance(value, dict)}
-            fields |= {
-                ours: supervision[its] for its, ours in _FIELDS.items() if its in supervision
-            }
-            name = composed(str(supervision["id"]))
-            return Utterance(name, found, tidied(fields), origin, duration if is_whole else None)
-        except _MALFORMED as error:
-            return _bad_row(origin, supervision, error)
 
-    def _source(
-        self, recording: JsonObject, channel: Any, roots: list[str], file: Path
-    ) -> Recording:
-        for transform in recording.get("transforms") or ():
-            if transform["name"] != "Resample":
-                raise ValueError(f"its transform {transform['name']} is applied only by Lhotse")
-        sources = recording["sources"]
-        wanted = {each for source in sources for each in source["channels"]}
-        if channel is not None:
-            wanted = set(channel) if isinstance(channel, list) else {channel}
-        for source in sources:
-            if wanted == set(source["channels"]):
-                own = None
-            elif len(wanted) == 1 and wanted < set(source["channels"]):
-                own = source["channels"].index(min(wanted))
-            else:
-                continue
-            written = source["source"]
-            if source["type"] == "command":
-                found = commands.command_recording(written, self.allow_commands, roots, file)
-            elif source["type"] == "file":
-                found = Recording(locate_above(roots, written))
-            elif source["type"] == "url":
-                found = Recording(Url(written))
-            else:
-                raise ValueError(f"its audio is of the type {source['type']!r}, not a file")
-            return replace(found, channel=own)
-        raise ValueError(f"its channels {sorted(wanted)} are neither one nor all of a single file")
+def _utterance(
+    supervision: JsonObject,
+    recording: JsonObject,
+    origin: Origin,
+    audio: AudioFinder,
+    cut_id: str = "",
+) -> Utterance | BadRow:
+    try:
+        found = audio.find(recording, supervision.get("channel"), cut_id)
+        start, duration = float(supervision["start"]), float(supervision["duration"])
+        is_whole = start == 0 and abs(duration - recording["duration"]) < _SLACK_SECONDS
+        if not is_whole:
+            found = replace(found, offset=start, duration=duration)
+        custom = supervision.get("custom") or {}
+        # The dicts are manifests of arrays and of other recordings, with this machine's paths.
+        fields = {name: value for name, value in custom.items() if not isinstance(value, dict)}
+        fields |= {ours: supervision[its] for its, ours in _FIELDS.items() if its in supervision}
+        name = composed(str(supervision["id"]))
+        return Utterance(name, found, tidied(fields), origin, duration if is_whole else None)
+    except _MALFORMED as error:
+        return _bad_row(origin, supervision, error)
 
 
 def _within_recording(cut: JsonObject) -> list[JsonObject]:
@@ -194,6 +181,23 @@ def _within_recording(cut: JsonObject) -> list[JsonObject]:
             supervision["id"] = cut["id"]
         supervisions.append(supervision)
     return supervisions
+
+
+def _is_exported(cut: JsonObject) -> bool:
+    """Tell whether speechbuild exported a cut. Its supervision then has the sample's id."""
+    marks = {"source", "bucket"}
+    return marks <= set(cut.get("custom") or ()) and len(cut.get("supervisions") or ()) == 1
+
+
+def _exported_ids(files: list[Path]) -> Iterator[Any]:
+    for item in chain.from_iterable(map(read_json_rows, files)):
+        with suppress(*_MALFORMED):
+            if not isinstance(item, BadRow) and _is_exported(item[1]):
+                yield item[1]["supervisions"][0]["id"]
+
+
+def _holds_shar(folder: Path) -> bool:
+    return is_shar(folder) and any(_kind(each) == "cuts" for each in _in_folder(folder)[:1])
 
 
 def _bad_row(origin: Origin, row: JsonObject, error: Exception) -> BadRow:

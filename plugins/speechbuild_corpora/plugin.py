@@ -8,6 +8,7 @@ from speechbuild_corpora.librispeech import LibriSpeech
 from speechbuild_corpora.ljspeech import LJSpeech
 from speechbuild_corpora.manifest import Manifest
 from speechbuild_corpora.mls import Mls
+from speechbuild_corpora.nemo_tarred import NemoTarred
 from speechbuild_corpora.override import Override
 from speechbuild_corpora.parquet import Parquet
 from speechbuild_corpora.speech_commands import SpeechCommands
@@ -29,7 +30,7 @@ def speechbuild_sources() -> list[type[Source]]:
         Timit,
         Vctk,
     ]
-    return [Manifest, Table, Folder, Kaldi, Lhotse, Parquet, WebDataset, *published]
+    return [Manifest, Table, Folder, Kaldi, Lhotse, NemoTarred, Parquet, WebDataset, *published]
 
 
 @hookimpl

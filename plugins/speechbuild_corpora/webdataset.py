@@ -1,12 +1,10 @@
 """Reads tar headers, text and JSON. No member is extracted, and none is unpickled."""
 
-import io
 import json
-import tarfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,19 +17,24 @@ from speechbuild import (
     Utterance,
     open_dataset,
 )
+from speechbuild_corpora.nemo_tarred import NemoTarred, manifests_in
+from speechbuild_corpora.reading import tars
 from speechbuild_corpora.reading.columns import ALIASES, tidied
 from speechbuild_corpora.reading.files import Paths, composed, is_audio
+from speechbuild_corpora.reading.finding import has_audio
 from speechbuild_corpora.reading.lines import MAX_LINE
 from speechbuild_corpora.reading.numbers import stated_seconds
+from speechbuild_corpora.reading.own_exports import remove_derived, with_own_splits
 from speechbuild_corpora.reading.parts import PartedSource, SourceSettings, numbered_parts, part_of
+from speechbuild_corpora.reading.shar import is_shar
 
-_EXTENSIONS = (".tar", ".tar.gz", ".tgz")
 _TEXTS = {"txt": "text", "text": "text", "transcript": "text", "cls": "label"}
-# A build works these out again.
-_DERIVED = ("sample_rate", "bucket", "gain")
+# An archive with one of these is a corpus in some other layout, whose texts would be lost.
+_LISTS = (".csv", ".tsv", ".jsonl", ".trans.txt", "transcripts.txt", "_list.txt", "txt.done.data")
+_ENTRIES_SEARCHED = 100
 
 #: The tar entries of one sample, by extension.
-TarEntries = dict[str, tarfile.TarInfo]
+TarEntries = dict[str, tars.Entry]
 
 
 class WebDataset(PartedSource):
@@ -39,6 +42,8 @@ class WebDataset(PartedSource):
 
     name = "webdataset"
     version = 1
+    # A download often lies beside what was unpacked from it, which a list may describe.
+    recognition_order = 3
 
     #: Tars, or a folder of them.
     path: Paths
@@ -47,51 +52,66 @@ class WebDataset(PartedSource):
 
     @classmethod
     def recognise(cls, path: Path) -> list[SourceSettings]:
-        """Recognise a tar, or a folder of tars whose first sample has audio."""
+        """Recognise a tar, or a folder of tars that begin with audio."""
         if path.is_file():
-            return [{"path": path}] if path.suffix == ".tar" else []
-        tars = [
-            file for pattern in ("[!.]*.tar", "*/[!.]*.tar") for file in sorted(path.glob(pattern))
-        ]
-        with suppress(RecipeError):
-            if tars and isinstance(next(cls(path=tars[0]).utterances(), None), Utterance):
-                return numbered_parts(path, tars)
+            return [{"path": path}] if path.name.lower().endswith(tars.EXTENSIONS) else []
+        found = [file for above in ("", "*/") for file in sorted(path.glob(f"{above}[!.]*.t*"))]
+        files = [file for file in found if file.suffix == ".tar"]
+        if not files and not has_audio(path):
+            files = [file for file in found if file.name.endswith(tars.EXTENSIONS)]
+        with suppress(RecipeError, tars.CutShort):
+            for first in files[:1]:
+                entries = islice(tars.read_entries(first, _is_text), _ENTRIES_SEARCHED)
+                if any(is_audio(entry.name) for entry in entries):
+                    return with_own_splits(path, numbered_parts(path, files))
         return []
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
         """Yield each sample of each tar, without reading its audio."""
-        renamed: dict[Path, dict[str, str]] = {}
-        for file in self._finder.expand(self.path, _EXTENSIONS):
-            self._parts.add(part_of(file))
-            if file.parent not in renamed:
-                renamed[file.parent] = _shared_ids(file.parent.parent)
-            with open(file, "rb") as stream:
-                for key, members in _samples(file, stream):
-                    if isinstance(members, BadRow):
-                        yield members
-                        continue
-                    try:
-                        yield self._utterance(file, stream, key, members, renamed[file.parent])
-                    except (ValueError, RecursionError) as error:
-                        yield BadRow(Origin(file), f"{key}: {error}", composed(key))
+        files = self._finder.expand(self.path, tars.EXTENSIONS)
+        for folder, group in groupby(files, key=lambda file: file.parent):
+            own = tuple(group)
+            self._parts.update(map(part_of, own))
+            if is_shar(folder):
+                raise RecipeError(
+                    f"{folder} is Lhotse Shar, whose texts are in its cuts. Use a `lhotse` source."
+                )
+            manifests = manifests_in(folder)
+            if len(manifests) > 1:
+                raise RecipeError(
+                    f"{manifests[0].name} and {manifests[1].name} both describe the tars in "
+                    f"{folder}. Give one of them to a `nemo_tarred` source."
+                )
+            if manifests:
+                yield from NemoTarred(path=manifests[0], tars=own).utterances()
+                continue
+            renamed = _shared_ids(folder.parent)
+            for file in own:
+                yield from self._read(file, renamed)
 
     def open(self, recording: Recording) -> AbstractContextManager[IO[bytes]]:
-        """Open the bytes of a sample's audio, whose `member` is `offset+size`."""
-        offset, size = map(int, (recording.member or "").split("+"))
-        with open(recording.path, "rb") as tar:
-            tar.seek(offset)
-            return io.BytesIO(tar.read(size))
+        """Open the bytes of a sample's audio."""
+        return tars.open_member(recording.path, recording.member or "")
+
+    def _read(self, file: Path, renamed: dict[str, str]) -> Iterator[Utterance | BadRow]:
+        for key, members in _samples(file):
+            if isinstance(members, BadRow):
+                yield members
+                continue
+            try:
+                yield self._utterance(file, key, members, renamed)
+            except (ValueError, RecursionError) as error:
+                yield BadRow(Origin(file), f"{key}: {error}", composed(key))
 
     def _utterance(
-        self, file: Path, stream: IO[bytes], key: str, members: TarEntries, renamed: dict[str, str]
+        self, file: Path, key: str, members: TarEntries, renamed: dict[str, str]
     ) -> Utterance:
-        fields: Any = json.loads(_text(stream, members["json"])) if "json" in members else {}
+        fields: Any = json.loads(_text(members["json"])) if "json" in members else {}
         if not isinstance(fields, dict):
             raise ValueError("its JSON is not an object")
         is_ours = fields.keys() >= {"id", "bucket", "sample_rate"}
         if is_ours:
-            for name in _DERIVED:
-                fields.pop(name, None)
+            remove_derived(fields)
         else:
             for field, others in ALIASES.items():
                 for other in others:
@@ -99,9 +119,8 @@ class WebDataset(PartedSource):
                         fields[field] = fields.pop(other)
             for extension, field in _TEXTS.items():
                 if extension in members:
-                    fields[field] = _text(stream, members[extension]).strip()
-        audio = members[self._audio_among(members, is_ours)]
-        recording = Recording(file, member=f"{audio.offset_data:018d}+{audio.size}")
+                    fields[field] = _text(members[extension]).strip()
+        recording = Recording(file, member=members[self._audio_among(members, is_ours)].member)
         own = fields.pop("id", None)
         name = renamed.get(key) or composed(key if own in (None, "") else str(own))
         stated = stated_seconds(fields.pop("duration", None))
@@ -120,47 +139,73 @@ class WebDataset(PartedSource):
         return found[0]
 
 
-def _samples(file: Path, stream: IO[bytes]) -> Iterator[tuple[str, TarEntries | BadRow]]:
-    """Yield each sample's key with its entries, or with a BadRow.
-
-    A sample is a run of members whose names agree up to the first dot after the last slash.
-    """
+def _samples(file: Path) -> Iterator[tuple[str, TarEntries | BadRow]]:
+    """Yield each sample's key with its entries, or with a BadRow."""
+    entries: list[tars.Entry] = []
+    damage = None
     try:
-        tar = tarfile.open(fileobj=stream, mode="r:")  # noqa: SIM115
-    except tarfile.TarError:
-        raise RecipeError(
-            f"{file} is not a plain tar. If it is compressed, undo that first, as with gunzip."
-        ) from None
-    entries, damage = [], None
-    try:
-        for entry in tar:
-            folder, slash, name = entry.name.removeprefix("./").rpartition("/")
-            stem, dot, extension = name.partition(".")
-            if stem and dot and not entry.isdir():
-                entries.append((folder + slash + stem, extension.lower(), entry))
-        # tarfile takes a cut or a damaged header for the end.
-        stream.seek(tar.offset)
-        if stream.read(2 * tarfile.BLOCKSIZE) != bytes(2 * tarfile.BLOCKSIZE):
-            raise tarfile.ReadError
-    except tarfile.TarError:
-        damage = "the tar is cut short or damaged here, and what follows is lost"
-    samples = [(key, list(own)) for key, own in groupby(entries, key=lambda entry: entry[0])]
-    last = samples.pop()[0] if damage and samples else ""
+        entries.extend(tars.read_entries(file, _is_text))
+    except tars.CutShort as error:
+        damage = error
+    samples = _grouped(entries)
+    _refuse_packed_corpus(file, samples)
+    last = _split(entries[-1].name)[0] if damage and entries else None
     for key, own in samples:
-        members = {extension: entry for _, extension, entry in own}
-        if len(members) < len(own) or not all(entry.isreg() for entry in members.values()):
+        members = {_split(entry.name)[1]: entry for entry in own}
+        if key == last:
+            continue
+        if len(members) < len(own) or not all(entry.is_regular for entry in own):
             yield key, BadRow(Origin(file), f"{key}: a member is repeated, or is a link", key)
         else:
             yield key, members
     if damage:
-        yield last, BadRow(Origin(file), f"{last}: {damage}", last or None)
+        yield last or "", BadRow(Origin(file), f"{last or ''}: {damage}", last or None)
 
 
-def _text(stream: IO[bytes], member: tarfile.TarInfo) -> str:
-    if member.size > MAX_LINE:
+def _grouped(entries: Iterable[tars.Entry]) -> list[tuple[str, list[tars.Entry]]]:
+    """Return each sample's key and entries.
+
+    A sample is a run of entries with one key. `tar` packs a folder in any order, so a later run
+    joins it unless that would repeat a name.
+    """
+    samples = []
+    latest: dict[str, list[tars.Entry]] = {}
+    for key, group in groupby(entries, key=lambda entry: _split(entry.name)[0]):
+        run, earlier = list(group), latest.get(key, [])
+        if earlier and {each.name for each in earlier}.isdisjoint(each.name for each in run):
+            earlier += run
+        elif key:
+            latest[key] = run
+            samples.append((key, run))
+    return samples
+
+
+def _refuse_packed_corpus(file: Path, samples: list[tuple[str, list[tars.Entry]]]) -> None:
+    """Raise RecipeError if a tar has bare audio, and a list that may hold its texts."""
+    alone = [own[0].name for _, own in samples if len(own) == 1]
+    lists = [name for name in alone if name.lower().endswith(_LISTS)]
+    if lists and any(map(is_audio, alone)):
+        raise RecipeError(
+            f"{file} is a packed corpus with the list {lists[0]!r}, not a shard. Unpack it, and "
+            "run `speechbuild init` on its folder."
+        )
+
+
+def _split(name: str) -> tuple[str, str]:
+    """Return the key and the extension, which meet at the first dot after the last slash."""
+    folder, slash, file = name.rpartition("/")
+    stem, dot, extension = file.partition(".")
+    return (folder + slash + stem, extension.lower()) if stem and dot else ("", "")
+
+
+def _is_text(name: str) -> bool:
+    return _split(name)[1] in ("json", *_TEXTS)
+
+
+def _text(entry: tars.Entry) -> str:
+    if entry.content is None:
         raise ValueError(f"a text or JSON member may have {MAX_LINE:,} bytes at most")
-    stream.seek(member.offset_data)
-    return stream.read(member.size).decode("utf-8-sig")
+    return entry.content.decode("utf-8-sig")
 
 
 def _shared_ids(folder: Path) -> dict[str, str]:

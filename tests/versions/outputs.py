@@ -252,7 +252,12 @@ class Parts:
 
         content, file = b"RIFF\x04\0\0\0WAVE", self.folder / cls.name
         file.write_bytes(b"key " + content + b"more")
-        member = {"kaldi": "4", "webdataset": "4+12", "parquet": "audio/0"}.get(cls.name)
+        member = {"kaldi": "4", "parquet": "audio/0"}.get(cls.name)
+        if cls.name in ("webdataset", "nemo_tarred"):
+            member, entry = "512+12", tarfile.TarInfo("a.wav")
+            entry.size = len(content)
+            with tarfile.open(file, "w") as tar:
+                tar.addfile(entry, io.BytesIO(content))
         if cls.name == "parquet":
             pyarrow.parquet.write_table(
                 pa.table({"audio": [{"bytes": content, "path": "a"}]}), file

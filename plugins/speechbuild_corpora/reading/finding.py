@@ -12,7 +12,7 @@ from pydantic import PrivateAttr
 
 from speechbuild import RecipeError, Source, Url
 from speechbuild_corpora.reading import remote
-from speechbuild_corpora.reading.files import Paths, Places
+from speechbuild_corpora.reading.files import Paths, Places, is_audio
 from speechbuild_corpora.reading.lines import StrPath
 
 _HIDDEN = (".", "__MACOSX", "lost+found")
@@ -132,6 +132,11 @@ class SearchingSource(Source):
         if len(links) > _LINKS_SHOWN:
             notes.append(f"{len(links) - _LINKS_SHOWN:,} more links lead nowhere")
         return notes
+
+
+def has_audio(folder: Path) -> bool:
+    """Tell whether there is an audio file at any depth of a folder."""
+    return any(is_audio(name) for _, names in Finder().walk(folder) for name in names)
 
 
 def _dangles(entry: os.DirEntry[str] | Path) -> bool:

@@ -54,17 +54,25 @@ def as_sources(parts: Mapping[str, SourceSettings]) -> list[SourceSettings]:
 
 def part_of(file: Path) -> str:
     """Return a file's part: `train` for train-00001-of-00008.parquet and train/0001.parquet."""
-    return _NUMBERING.sub("", file.stem).strip("-_.") or file.parent.name
+    return _NUMBERING.sub("", _split_name(file)[0]).strip("-_.") or file.parent.name
+
+
+def _split_name(file: Path) -> tuple[str, str]:
+    """Return a file's stem and its extension, of which `.tar.gz` is one."""
+    stem = file.stem.removesuffix(".tar")
+    return stem, file.name.removeprefix(stem)
 
 
 def numbered_parts(root: Path, files: Iterable[Path]) -> list[SourceSettings]:
     """Return a source for each series of numbered files."""
     series: dict[Path, list[Path]] = defaultdict(list)
     for file in files:
-        series[file.with_stem(_NUMBERING.sub("*", file.stem, count=1))].append(file)
+        stem, extension = _split_name(file)
+        series[file.with_name(_NUMBERING.sub("*", stem, count=1) + extension)].append(file)
     names = {pattern: part_of(own[0]) for pattern, own in series.items()}
     if len(set(names.values())) < len(names):
-        names = {each: os.path.relpath(each.with_suffix(""), root).strip("*-_/") for each in series}
+        stems = {each: each.with_name(_split_name(each)[0]) for each in series}
+        names = {each: os.path.relpath(stems[each], root).strip("*-_/") for each in series}
     parts = {}
     for pattern, own in series.items():
         is_exact = set(Finder().expand(pattern)) == set(own)

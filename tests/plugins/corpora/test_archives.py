@@ -1,7 +1,11 @@
 """Audio inside other files: WebDataset tars and Parquet."""
 
+import bz2
+import gzip
 import json
+import lzma
 import pickle
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,7 +17,8 @@ import webdataset
 from speechbuild import RecipeError
 from speechbuild_corpora.parquet import Parquet
 from speechbuild_corpora.reading import parquet_files
-from tests.support import computed
+from speechbuild_corpora.webdataset import WebDataset
+from tests.support import command, computed
 
 
 def write_tar(corpus, name, keys):
@@ -51,6 +56,132 @@ def test_a_tar_that_was_cut_short_says_so(corpus, at_a_boundary):
     (corpus.root / "all.tar").write_bytes(data[: end if at_a_boundary else end - 3000])
     corpus.init()
     assert (set(corpus.samples()), corpus.drops()) == ({"a", "b"}, {"c": "bad_row"})
+
+
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+def test_compressed_tars(corpus, suffix, module):
+    for name, keys in (("train-0", "ab"), ("train-1", "c"), ("test-0", "d")):
+        write_tar(corpus, f"{name}.tar", keys)
+        plain = corpus.root / f"{name}.tar"
+        plain.with_suffix(f".tar.{suffix}").write_bytes(module.compress(plain.read_bytes()))
+        plain.unlink()
+    assert corpus.init() == "webdataset"
+    assert corpus.table("text", "split") == {
+        key: (key, "test" if key == "d" else "train") for key in "abcd"
+    }
+    for number, key in enumerate("abcd"):
+        corpus.assert_audio(key, corpus.clips[f".clips/{number}.flac"])
+
+
+def test_a_compressed_tar_is_read_in_one_pass_and_its_damage_is_found(corpus, monkeypatch):
+    write_tar(corpus, "all.tar", map(str, range(30)))
+    plain, file = (corpus.root / "all.tar").read_bytes(), corpus.root / "all.tgz"
+    packed = gzip.compress(plain, 0)
+    file.write_bytes(packed)
+    sizes, read = [], gzip._GzipReader.read
+    monkeypatch.setattr(
+        gzip._GzipReader, "read", lambda *given: sizes.append(len(data := read(*given))) or data
+    )
+    source = WebDataset(path=file)
+    for number, row in enumerate(source.utterances()):
+        clip = (corpus.root / f".clips/{number}.flac").read_bytes()
+        assert source.open(row.recording).read() == source.open(row.recording).read() == clip
+    # One pass lists it and another reads it. To find the end may take a third.
+    assert 1.9 * len(plain) < sum(sizes) < 3.1 * len(plain)
+
+    file.write_bytes(packed[: packed.index(b"2.json") - 3000])
+    assert [(row.id, type(row).__name__) for row in source.utterances()][1:] == [
+        ("1", "Utterance"),
+        ("2", "BadRow"),
+    ]
+    file.write_bytes(packed.replace(b"fLaC", b"fLaX", 1))
+    with pytest.raises(RecipeError, match="its compression is damaged: CRC"):
+        list(source.utterances())
+
+
+def pack(corpus, name, files):
+    with tarfile.open(corpus.root / name, "w:gz" if name.endswith("gz") else "w") as tar:
+        for member, file in files.items():
+            tar.add(corpus.root / file, member)
+
+
+def test_a_folder_that_tar_packed_loses_no_text(corpus):
+    for name in "ab":
+        corpus.audio(f"c/{name}.wav")
+        corpus.text(f"c/{name}.txt", name)
+    corpus.text("c/metadata.csv", "a|a", "b|b")
+    pack(corpus, "c.tar.gz", {name: f"c/{name}" for name in ("a.wav", "b.txt", "b.wav", "a.txt")})
+    assert corpus.init() == "folder"
+    assert corpus.init("c.tar.gz") == "webdataset"
+    assert corpus.table("text") == {"a": ("a",), "b": ("b",)}
+    pack(corpus, "c.tar.gz", {name: f"c/{name}" for name in ("a.wav", "b.wav", "metadata.csv")})
+    with pytest.raises(RecipeError, match=r"packed corpus with the list 'metadata\.csv'"):
+        corpus.build()
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        "tarred_audio_manifest.json",
+        "tarred_audio_manifest_version_10.json",
+        "sharded_manifests/manifest_0.json",
+        "renamed.jsonl",
+    ],
+)
+def test_a_tarred_dataset_as_nemo_writes_it(corpus, manifest):
+    corpus.audio(".talk.wav", 2)
+    corpus.audio(".word.flac")
+    rows = [
+        {"audio_filepath": "_d_talk.wav", "offset": 0, "duration": 0.5, "shard_id": 0},
+        {"audio_filepath": "_d_talk-sub1.wav", "offset": 1, "duration": 0.75, "shard_id": 0},
+        # By --slice_with_offset and --force_codec.
+        {"audio_filepath": "word.wav", "source_audio_offset": 9, "duration": 0.5, "shard_id": 1},
+        {"audio_filepath": "lost.wav", "duration": 1, "shard_id": 1},
+    ]
+    lines = [json.dumps(row | {"text": f"row {at}", "start": 7}) for at, row in enumerate(rows)]
+    corpus.text(f"train/{manifest}", *lines)
+    if "version" in manifest:
+        corpus.text("train/tarred_audio_manifest.json", lines[0])
+        corpus.text("train/tarred_audio_manifest_version_9.json", *lines[:2])
+    pack(corpus, "train/audio_0.tar", {"_d_talk.wav": ".talk.wav"})
+    pack(corpus, "train/audio_1.tar", {"word.flac": ".word.flac"})
+    assert corpus.init() == corpus.init(f"train/{manifest}") == "nemo_tarred"
+    texts = {"_d_talk": ("row 0",), "_d_talk-sub1@1.0": ("row 1",), "word": ("row 2",)}
+    assert (corpus.table("text"), corpus.drops()) == (texts, {"lost": "bad_row"})
+    corpus.assert_audio("_d_talk-sub1@1.0", corpus.clips[".talk.wav"][16000:28000])
+    corpus.assert_audio("word", corpus.clips[".word.flac"])
+    rows = WebDataset(path=corpus.root / "train/audio_0.tar").utterances()
+    assert [row.fields["text"] for row in rows] == ["row 0", "row 1"]
+
+
+@pytest.mark.parametrize("kind", ["nemo", "lhotse"])
+def test_our_own_exports_give_the_same_samples(corpus, project, kind):
+    for number, row in enumerate(project.rows):
+        row |= {"speaker": f"00{number % 3}", "lang": "de", "label": "é", "speaker_name": "x"}
+        row["text"] += ' "NA"'
+    project.write_manifest("held.jsonl", project.rows[-2:])
+    del project.rows[-2:]
+    project.write_manifest("more.jsonl", [project.rows.pop() | {"id": "audio/clip0"}])
+    # Columns like these would cut the audio of a list.
+    carried = {"channel": 1, "start": 5, "end": 6}
+    project.recipe["sources"] += [
+        {"manifest": {"path": "more.jsonl", "set": carried}},
+        {"manifest": {"path": "held.jsonl", "split": "unseen-voices"}},
+    ]
+    project.recipe["shards"] = {"count": 2}
+    project.build()
+    assert command("export", project.output, "--to", kind, "--output", corpus.root).exit_code == 0
+    corpus.output = corpus.folder / "build/again"
+    corpus.recipe["name"] = "again"
+    assert corpus.init() == {"nemo": "nemo_tarred"}.get(kind, kind)
+    again = corpus.samples()
+    assert (len(again), corpus.summary["warnings"]) == (8, [])
+    for sample in project.open():
+        shared = sample["id"] == "audio/clip0"
+        twin = again[f"{sample['source']}/{sample['id']}" if shared else sample["id"]]
+        for field in sample.keys() - {"id", "key", "source", "text_tokens"}:
+            value = twin[field] if field in twin else twin[f"source_{field}"]
+            np.testing.assert_array_equal(value, sample[field], field)
 
 
 def test_our_own_shards_give_the_same_samples(corpus, project):

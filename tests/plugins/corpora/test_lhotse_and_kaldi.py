@@ -4,7 +4,7 @@ import kaldiio
 import lhotse
 import pytest
 
-from speechbuild import BuildError
+from speechbuild import BuildError, RecipeError
 from speechbuild.cache import digest_cache
 from tests.support import command, computed
 
@@ -91,6 +91,57 @@ def test_each_side_of_a_call_is_its_own_channel(corpus):
     corpus.recipe["steps"].insert(0, "start")
     corpus.build()
     corpus.assert_audio("1", corpus.clips["call.wav"][8000:12000, 1])
+
+
+def test_a_recording_with_a_file_for_each_channel(corpus):
+    files = corpus.audio("pair.flac", 5, 2), corpus.audio("c.wav", 5), corpus.audio("d.wav", 4.99)
+    sources = [
+        lhotse.AudioSource("file", channels, str(file))
+        for channels, file in zip(([0, 1], [2], [3]), files, strict=True)
+    ]
+    recordings = lhotse.RecordingSet([lhotse.Recording("r", sources, 16000, 80000, 5.0)])
+    channels = {"all": [0, 1, 2, 3], "one": 2, "across": [1, 2], "inside": 1}
+    supervisions = lhotse.SupervisionSet.from_segments(
+        lhotse.SupervisionSegment(name, "r", 4, 1, own, text="hi", speaker="s1", language="en")
+        for name, own in channels.items()
+    )
+    recordings.to_file(corpus.root / "recordings.jsonl")
+    supervisions.to_file(corpus.root / "supervisions.jsonl")
+    corpus.init()
+    for changed in (None, "pair.flac"):
+        if changed:
+            corpus.audio(changed, 5, 2)
+            assert computed(corpus.build()) == {"resample": 3}
+        for name, own in channels.items():
+            corpus.assert_audio(name, recordings["r"].load_audio(own)[:, 64000:].mean(axis=0))
+    corpus.text("d.wav", "not audio")
+    corpus.build(accept_changes=True)
+    assert corpus.drops() == {"all": "unreadable_audio"}
+
+
+@pytest.mark.parametrize("audio_format", ["flac", "original"])
+def test_shar(corpus, sets, audio_format):
+    cuts = lhotse.CutSet.from_cuts(cut.with_id(f"x/{cut.id}.1") for cut in trimmed(*sets))
+    for name, own in (("train", cuts.subset(first=2)), ("dev", cuts.subset(last=1))):
+        (corpus.root / name).mkdir()
+        own.to_shar(corpus.root / name, {"recording": audio_format}, shard_size=1)
+    with lhotse.shar.JsonlShardWriter(f"{corpus.root}/dev/mood.%06d.jsonl.gz") as added:
+        added.write({"cut_id": "x/c.1", "mood": "calm"})
+    assert corpus.init() == "lhotse"
+    theirs = [lhotse.CutSet.from_shar(in_dir=corpus.root / name) for name in ("train", "dev")]
+    assert_same(corpus, [*theirs[0], *theirs[1]])
+    assert corpus.table("split", "mood") == {
+        "x/a.1": ("train", None),
+        "x/b.1": ("train", None),
+        "x/c.1": ("dev", "calm"),
+    }
+    tar = corpus.root / "train/recording.000001.tar"
+    tar.write_bytes(tar.read_bytes()[:9000])
+    corpus.build(accept_changes=True)
+    assert corpus.drops() == {"x/b.1": "bad_row"}
+    corpus.recipe["sources"] = [{"webdataset": {"path": "corpus/dev"}}]
+    with pytest.raises(RecipeError, match="is Lhotse Shar, whose texts are in its cuts"):
+        corpus.build()
 
 
 def test_a_kaldi_directory(corpus, sets):

@@ -8,6 +8,8 @@ from msgspec import Struct
 from speechbuild.errors import BuildError
 
 HELD_OUT_COPY = "held_out_copy"
+#: The reason for a clip that the user has named.
+IGNORED = "ignored"
 #: The reasons for which a row is dropped when a value that a step needs is absent or blank.
 INCOMPLETE = ("missing_field", "empty_text")
 _EXAMPLES_SHOWN = 5
@@ -33,6 +35,9 @@ class DropRecord(Struct, frozen=True, omit_defaults=True, gc=False):
     origin: str = ""
     #: The source and the id of the utterance that was kept in its place.
     twin: tuple[str, str] | None = None
+    #: If it had been scored: its scores, and its length in seconds.
+    scores: dict[str, float] | None = None
+    duration: float | None = None
 
     def as_line(self) -> dict[str, Any]:
         """Return the object that dropped.jsonl holds."""
@@ -40,6 +45,8 @@ class DropRecord(Struct, frozen=True, omit_defaults=True, gc=False):
         line = {name: getattr(self, name) for name in names}
         if self.twin:
             line["twin_source"], line["twin"] = self.twin
+        if self.scores:
+            line["duration"], line["scores"] = self.duration, self.scores
         return line
 
 

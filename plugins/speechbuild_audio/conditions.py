@@ -1,6 +1,6 @@
 """What `filter` can ask of a scalar field."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -18,6 +18,8 @@ class Condition(BaseModel):
     excluded: tuple[Scalar, ...] = Field((), alias="not")
     min: float | None = None
     max: float | None = None
+    #: What becomes of an utterance that has no value, such as a clip that could not be scored.
+    missing: Literal["drop", "keep"] = "drop"
 
     @model_validator(mode="before")
     @classmethod
@@ -31,10 +33,14 @@ class Condition(BaseModel):
     @property
     def needs_a_value(self) -> bool:
         """Whether an utterance must have the field to pass."""
+        if self.missing == "keep":
+            return False
         return (self.among, self.min, self.max) != (None, None, None)
 
     def objection(self, value: Any) -> str | None:
         """Return why a value fails the condition, or None if it passes."""
+        if self.missing == "keep" and value in (None, ""):
+            return None
         if is_among(value, self.excluded):
             return "which is excluded"
         if self.among is not None and not is_among(value, self.among):

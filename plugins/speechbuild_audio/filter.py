@@ -48,6 +48,7 @@ class Filter(Step):
     #: A Python regular expression that must match nowhere in `text`.
     drop_pattern: re.Pattern[str] | None = None
     #: For each scalar field: a value, a list of values, or any of `is`, `not`, `min` and `max`.
+    #: With `missing: keep`, a clip that has no value passes.
     where: dict[str, Condition] = Field(default_factory=dict)
     #: A file with the ids or paths of clips to drop.
     ignore: Path | None = None
@@ -68,7 +69,7 @@ class Filter(Step):
 
     @model_validator(mode="after")
     def _leave_a_range(self) -> Self:
-        for measure, (low, high) in self._bounds().items():
+        for measure, (low, high) in self._ranges().items():
             if low > high:
                 raise ValueError(f"min_{measure} is above max_{measure}, so nothing would be kept")
         return self
@@ -76,7 +77,7 @@ class Filter(Step):
     @property
     def reads(self) -> list[str]:
         """Only the fields that the settings test, so that other changes rerun nothing."""
-        fields = [field for measure in self._bounds() for field in _MEASURES[measure][0]]
+        fields = [field for measure in self._ranges() for field in _MEASURES[measure][0]]
         if self.keep_pattern or self.drop_pattern:
             fields.append("text")
         if self.min_peak_db is not None:
@@ -95,6 +96,16 @@ class Filter(Step):
     def expected_reads(self) -> list[str]:
         """Every field of `where`, so that a misspelt one refuses the recipe."""
         return list(self.where)
+
+    @property
+    def field_bounds(self) -> list[tuple[str, float]]:
+        """The `min` and `max` of each field in `where`."""
+        return [
+            (name, limit)
+            for name, condition in self.where.items()
+            for limit in (condition.min, condition.max)
+            if limit is not None
+        ]
 
     @property
     def runs_in_plan(self) -> bool:
@@ -185,7 +196,7 @@ class Filter(Step):
             "chars": len(text),
             "chars_per_second": len(text) / (duration or 1),
         }
-        for measure, (low, high) in self._bounds().items():
+        for measure, (low, high) in self._ranges().items():
             (_, unit, too_little, too_much), amount = _MEASURES[measure], amounts[measure]
             shown = f"{amount:.3f} {unit}" if isinstance(amount, float) else f"{amount} {unit}"
             if amount < low:
@@ -210,7 +221,7 @@ class Filter(Step):
             if level < self.min_peak_db:
                 raise Drop("silent", f"its peak of {level:.1f} dB is under {self.min_peak_db:g} dB")
 
-    def _bounds(self) -> dict[str, tuple[float, float]]:
+    def _ranges(self) -> dict[str, tuple[float, float]]:
         """Return the lowest and highest value of each measure that the settings limit."""
         bounds = {}
         for name in _MEASURES:

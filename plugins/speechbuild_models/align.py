@@ -2,7 +2,7 @@ import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,7 @@ class Align(FrameStep):
     reads = ("audio", "text", "text_tokens")
     optional_reads = ("text_offsets", "word_spans")
     writes = (Array("durations"), "align_score", "align_mismatch", "unspelled_symbols")
+    score_directions: ClassVar = {"align_score": "higher"}
 
     model: Model = "facebook/wav2vec2-base-960h"
 

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from speechbuild import Audio, Drop, Model
 from speechbuild_models.base import ModelStep
@@ -17,6 +17,7 @@ class Transcribe(ModelStep):
     reads = ("audio",)
     optional_reads = ("text",)
     writes = ("text", "transcript_confidence")
+    score_directions: ClassVar = {"transcript_confidence": "higher"}
     settings_files = (*ModelStep.settings_files, "tokenizer.json", "merges.txt", "normalizer.json")
 
     #: A hub name, or a folder.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from os import PathLike
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
 
 from speechbuild.api.plugin import Plugin
 from speechbuild.api.source import Utterance
@@ -132,7 +132,20 @@ class Step(Plugin):
             which marks a field that later steps can read and that never ships.
             """
 
+        @property
+        def score_directions(self) -> Mapping[str, Literal["higher", "lower"]]:
+            """The written fields that rate a clip, each with the direction that is better.
+
+            The build's summary and the report show their distributions and their worst clips.
+            """
+
+        @property
+        def field_bounds(self) -> Sequence[tuple[str, float]]:
+            """Each limit that it sets on a field. The report marks those on scores."""
+
     else:
+        score_directions: ClassVar = {}
+        field_bounds: ClassVar = ()
         preceded_by: ClassVar = ()
         writes: ClassVar = ()
         statistics: ClassVar = ()

@@ -10,6 +10,7 @@ import typer
 
 from speechbuild.builder import build
 from speechbuild.cli import options
+from speechbuild.cli.scores import describe_scores
 from speechbuild.cli.terminal import changes, counted, hours, inert, reporting_errors, table
 from speechbuild.dataset.format import DROPPED, read_dropped
 
@@ -85,6 +86,7 @@ def _describe(summary: dict[str, Any]) -> list[str]:
     lines = ["", *table([["", "computed", "reused", "hours"], *work], numbers=(1, 2)), ""]
     if "profile" in summary:
         lines += _profile(summary["profile"], list(summary["steps"]))
+    lines += describe_scores(summary["scores"])
     lines += table(facts)
     lines += [f"warning: {inert(warning)}" for warning in summary["warnings"]]
     return lines

@@ -48,6 +48,8 @@ SPARE = f"{WORK}/spare"
 RENUMBERED = f"{WORK}/renumbered"
 #: For the report: the work of the build that last changed the dataset, and its sounds and images.
 LAST_WORK, MEDIA = f"{WORK}/work", f"{WORK}/media"
+#: Also for the report: the few dropped clips that it plays.
+DROPPED_CLIPS = f"{WORK}/dropped-clips"
 #: The list of owned files while they are renamed into place. Readers refuse a folder that has it.
 JOURNAL = f"{WORK}/publishing.json"
 #: In the folder of an export: the list of its files, which alone the next export may remove.

@@ -26,6 +26,10 @@ class PluginSpec(Struct, frozen=True):
         """The folder of the cache that holds its results."""
         return f"{self.name}-{self.fingerprint}"
 
+    def without_paths(self) -> "PluginSpec":
+        """Return the spec without what may depend on a folder. The fingerprint stands for that."""
+        return replace(self, settings="", class_path=None)
+
 
 class SpeakerSplits(Struct, frozen=True):
     """How to assign splits again, once the speakers are final."""
@@ -46,6 +50,20 @@ class StepSpec(Struct, frozen=True):
     removes: list[str]
     #: Set for the last step that writes `speaker`, where splits go by speaker.
     splits: SpeakerSplits | None
+    #: The scores of the steps before it, which go into its drops.
+    earlier_scores: list[str]
+    #: Whether it reads one of them, so that a clip which it drops may be worth hearing.
+    reads_scores: bool
+
+    def without_paths(self) -> "StepSpec":
+        return replace(self, plugin=self.plugin.without_paths())
+
+
+class ScoreSpec(Struct, frozen=True):
+    #: "higher" or "lower".
+    better: str
+    #: The limits that steps set on it.
+    bounds: list[float]
 
 
 class Job(Struct, frozen=True):
@@ -60,6 +78,7 @@ class Job(Struct, frozen=True):
     checks: list[PluginSpec]
     #: Each `Array`, as a dict.
     arrays: dict[str, dict[str, Any]]
+    scores: dict[str, ScoreSpec]
     splits: list[str]
     #: Whether it has held-out splits, and drops their audio from train.
     drops_leaks: bool
@@ -83,21 +102,13 @@ class Job(Struct, frozen=True):
         return self.count if split == "train" else None
 
     def digest(self) -> str:
-        """Return a digest that is the same in any process and any folder.
-
-        Settings and class paths are left out, since they depend on paths. The fingerprints stand
-        for them.
-        """
-
-        def bare(spec: PluginSpec) -> PluginSpec:
-            return replace(spec, settings="", class_path=None)
-
+        """Return a digest that is the same in any process and any folder."""
         return digest_of(
             replace(
                 self,
-                steps=[replace(step, plugin=bare(step.plugin)) for step in self.steps],
-                statistics=list(map(bare, self.statistics)),
-                writer=bare(self.writer),
-                checks=list(map(bare, self.checks)),
+                steps=[step.without_paths() for step in self.steps],
+                statistics=[spec.without_paths() for spec in self.statistics],
+                writer=self.writer.without_paths(),
+                checks=[spec.without_paths() for spec in self.checks],
             )
         )

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import math
 from dataclasses import asdict
 from typing import Any
 
@@ -10,10 +11,10 @@ from msgspec.structs import replace
 from speechbuild import versions
 from speechbuild.api.corpus_step import CorpusStep
 from speechbuild.api.plugin import Plugin
-from speechbuild.api.step import wants_gpu
+from speechbuild.api.step import Step, wants_gpu
 from speechbuild.dataset.format import is_training_split
 from speechbuild.job.fingerprints import Fingerprinter, fingerprint_of, settings_of
-from speechbuild.job.job import Job, PluginSpec, SpeakerSplits, StepSpec
+from speechbuild.job.job import Job, PluginSpec, ScoreSpec, SpeakerSplits, StepSpec
 from speechbuild.recipe.ancestry import Ancestor
 from speechbuild.recipe.chain import Chain
 from speechbuild.recipe.model import Entry, Recipe
@@ -45,6 +46,17 @@ def _speaker_splits(recipe: Recipe) -> SpeakerSplits:
     return SpeakerSplits(recipe.splits.shares, sources, recipe.splits.leaks == "drop")
 
 
+def _scores_of(steps: list[Step]) -> dict[str, ScoreSpec]:
+    directions = {name: better for step in steps for name, better in step.score_directions.items()}
+    bounds = sorted(
+        {bound for step in steps for bound in step.field_bounds if math.isfinite(bound[1])}
+    )
+    return {
+        name: ScoreSpec(better, [float(limit) for field, limit in bounds if field == name])
+        for name, better in directions.items()
+    }
+
+
 class JobMaker:
     def __init__(self, fingerprinter: Fingerprinter, device: str) -> None:
         self._fingerprinter = fingerprinter
@@ -54,26 +66,8 @@ class JobMaker:
 
     def make(self, recipe: Recipe, chain: Chain, ancestor: Ancestor | None) -> Job:
         """Return the job, and fill in `ingredients`."""
-        steps, history = [], []
-        for step_index, (entry, step) in enumerate(zip(recipe.steps, chain.steps, strict=True)):
-            only = {key: names for key, names in settings_of(entry.only).items() if names}
-            spec = self._spec(entry.label, entry, step, wants_gpu(step))
-            if not entry.is_registered:
-                cls = type(step)
-                spec = replace(spec, class_path=f"{cls.__module__}:{cls.__qualname__}")
-            self.ingredients[entry.label] |= {"only": only}
-            asked = [self._statistic(f"{entry.label}'s ", each) for each in step.statistics]
-            steps.append(
-                StepSpec(
-                    plugin=spec,
-                    only=only,
-                    statistics=[each.fingerprint for each in asked],
-                    is_corpus_step=isinstance(step, CorpusStep),
-                    removes=chain.removed[step_index],
-                    splits=_speaker_splits(recipe) if step_index == chain.splitting_step else None,
-                )
-            )
-            history.append(self._history(step, spec, only))
+        steps = [self._step(recipe, chain, step_index) for step_index in range(len(chain.steps))]
+        history = list(map(self._history, chain.steps, steps))
         release = importlib.metadata.version("speechbuild")
         self._add_recipe_settings(recipe, ancestor, release)
         holds_some_out = not all(map(is_training_split, recipe.split_names))
@@ -96,6 +90,7 @@ class JobMaker:
                 for check in recipe.checks
             ],
             arrays={name: asdict(array) for name, array in chain.arrays.items()},
+            scores=_scores_of(chain.steps),
             splits=recipe.split_names,
             drops_leaks=recipe.splits.leaks == "drop" and holds_some_out,
             max_size=int(recipe.shards.max_size),
@@ -117,6 +112,26 @@ class JobMaker:
                 **inheritance,
             },
             dataset_version=versions.DATASET,
+        )
+
+    def _step(self, recipe: Recipe, chain: Chain, step_index: int) -> StepSpec:
+        entry, step = recipe.steps[step_index], chain.steps[step_index]
+        only = {key: names for key, names in settings_of(entry.only).items() if names}
+        spec = self._spec(entry.label, entry, step, wants_gpu(step))
+        if not entry.is_registered:
+            spec = replace(spec, class_path=f"{type(step).__module__}:{type(step).__qualname__}")
+        self.ingredients[entry.label] |= {"only": only}
+        asked = [self._statistic(f"{entry.label}'s ", each) for each in step.statistics]
+        scores = list(_scores_of(chain.steps[:step_index]))
+        return StepSpec(
+            plugin=spec,
+            only=only,
+            statistics=[each.fingerprint for each in asked],
+            is_corpus_step=isinstance(step, CorpusStep),
+            removes=chain.removed[step_index],
+            splits=_speaker_splits(recipe) if step_index == chain.splitting_step else None,
+            earlier_scores=scores,
+            reads_scores=not {*step.reads, *step.optional_reads}.isdisjoint(scores),
         )
 
     def _add_recipe_settings(self, recipe: Recipe, ancestor: Ancestor | None, release: str) -> None:
@@ -156,8 +171,9 @@ class JobMaker:
         self.ingredients[title] = ingredients | {"written": settings}
         return fingerprint_of(ingredients)
 
-    def _history(self, prepared: Plugin, spec: PluginSpec, only: dict[str, Any]) -> dict[str, Any]:
+    def _history(self, prepared: Plugin, step: StepSpec) -> dict[str, Any]:
         """Return what dataset.json records of a step."""
+        spec, only = step.plugin, step.only
         ingredients = self.ingredients[spec.label]
         record = {
             "name": spec.name,

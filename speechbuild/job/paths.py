@@ -64,6 +64,8 @@ class AttemptPaths:
         self.layout = folder / "layout"
         #: A file of rows for each shard.
         self.spool = folder / "spool"
+        #: The dropped clips that the report plays.
+        self.dropped_clips = folder / "dropped-clips"
         #: The dataset as it will be published.
         self.staging = folder / "dataset"
         #: How the staged dataset compares with the one that it replaces.

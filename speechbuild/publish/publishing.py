@@ -42,6 +42,7 @@ def publish(scan: Scan, rows: RowTable, run: Run) -> Summary:
     build_record.record_finish(scan, rows, run, checksums, is_fresh)
     keep_spares(paths.staging, run.output)
     changed = move_into_place(paths.staging, run.output, checksums, run.cache)
+    _keep_dropped_clips(paths.dropped_clips, run.output)
     build_record.mark_latest(scan, run.setup.identity)
     clear_staged(run.output)
     written = len(shards.keys() & changed)
@@ -55,6 +56,13 @@ def _stage_findings(run: Run, paths: AttemptPaths) -> None:
     }
     with files.open_to_write(paths.staging / format.VALIDATION) as file:
         file.write(format.encode_document(findings))
+
+
+def _keep_dropped_clips(staged: Path, output: Path) -> None:
+    if staged.exists():
+        staged.replace(output / format.DROPPED_CLIPS)
+    else:
+        (output / format.DROPPED_CLIPS).unlink(missing_ok=True)
 
 
 def _staged_checksums(staging: Path) -> tuple[dict[str, str], dict[str, str]]:

@@ -16,6 +16,7 @@ from speechbuild.dataset.mirror import Mirror
 from speechbuild.dataset.replacement import count_clips, count_shared_clips, describe_harm
 from speechbuild.errors import BuildError, DatasetError, RecipeError
 from speechbuild.remote.urls import is_http, without_credentials
+from speechbuild.report.pages import without_dropped_clips
 
 # dataset.json does not vouch for these, and no reader depends on them.
 _LOOSE = (format.VALIDATION, format.REPORT, format.CARD)
@@ -38,6 +39,27 @@ def push(
     mirror = Mirror(url.rstrip("/"))
     if not accept_changes:
         _refuse_harm(folder, description, mirror)
+    with tempfile.TemporaryDirectory(prefix="speechbuild-") as scratch:
+        places = {name: folder / name for name in wanted}
+        if format.REPORT in wanted:
+            places[format.REPORT] = copy = Path(scratch, format.REPORT)
+            copy.write_bytes(without_dropped_clips(folder / format.REPORT))
+            wanted[format.REPORT] = format.sha256_of(copy)
+        result = _replace(mirror, content, wanted, places, report)
+    return {"url": str(Url(url)), **result}
+
+
+def _replace(
+    mirror: Mirror,
+    content: bytes,
+    wanted: dict[str, str],
+    places: dict[str, Path],
+    report: Callable[[int, int], None],
+) -> dict[str, Any]:
+    """Upload the files that differ, and then `content` as dataset.json.
+
+    `wanted` has each file's SHA-256, and `places` has the local file, by its name in the dataset.
+    """
     changed = {name: sha for name, sha in wanted.items() if not mirror.holds(name, sha)}
     mirror.claim(changed, _LOOSE)
     # Where each goes first. An interrupted push may have left it there.
@@ -49,7 +71,7 @@ def push(
     due = [name for name, sha in changed.items() if not mirror.holds(staged.get(name, name), sha)]
 
     def upload(name: str) -> int:
-        file = folder / name
+        file = places[name]
         before = stamp_of(file.stat())
         is_sound = format.sha256_of(file) == wanted[name]
         if is_sound:
@@ -67,7 +89,6 @@ def push(
     mirror.publish(content)
     shards = {name for name in wanted if name.startswith(f"{format.SHARDS}/")}
     return {
-        "url": str(Url(url)),
         "shards": {"uploaded": len(shards & {*due}), "unchanged": len(shards - {*due})},
         "bytes": sent,
         "removed": mirror.remove_all_but(wanted),

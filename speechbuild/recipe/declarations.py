@@ -38,6 +38,7 @@ def check_declarations(entry: Entry[Plugin], plugin: Plugin) -> None:
             raise entry.error(f"`{attribute}` should hold instances of {kinds}, not {wrong[0]!r}")
     if isinstance(plugin, Step):
         _check_writes(entry, plugin)
+        _check_scores(entry, plugin)
         _check_preceding(entry, plugin)
     if isinstance(plugin, CorpusStep):
         _check_corpus_step(entry, plugin)
@@ -63,6 +64,14 @@ def _check_writes(entry: Entry[Plugin], step: Step) -> None:
         # WebDataset lower-cases member names and splits them at dots.
         if not re.fullmatch(r"_?[a-z][a-z0-9_]{0,63}", name):
             raise entry.error(f"it writes {name!r}; field names take a-z, 0-9 and '_'")
+
+
+def _check_scores(entry: Entry[Plugin], step: Step) -> None:
+    with _wrap_errors(entry):
+        scores = dict(step.score_directions)
+    for name, better in scores.items():
+        if name not in step.writes or better not in ("higher", "lower"):
+            raise entry.error('`score_directions` should map written fields to "higher" or "lower"')
 
 
 def _check_preceding(entry: Entry[Plugin], step: Step) -> None:

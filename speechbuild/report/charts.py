@@ -22,6 +22,8 @@ class Chart:
     ticks: list[tuple[float, str]]
     #: The x coordinates of vertical lines.
     marks: Sequence[float] = ()
+    #: For each bar, the height of its part that stands for dropped clips.
+    dropped: Sequence[float] = ()
 
 
 def histogram(
@@ -54,6 +56,30 @@ def histogram(
         _scaled(counts),
         [(float(x_of(each)), shown(each)) for each in ticks if 2 < x_of(each) < 98],
         [float(x_of(each)) for each in marks if 0 < x_of(each) < 100],
+    )
+
+
+def score_chart(name: str, score: dict[str, Any]) -> Chart | None:
+    """Return the histogram of a score as dataset.json has it, or None if no two clips differ."""
+    low, high = score["min"], score["max"]
+    if not 0 < high - low < 1e150:
+        return None
+
+    def x_of(value: float) -> float:
+        return float(100 * (value - low) / (high - low))
+
+    dropped = np.array(score["histogram"]["dropped"])
+    counts = dropped + score["histogram"]["kept"]
+    heights = _scaled(counts)
+    bounds = [each["bound"] for each in score["bounds"] if each["in_recipe"]]
+    return Chart(
+        name,
+        f"{score['better']} is better; median {shown(score['median'])}, from {shown(low)} to "
+        f"{shown(high)}",
+        heights,
+        [(x_of(each), shown(each)) for each in _ticks(low, high) if 2 < x_of(each) < 98],
+        [x_of(each) for each in bounds if 0 <= x_of(each) <= 100],
+        (heights * dropped / np.maximum(counts, 1)).tolist(),
     )
 
 

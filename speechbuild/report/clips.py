@@ -23,6 +23,7 @@ class Clip:
     def __init__(self, folder: Path, fields: dict[str, Any], row: dict[str, Any]) -> None:
         self.row, self._fields = row, fields
         self._shard = folder / format.SHARDS / Path(row["shard"]).name
+        self.text: str = row["text"]
         self._members = {each["name"]: each for each in row["members"]}
         self.seconds = min(row["duration"], SECONDS, _MAX_SAMPLES / row["sample_rate"])
 
@@ -54,3 +55,19 @@ class Clip:
         with open(self._shard, "rb") as file:
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         return memoryview(mapped)[offset : offset + size]
+
+
+class DroppedClip:
+    """The first seconds of a clip that does not ship, given the start of its FLAC file."""
+
+    def __init__(self, text: str, flac: bytes) -> None:
+        self.text, self._flac = text, flac
+
+    def digest(self, *_members: str) -> str:
+        """Return the digest that the clip's audio had while it shipped."""
+        return digest_of([digest_bytes(self._flac[:_MAX_BYTES])])
+
+    def audio(self) -> Audio:
+        with soundfile.SoundFile(io.BytesIO(self._flac)) as file:
+            frames = min(SECONDS * file.samplerate, _MAX_SAMPLES)
+            return Audio(file.read(frames, dtype="float32"), file.samplerate)

@@ -19,6 +19,7 @@ from speechbuild.report.codebooks import codebook_charts
 from speechbuild.report.index_summary import GROUPS, IndexSummary
 from speechbuild.report.media import HIGHEST_HZ, LOWEST_HZ, Media
 from speechbuild.report.rendering import render
+from speechbuild.report.scores import score_cards, worst_ids
 from speechbuild.report.suspects import (
     Line,
     Suspect,
@@ -48,7 +49,8 @@ def _render(folder: Path, work: Sequence[Any]) -> str:
     flags = reasons_in(folder / format.FLAGGED, info["flagged"])
     tables = {name: list(tables_in(each)) for name, each in findings.items()}
     suspects = suspects_of(list(chain(*tables.values())), flags, _SUSPECTS)
-    index, media = IndexSummary(folder, info, {each.id for each in suspects}), Media(folder)
+    wanted = {each.id for each in suspects} | worst_ids(info)
+    index, media = IndexSummary(folder, info, wanted), Media(folder)
     rows = index.random_rows.slice(0, _MEASURED).to_pylist()
     clips = [Clip(folder, info["fields"], row) for row in rows]
     played = [
@@ -59,6 +61,7 @@ def _render(folder: Path, work: Sequence[Any]) -> str:
     scalars = [
         name for name in index.random_rows.column_names if name not in _OWN_COLUMNS | lengths
     ]
+    unrated = [name for name in scalars if name not in info.get("scores", {})]
     page = render(
         "report.html",
         info=info,
@@ -67,11 +70,12 @@ def _render(folder: Path, work: Sequence[Any]) -> str:
         durations=histogram("Durations", index.durations, " s", log=True, marks=info["buckets"]),
         drops=reasons_in(folder / format.DROPPED, info["dropped"]),
         flags=flags,
+        scores=score_cards(folder, info, index.wanted_rows, media),
         measured=len(clips),
         signals=list(filter(None, _signal_charts(clips, media))),
         sampled=len(index.random_rows),
-        scalars=[_scalar(name, index.random_rows[name]) for name in scalars[:_COLUMNS]],
-        unshown=scalars[_COLUMNS:],
+        scalars=[_scalar(name, index.random_rows[name]) for name in unrated[:_COLUMNS]],
+        unshown=unrated[_COLUMNS:],
         work=work,
         findings=findings,
         tables=tables,
@@ -91,13 +95,12 @@ def _played(
         for suspect in suspects
         for row in filter(suspect.is_in, index.wanted_rows)
     ]
-    low = [(row, f"its {name} is only {row[name]:.2g}") for row, name in index.low_scoring]
     by_source = defaultdict(list)
     for row in random_rows:
         by_source[row["source"]].append((row, ""))
     played: dict[str, tuple[Line, str]] = {}
     for row, why in (
-        *interleave([named, low])[:_SUSPECTS],
+        *named[:_SUSPECTS],
         *interleave(by_source.values()),
     ):
         played.setdefault(row["key"], (row, why))

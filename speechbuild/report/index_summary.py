@@ -21,10 +21,7 @@ from speechbuild.dataset.format import INDEX
 GROUPS = ("split", "source", "speaker")
 SAMPLED_ROWS = 4000
 # Several sources may have an id.
-_MAX_FOUND = 100
-# Fields from 0 to 1 that say how well a transcript fits, the score that counts as low, and
-# how many of the lowest are shown.
-_SCORES, _LOW_SCORE, _LOWEST_SHOWN = ("align_score", "transcript_confidence"), 0.5, 3
+_MAX_FOUND = 400
 
 
 class IndexSummary:
@@ -36,31 +33,19 @@ class IndexSummary:
         self.seconds: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         with pa.OSFile(os.fsencode(folder / INDEX)) as stream:
             self._file = pyarrow.parquet.ParquetFile(stream)
-            floats = {each.name for each in self._file.schema_arrow if each.type == pa.float64()}
-            scores = [name for name in _SCORES if name in floats]
-            columns = [*GROUPS, "duration", *scores]
+            columns = [*GROUPS, "duration"]
             if wanted:
                 columns.append("id")
             durations, found, start = [], [], 0
-            lowest: list[tuple[float, int, str]] = []
             for batch in self._file.iter_batches(columns=columns, use_threads=False):
                 self._tally(pa.Table.from_batches([batch]))
                 durations.append(batch["duration"].to_numpy())
                 if wanted:
                     hits = pyarrow.compute.is_in(batch["id"], pa.array(list(wanted), pa.string()))
                     found += (start + np.flatnonzero(hits.to_numpy(False))).tolist()
-                for name in scores:
-                    values = batch[name].to_numpy(False)
-                    for index in np.argsort(values)[:_LOWEST_SHOWN].tolist():
-                        if values[index] < _LOW_SCORE:
-                            lowest.append((values[index], start + index, name))
                 start += len(batch)
             self.durations: NDArray[np.float64] = np.concatenate(durations)
             self.wanted_rows: list[dict[str, Any]] = self._take(found[:_MAX_FOUND]).to_pylist()
-            lowest = sorted(lowest)[:_LOWEST_SHOWN]
-            rows = self._take([row for _, row, _ in lowest]).to_pylist()
-            #: Rows, each with the name of its low score.
-            self.low_scoring = [(row, name) for row, (*_, name) in zip(rows, lowest, strict=True)]
             #: Any number of the first of these rows has each split in its proportion.
             self.random_rows = self._take(_first_of_each_split(info))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import soundfile
@@ -16,7 +16,9 @@ from PIL import Image
 from speechbuild.audio import Audio
 from speechbuild.cache import files
 from speechbuild.dataset import format
-from speechbuild.report.clips import Clip
+from speechbuild.report.clips import Clip, DroppedClip
+
+C = TypeVar("C", bound=Clip | DroppedClip)
 
 #: The ends of a spectrogram's logarithmic axis.
 LOWEST_HZ, HIGHEST_HZ = 50, 8000
@@ -50,7 +52,7 @@ class Media:
         level: float | None = self._cached(_level, clip, "flac")
         return level
 
-    def sound(self, clip: Clip) -> str | None:
+    def sound(self, clip: Clip | DroppedClip) -> str | None:
         """Return the clip as a data URL of an MP3."""
         sound: str | None = self._cached(_sound, clip, "flac")
         return sound
@@ -67,7 +69,7 @@ class Media:
             with suppress(OSError):
                 files.save(self._file, self._used)
 
-    def _cached(self, make: Callable[[Clip], Any], clip: Clip, *members: str) -> Any:
+    def _cached(self, make: Callable[[C], Any], clip: C, *members: str) -> Any:
         key = f"{make.__name__} {_VERSION} {clip.digest(*members)}"
         if key not in self._used:
             self._used[key] = self._known[key] if key in self._known else make(clip)
@@ -81,7 +83,7 @@ def _level(clip: Clip) -> float | None:
     return float(10 * np.log10(np.square(audio.samples, dtype=np.float64).mean() + 1e-10))
 
 
-def _sound(clip: Clip) -> str | None:
+def _sound(clip: Clip | DroppedClip) -> str | None:
     audio = clip.audio()
     if audio is None:
         return None

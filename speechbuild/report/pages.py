@@ -16,6 +16,7 @@ from speechbuild.profiler import timed
 
 _SEAL = b"<!-- speechbuild %b %b: builds replace this file, unless you edit it -->\n"
 _SEALED = re.compile(_SEAL % (rb"(\w+)", rb"(\w+)"))
+_DROPPED_CLIP = re.compile(rb"<!--dropped-->.*?<!--/dropped-->", re.DOTALL)
 # Far more than any page of ours has.
 _MAX_BYTES = 1 << 25
 
@@ -54,6 +55,14 @@ def write_report(folder: Path, target: Path) -> None:
     _write(folder, format.REPORT, target, _state_of(folder, format.REPORT))
 
 
+def without_dropped_clips(report: Path) -> bytes:
+    """Return a report without the audio and the text of the clips that do not ship."""
+    content, state = _DROPPED_CLIP.sub(b"", report.read_bytes()), _state_shown(report)
+    if state is None:
+        return content
+    return _sealed(content[: content.rfind(b"\n", 0, -1) + 1], state)
+
+
 def _update(folder: Path, wanted: bool) -> Iterator[str]:
     for name in (format.CARD, format.REPORT):
         target = folder / name
@@ -77,7 +86,11 @@ def _write(folder: Path, name: str, target: Path, state: str) -> None:
     text = render_card(folder) if name == format.CARD else render_report(folder, _work(folder))
     content = f"{text.rstrip()}\n\n".encode(errors="backslashreplace")
     with files.atomic_write(target) as file:
-        file.write(content + _SEAL % (state.encode(), digest_bytes(content).encode()))
+        file.write(_sealed(content, state))
+
+
+def _sealed(content: bytes, state: str) -> bytes:
+    return content + _SEAL % (state.encode(), digest_bytes(content).encode())
 
 
 def _state_of(folder: Path, name: str) -> str:

@@ -52,6 +52,8 @@ def write_description(
         for step_index in corpus_steps(run)
         for warning in load_outcome(run, step_index).warnings
     ]
+    if layout.scores:
+        description["scores"] = layout.scores
     if warnings:
         description["warnings"] = warnings
     description["checksum"] = format.checksum_of(description)

@@ -22,6 +22,7 @@ from speechbuild.job.run import Run
 from speechbuild.shards.assignment import Assignment, Shard, shard_point
 from speechbuild.shards.flags import Flagger
 from speechbuild.shards.output_files import clear_staged
+from speechbuild.shards.scores import ScoreSummary
 from speechbuild.shards.summary import DatasetSummary, StepTotal
 from speechbuild.sources.rows import Row
 from speechbuild.sources.sample_digests import Digests, digests_of, save_digests
@@ -44,6 +45,8 @@ class Layout(Struct, frozen=True):
     #: The count of each reason.
     drops: dict[str, int]
     flags: dict[str, int]
+    #: As dataset.json has them.
+    scores: dict[str, Any]
     #: The keys of the rows that a step found faulty.
     unreadable: list[int]
 
@@ -68,10 +71,11 @@ def lay_out(run: Run, attempt: int) -> None:
     """Decide each sample's shard, and stage the files that list samples and drops."""
     paths = run.paths.attempt(attempt)
     summary, assignment, flagger = DatasetSummary(run), Assignment(run), Flagger(run)
-    tables = []
+    scores, tables = ScoreSummary(run.job.scores), []
     for partition in run.partitions:
         manifest = finished_manifest(run, partition)
         summary.add(manifest, partition)
+        scores.add(manifest)
         rows = list(_with_audio(manifest.rows))
         tables.append(digests_of(rows))
         tables[-1]["sample"] = np.array([assignment.add(row) for row in rows], np.uint64)
@@ -89,6 +93,8 @@ def lay_out(run: Run, attempt: int) -> None:
     flagged = flagger.finish(partial(_finished_rows, run))
     _write_lines(paths.staging / DROPPED, (drop.as_line() for drop in summary.dropped))
     _write_lines(paths.staging / FLAGGED, flagged)
+    if "audio" in summary.fields():
+        scores.save_dropped_clips(paths.dropped_clips, run.cache.packs)
     layout = Layout(
         shards=shards,
         counts=counts,
@@ -97,6 +103,7 @@ def lay_out(run: Run, attempt: int) -> None:
         steps=summary.steps,
         drops=Counter(drop.reason for drop in summary.dropped),
         flags=Counter(line.reason for line in flagged),
+        scores=scores.describe(),
         unreadable=summary.unreadable,
     )
     files.save(paths.layout, layout)

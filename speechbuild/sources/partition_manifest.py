@@ -8,8 +8,10 @@ from msgspec import Struct
 
 from speechbuild.cache import files
 from speechbuild.cache.packs import Packs
+from speechbuild.cache.records import Blob
 from speechbuild.digests import canonical_json
-from speechbuild.drops import DropRecord
+from speechbuild.drops import IGNORED, DropRecord
+from speechbuild.job.job import StepSpec
 from speechbuild.sources.rows import Row, drop_row
 
 
@@ -28,15 +30,29 @@ class StepCount(Struct, frozen=True, array_like=True):
     met: list[str] = []
 
 
+class DroppedClip(Struct, frozen=True, array_like=True, gc=False):
+    source: str
+    id: str
+    text: str
+    audio: Blob
+
+
 class PartitionManifest(Struct):
     rows: list[Row]
-    #: These two cover every step so far.
+    #: These three cover every step so far.
     dropped: list[DropRecord] = []
     step_counts: list[StepCount] = []
+    #: The dropped clips that the report may play.
+    playable: list[DroppedClip] = []
 
-    def add_drop(self, row: Row, step: str, drop: DropRecord) -> None:
+    def add_drop(self, row: Row, step: StepSpec, drop: DropRecord) -> None:
         """Record that a step has dropped a row."""
-        self.dropped.append(drop_row(row, step, drop))
+        record = drop_row(row, step.plugin.label, drop, step.earlier_scores)
+        self.dropped.append(record)
+        # Nobody should hear again a clip that was taken out by name, or for another cause.
+        if record.scores and step.reads_scores and drop.reason != IGNORED:
+            text = row.scalars.get("text") or ""
+            self.playable.append(DroppedClip(row.source, row.id, text, row.blobs["audio"]))
 
     def microseconds(self) -> int:
         """Return the length of the rows' audio."""
@@ -44,8 +60,9 @@ class PartitionManifest(Struct):
 
     def save(self, path: Path) -> None:
         """Write the names of the packs that it points into, and then the manifest itself."""
-        packs = sorted({blob.pack for row in self.rows for blob in row.blobs.values()})
-        files.save(path, packs, zlib.compress(canonical_json(self), 1))
+        packs = {blob.pack for row in self.rows for blob in row.blobs.values()}
+        packs.update(clip.audio.pack for clip in self.playable)
+        files.save(path, sorted(packs), zlib.compress(canonical_json(self), 1))
 
 
 def load_manifest(path: Path) -> PartitionManifest:

@@ -1,5 +1,6 @@
 """An utterance between two steps."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
@@ -55,6 +56,18 @@ def seconds_of(audio: Blob) -> float:
     return audio.shape[0] / (audio.sample_rate or 1)
 
 
-def drop_row(row: Row, step: str, drop: DropRecord) -> DropRecord:
+def scores_of(row: Row, names: Iterable[str]) -> dict[str, float]:
+    """Return those of these scores that a decoded row has a number for."""
+    if "audio" not in row.blobs:
+        return {}
+    return {
+        name: row.scalars[name] for name in names if type(row.scalars.get(name)) in (int, float)
+    }
+
+
+def drop_row(row: Row, step: str, drop: DropRecord, score_names: Iterable[str] = ()) -> DropRecord:
     """Return a drop, filled in with the row that it is of and the step that made it."""
+    scores = scores_of(row, score_names)
+    if scores:
+        drop = replace(drop, scores=scores, duration=row.duration)
     return replace(drop, step=step, id=row.id, source=row.source, root_key=row.root_key)

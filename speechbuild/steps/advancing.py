@@ -8,7 +8,7 @@ from speechbuild.cache.records import Result
 from speechbuild.drops import DropRecord
 from speechbuild.job.job import StepSpec
 from speechbuild.sources.partition_manifest import PartitionManifest
-from speechbuild.sources.rows import Row
+from speechbuild.sources.rows import Row, drop_row
 from speechbuild.sources.splits import drop_if_withheld, split_of_group
 from speechbuild.steps.lookup import apply_output
 
@@ -17,17 +17,19 @@ def apply_results(
     step: StepSpec, manifest: PartitionManifest, results: Iterable[Result | None]
 ) -> PartitionManifest:
     """Return the rows and the drops after a step. A row that it does not apply to has no result."""
-    after = PartitionManifest([], list(manifest.dropped), list(manifest.step_counts))
+    after = PartitionManifest(
+        [], list(manifest.dropped), list(manifest.step_counts), list(manifest.playable)
+    )
     for row, result in zip(manifest.rows, results, strict=True):
         if result and result.drop:
-            after.add_drop(row, step.plugin.label, result.drop)
+            after.add_drop(row, step, result.drop)
             continue
         pieces = [apply_output(row, output) for output in result.outputs] if result else [row]
         for piece in pieces:
             finished = finish_row(step, piece)
             withheld = drop_after_splitting(step, finished)
             if withheld:
-                after.add_drop(finished, "splits", withheld)
+                after.dropped.append(drop_row(finished, "splits", withheld, step.earlier_scores))
             else:
                 after.rows.append(finished)
     return after

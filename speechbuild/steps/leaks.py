@@ -75,10 +75,11 @@ def finished_manifest(run: Run, partition: int) -> PartitionManifest:
     for row in manifest.rows:
         detail = copies.get(sample_key(row.source, row.id))
         if detail:
-            dropped.append(drop_row(row, "splits", DropRecord(HELD_OUT_COPY, detail)))
+            drop = DropRecord(HELD_OUT_COPY, detail)
+            dropped.append(drop_row(row, "splits", drop, run.job.scores))
         else:
             rows.append(row)
-    return PartitionManifest(rows, dropped, manifest.step_counts)
+    return PartitionManifest(rows, dropped, manifest.step_counts, manifest.playable)
 
 
 def _rows_with_audio(run: Run, partition: int) -> list[Row]:

@@ -22,9 +22,7 @@ def partition_identity(run: Run, step_index: int, partition: int) -> str:
             from_corpus = load_statistics(run, earlier)
         elif step.is_corpus_step:
             from_corpus = files.load(run.paths.verdicts(earlier, partition), str)
-        plugin = step.plugin
-        placing = step.only, step.removes, step.splits
-        identity = digest_of(identity, plugin.label, plugin.fingerprint, placing, from_corpus)
+        identity = digest_of(identity, step.without_paths(), from_corpus)
     return identity
 
 

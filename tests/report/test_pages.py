@@ -88,8 +88,7 @@ def test_the_sample_and_the_totals_hold_over_many_groups_of_rows(project, monkey
     monkeypatch.setattr("speechbuild.shards.index._ROWS_PER_GROUP", 7)
     monkeypatch.setattr(index_summary, "SAMPLED_ROWS", 20)
     project.rows = [
-        row
-        | {"id": f"{at} {copy}", "speaker": str(copy % 3), "align_score": 1 - copy / 10 + at / 1000}
+        row | {"id": f"{at} {copy}", "speaker": str(copy % 3)}
         for copy in range(10)
         for at, row in enumerate(project.rows)
     ]
@@ -98,7 +97,6 @@ def test_the_sample_and_the_totals_hold_over_many_groups_of_rows(project, monkey
     data = project.open()
     summary = index_summary.IndexSummary(project.output, data.info, ["3 7", "0 0", "none"])
     assert sorted(row["id"] for row in summary.wanted_rows) == ["0 0", "3 7"]
-    assert [row["id"] for row, _ in summary.low_scoring] == ["0 9", "1 9", "2 9"]
     assert summary.counts["speaker"] == {"0": 32, "1": 24, "2": 24}
     assert summary.seconds["speaker"]["1"] == pytest.approx(3 * 6.8)
     valid = [row["id"] for row in summary.random_rows.to_pylist() if row["split"] == "valid"]

@@ -7,9 +7,9 @@ from speechbuild_corpora.reading.columns import ALIASES, AUDIO, plain_name
 from speechbuild_corpora.reading.files import Places, root_of
 from speechbuild_corpora.reading.json_rows import read_json_rows
 from speechbuild_corpora.reading.lists import recognise_lists
-from speechbuild_corpora.reading.parts import PartedSource, SourceSettings
+from speechbuild_corpora.reading.parts import SourceSettings
 from speechbuild_corpora.reading.path_ids import IdMaker, PathIds
-from speechbuild_corpora.reading.rows import utterance_of
+from speechbuild_corpora.reading.rows import Row, RowSource, listed_row
 
 _OWN = (AUDIO, "id", "text", "normalized_text", "speaker", "duration", "offset", "label", "lang")
 _FIELDS = {name: name for name in _OWN} | {"text_normalized": "normalized_text"}
@@ -17,7 +17,7 @@ _FIELDS = {name: name for name in _OWN} | {"text_normalized": "normalized_text"}
 _HUGGING_FACE = {name: field for field in ALIASES for name in ALIASES[field]} | {"file_name": AUDIO}
 
 
-class Manifest(PartedSource):
+class Manifest(RowSource):
     """NeMo manifests: JSON Lines or a JSON array, with `audio_filepath` and any other columns."""
 
     name = "manifest"
@@ -40,15 +40,18 @@ class Manifest(PartedSource):
     def _rows(self, make_id: IdMaker) -> Iterator[Utterance | BadRow]:
         for file in self._finder.expand_places(self.path):
             self._parts.add(file.name)
-            root = root_of(self.audio_root or file.parent)
-            for item in read_json_rows(file):
-                if isinstance(item, BadRow):
-                    yield item
-                    continue
-                origin, row = item
-                for written, field in _respelt(tuple(row)):
-                    row[field] = row.pop(written)
-                yield utterance_of(row, root, origin, make_id)
+            yield from self._cut(self._read(file, make_id), {})
+
+    def _read(self, file: Path | Url, make_id: IdMaker) -> Iterator[Row | BadRow]:
+        root = root_of(self.audio_root or file.parent)
+        for item in read_json_rows(file):
+            if isinstance(item, BadRow):
+                yield item
+                continue
+            origin, row = item
+            for written, field in _respelt(tuple(row)):
+                row[field] = row.pop(written)
+            yield listed_row(row, root, origin, make_id)
 
 
 @lru_cache(maxsize=64)

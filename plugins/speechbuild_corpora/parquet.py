@@ -8,17 +8,17 @@ from typing import IO, Any
 from pydantic import Field
 
 from speechbuild import BadRow, Origin, RecipeError, Recording, Utterance
-from speechbuild_corpora.reading.columns import ALIASES, field_names, tidied
+from speechbuild_corpora.reading.columns import ALIASES, field_names
 from speechbuild_corpora.reading.files import Paths, composed, is_audio, locate
 from speechbuild_corpora.reading.finding import Finder
-from speechbuild_corpora.reading.numbers import stated_seconds
-from speechbuild_corpora.reading.parts import PartedSource, SourceSettings, numbered_parts, part_of
+from speechbuild_corpora.reading.parts import SourceSettings, numbered_parts, part_of
+from speechbuild_corpora.reading.rows import Row, RowSource
 
 # A column that repeats more than this, as FLEURS's `id` does, is not what tells rows apart.
 _LEAST_DISTINCT = 0.9
 
 
-class Parquet(PartedSource):
+class Parquet(RowSource):
     """Hugging Face audio datasets: Parquet files with each clip's bytes in a column."""
 
     name = "parquet"
@@ -47,7 +47,7 @@ class Parquet(PartedSource):
         files_by_id: dict[str, Path] = {}
         for path in self._finder.expand(self.path, (".parquet",)):
             self._parts.add(part_of(path))
-            yield from self._read(path, is_usable, files_by_id)
+            yield from self._cut(self._read(path, is_usable, files_by_id), self.columns)
 
     def open(self, recording: Recording) -> AbstractContextManager[IO[bytes]]:
         """Open the bytes in a row's audio column, or the file that the row names."""
@@ -60,7 +60,7 @@ class Parquet(PartedSource):
 
     def _read(
         self, path: Path, is_usable: dict[str, bool], files_by_id: dict[str, Path]
-    ) -> Iterator[Utterance | BadRow]:
+    ) -> Iterator[Row | BadRow]:
         # Here, since every build loads this plugin and few need pyarrow to plan.
         from speechbuild_corpora.reading import parquet_files as parquet
 
@@ -97,8 +97,7 @@ class Parquet(PartedSource):
             else:
                 yield BadRow(origin, "its audio has neither bytes nor a path", utterance_id)
                 continue
-            stated = stated_seconds(row.pop("duration", None))
-            yield Utterance(utterance_id, recording, tidied(row), origin, stated)
+            yield Row(origin, recording, row, utterance_id)
 
     def _audio_column(self, candidates: list[str], names: list[str]) -> str:
         chosen = self.columns.get("audio") or None

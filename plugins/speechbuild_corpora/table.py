@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from speechbuild import BadRow, RecipeError, Url, Utterance
-from speechbuild_corpora.reading.columns import ALIASES, AUDIO, AUDIO_ALIASES, TEXTS, plain_name
+from speechbuild_corpora.reading.columns import AUDIO, ROW_ALIASES, TEXTS
 from speechbuild_corpora.reading.files import (
     AUDIO_EXTENSIONS,
     Places,
@@ -18,23 +18,15 @@ from speechbuild_corpora.reading.files import (
     root_of,
 )
 from speechbuild_corpora.reading.lists import recognise_lists
-from speechbuild_corpora.reading.numbers import NumberColumns, seconds
-from speechbuild_corpora.reading.parts import PartedSource, SourceSettings, names_a_split
+from speechbuild_corpora.reading.numbers import NumberColumns
+from speechbuild_corpora.reading.parts import SourceSettings, names_a_split
 from speechbuild_corpora.reading.path_ids import IdMaker, PathIds
 from speechbuild_corpora.reading.remote import FileChecker
-from speechbuild_corpora.reading.rows import utterance_of
+from speechbuild_corpora.reading.rows import Row, RowSource, listed_row
 from speechbuild_corpora.reading.sheet import Quotes, Sheet
 
-_ALIASES = {
-    **ALIASES,
-    AUDIO: AUDIO_ALIASES,
-    "offset": ("start", "start_time", "begin", "begin_time"),
-    "end": ("end_time", "stop", "stop_time"),
-}
-_TIMES = ("offset", "end", "duration")
 
-
-class Table(PartedSource):
+class Table(RowSource):
     """CSV, TSV or pipe-separated files, with a header or as path|text|speaker."""
 
     name = "table"
@@ -115,43 +107,24 @@ class Table(PartedSource):
             "quotes": self.quotes,
             "encoding": self.encoding,
         }
-        sheet = Sheet(file, AUDIO, _ALIASES, self.columns, **dialect)
+        sheet = Sheet(file, AUDIO, ROW_ALIASES, self.columns, **dialect)
         others = [name for name in sheet.names if name not in TEXTS]
-        is_guessed = "offset" not in (*self.columns, *map(plain_name, sheet.header))
-        if "offset" in others and is_guessed and not {"end", "duration"} & set(others):
-            raise RecipeError(
-                f"{file} says where each clip starts, and not where it ends. Name that column, as "
-                "with `columns: {end: NAME}`, or read whole files with `columns: {offset: null}`."
-            )
-        rows = (item[1] for item in sheet.rows() if not isinstance(item, BadRow))
-        numbers = NumberColumns(rows, others, self.decimal == "," or sheet.delimiter == ";")
-        times = _TIMES if "offset" in others else ("duration",)
+        cells = (item[1] for item in sheet.rows() if not isinstance(item, BadRow))
+        numbers = NumberColumns(cells, others, self.decimal == "," or sheet.delimiter == ";")
         is_file = FileChecker().is_file
-        carried = [name for name in others if name not in times]
-        for item in sheet.rows():
-            if isinstance(item, BadRow):
-                yield item
-                continue
-            origin, cells = item
-            typed = {name: numbers.value(name, cells[name]) for name in carried if name in cells}
-            row: dict[str, Any] = cells | typed
-            row[AUDIO] = _with_extension(root, row[AUDIO], is_file)
-            end = row.pop("end", None) if "end" in times else None
-            try:
-                if end:
-                    row |= _offset_and_duration(row["offset"], end, numbers.comma_is_decimal)
-            except ValueError as error:
-                yield BadRow(origin, str(error), row.get("id") or None)
-                continue
-            yield utterance_of(row, root, origin, make_id, numbers.comma_is_decimal)
 
+        def rows() -> Iterator[Row | BadRow]:
+            for item in sheet.rows():
+                if isinstance(item, BadRow):
+                    yield item
+                    continue
+                origin, cells = item
+                typed = {name: numbers.value(name, cells[name]) for name in others if name in cells}
+                row: dict[str, Any] = cells | typed
+                row[AUDIO] = _with_extension(root, row[AUDIO], is_file)
+                yield listed_row(row, root, origin, make_id)
 
-def _offset_and_duration(start: str, end: str, comma_is_decimal: bool) -> dict[str, float]:
-    first = seconds(start, "offset", comma_is_decimal) or 0.0
-    last = seconds(end, "end", comma_is_decimal) or 0.0
-    if not last > first:
-        raise ValueError(f"it ends at {end}, which is not after its start at {start or 0}")
-    return {"offset": first, "duration": round(last - first, 9)}
+        return self._cut(rows(), self.columns, numbers.comma_is_decimal)
 
 
 def _with_extension(root: Root, written: str, is_file: Callable[[str], bool]) -> str:

@@ -19,8 +19,10 @@ ALIASES: Aliases = {
 }
 AUDIO_ALIASES = (
     *("audio", "audio_file", "audio_path", "file", "file_name", "file_path", "filename"),
-    *("filepath", "path", "wav", "wav_file", "wav_filename", "wav_path"),
+    *("filepath", "path", "wav", "wav_file", "wav_filename", "wav_path", "audio_filename"),
 )
+#: The names in manifests, tables and Parquet. spans.py has those of times.
+ROW_ALIASES: Aliases = {**ALIASES, AUDIO: AUDIO_ALIASES}
 #: Never numbers, so that 007 and 1e3 stay as typed.
 TEXTS = frozenset({AUDIO, *ALIASES, "raw_text"})
 

@@ -1,44 +1,165 @@
-"""Makes an utterance of a row of a manifest or a table."""
+"""Makes utterances of the rows of a manifest, a table or a Parquet file."""
 
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache, partial
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 from speechbuild import BadRow, Origin, Recording, Utterance
+from speechbuild_corpora.guessing.cutting import column_names, guess_cutting
+from speechbuild_corpora.guessing.errors import refusal
+from speechbuild_corpora.reading.audio_headers import HeaderReader, read_header
 from speechbuild_corpora.reading.columns import AUDIO, tidied
 from speechbuild_corpora.reading.files import Root, composed, locate
-from speechbuild_corpora.reading.numbers import seconds, stated_seconds
+from speechbuild_corpora.reading.numbers import stated_seconds
+from speechbuild_corpora.reading.parts import PartedSource, SourceSettings
 from speechbuild_corpora.reading.path_ids import IdMaker
+from speechbuild_corpora.reading.spans import Channels, Cutting, TimeUnit, time_columns
+
+#: How many of a list's rows a guess looks at.
+ROWS_SAMPLED = 200
 
 
-def utterance_of(
-    row: dict[str, Any],
-    root: Root,
-    origin: Origin,
-    make_id: IdMaker,
-    comma_is_decimal: bool = False,
-) -> Utterance | BadRow:
-    """Return the utterance for a row, or a BadRow. The row's other columns become fields."""
-    file, name = row.pop(AUDIO, None), row.pop("id", None)
+class Row(NamedTuple):
+    """A row whose columns have their fields' names, and whose audio is not cut yet."""
+
+    origin: Origin
+    recording: Recording
+    values: dict[str, Any]
+    id: str
+    #: Whether the id is made of the audio's name, so that a span or a channel adds to it.
+    has_default_id: bool = False
+
+
+def listed_row(
+    values: dict[str, Any], root: Root, origin: Origin, make_id: IdMaker
+) -> Row | BadRow:
+    """Return the Row for values that name an audio file."""
+    file, name = values.pop(AUDIO, None), values.pop("id", None)
     if name is not None:
         if type(name) not in (str, int):
             return BadRow(origin, f"id should be text or a whole number, not {name!r:.60}")
         name = composed(str(name)) or None
     if not file or not isinstance(file, str):
-        return BadRow(origin, f"the row has no {AUDIO}; it has {', '.join(row) or 'nothing'}", name)
-    path, stated = locate(root, file), row.pop("duration", None)
-    offset = duration = None
-    if "offset" in row:
-        try:
-            offset = seconds(row.pop("offset"), "offset", comma_is_decimal)
-            if offset is not None:
-                duration = seconds(stated, "duration", comma_is_decimal)
-        except ValueError as error:
-            return BadRow(origin, str(error), name)
-    if name is None:
-        name = make_id(file, path, root)
-        if offset:
+        others = ", ".join(values) or "nothing"
+        return BadRow(origin, f"the row has no {AUDIO}; it has {others}", name)
+    path = locate(root, file)
+    return Row(origin, Recording(path), values, name or make_id(file, path, root), name is None)
+
+
+def utterance_of(
+    values: dict[str, Any], root: Root, origin: Origin, make_id: IdMaker
+) -> Utterance | BadRow:
+    """Return the utterance for a row of a published corpus, whose times are in seconds."""
+    row = listed_row(values, root, origin, make_id)
+    if isinstance(row, BadRow):
+        return row
+    return cut_row(row, Cutting(), lambda recording: None)
+
+
+def cut_row(row: Row, cutting: Cutting, header_of: HeaderReader) -> Utterance | BadRow:
+    """Return the utterance for a row. The columns that are not its times become fields."""
+    origin, recording, values, name, has_default_id = row
+    own_id = None if has_default_id else name
+    skip = values.pop("_skipme", None)
+    if skip and str(skip).lower() not in ("0", "false", "nan"):
+        return BadRow(origin, f"its _skipme is {skip!r:.200}", name, reason="skipped")
+    try:
+        columns = time_columns(tuple(values), cutting.absent)
+        span = None
+        if columns.offset:
+            header = None
+            if "samples" in map(cutting.unit_of, columns):
+                header = header_of(recording)
+            span = cutting.span(values, columns, header.rate if header else None)
+        channel = cutting.channel(values.get("channel"))
+    except ValueError as error:
+        return BadRow(origin, str(error), own_id)
+    # A row without a span is the whole file, and its duration is only a rounded note.
+    stated = stated_seconds(values.pop("duration", None), cutting.comma_is_decimal)
+    if stated and cutting.time_unit == "milliseconds":
+        stated /= 1000
+    if columns.offset:
+        values = {key: value for key, value in values.items() if key not in columns}
+    if span or channel is not None:
+        offset, duration = span or (0.0, None)
+        recording = Recording(
+            recording.path, offset, duration, recording.member, recording.digest, channel=channel
+        )
+        if has_default_id and offset:
             name += f"@{offset!r}"
-    # Without an offset the row means the whole file, and its duration is only a rounded note.
-    whole = None
-    if stated and offset is None:
-        whole = stated_seconds(stated, comma_is_decimal)
-    return Utterance(name, Recording(path, offset or 0.0, duration), tidied(row), origin, whole)
+        if has_default_id and channel:
+            name += f"-ch{channel}"
+    return Utterance(name, recording, tidied(values), origin, None if span else stated)
+
+
+class RowSource(PartedSource):
+    """A source whose columns may cut a span or a channel from each row's audio."""
+
+    #: The unit of times whose columns do not name one. By default the one that fits the audio.
+    time_unit: TimeUnit = "auto"
+    #: How the column `channel` counts. `ignore` only carries it along.
+    channels: Channels = "auto"
+
+    def _cut(
+        self, rows: Iterable[Row | BadRow], columns: object, comma_is_decimal: bool = False
+    ) -> Iterator[Utterance | BadRow]:
+        """Yield the utterances of one list. `columns` is the source's setting."""
+        rest = iter(rows)
+        head = list(islice(rest, ROWS_SAMPLED))
+        header_of = lru_cache(maxsize=1024)(partial(read_header, self))
+        cutting = self._guess_cutting(head, columns, comma_is_decimal, header_of)
+        # In NeMo, a row with no `offset` is the whole file, whatever other rows do.
+        needs_start = _start_column(head, cutting) not in (None, "offset")
+        cut_files: set[object] = set()
+        uncut: list[Utterance] = []
+        for row in chain(head, rest):
+            item = row if isinstance(row, BadRow) else cut_row(row, cutting, header_of)
+            if needs_start and isinstance(item, Utterance):
+                if not item.recording.offset and item.recording.duration is None:
+                    uncut.append(item)
+                    continue
+                cut_files.add((item.recording.path, item.recording.member))
+            yield item
+        for item in uncut:
+            if (item.recording.path, item.recording.member) in cut_files:
+                yield BadRow(item.origin, "its start is empty, and other rows cut its audio")
+            else:
+                yield item
+
+    def _cutting_settings(
+        self, rows: Iterable[Row | BadRow], columns: object, comma_is_decimal: bool = False
+    ) -> SourceSettings:
+        """Return the settings that state what `_cut` would guess."""
+        head = list(islice(rows, ROWS_SAMPLED))
+        cutting = self._guess_cutting(head, columns, comma_is_decimal, partial(read_header, self))
+        settings: SourceSettings = {}
+        if "offset" in cutting.absent:
+            settings["columns"] = {"offset": None}
+        elif _start_column(head, cutting):
+            settings["time_unit"] = cutting.time_unit
+        if any(isinstance(row, Row) and "channel" in row.values for row in head):
+            settings["channels"] = cutting.channels
+        return settings
+
+    def _guess_cutting(
+        self,
+        head: list[Row | BadRow],
+        columns: object,
+        comma_is_decimal: bool,
+        header_of: HeaderReader,
+    ) -> Cutting:
+        absent: frozenset[str] = frozenset()
+        if isinstance(columns, Mapping):
+            absent = frozenset(field for field, header in columns.items() if header is None)
+        stated = Cutting(self.time_unit, self.channels, absent, comma_is_decimal)
+        rows = [row for row in head if isinstance(row, Row)]
+        try:
+            return guess_cutting([(row.recording, row.values) for row in rows], stated, header_of)
+        except ValueError as error:
+            raise refusal(rows[0].origin, error) from None
+
+
+def _start_column(head: list[Row | BadRow], cutting: Cutting) -> str | None:
+    sample = [(row.recording, row.values) for row in head if isinstance(row, Row)]
+    return time_columns(column_names(sample), cutting.absent).offset

@@ -39,7 +39,7 @@ def test_a_duration_cuts_only_beside_an_offset(tmp_path):
     [
         ([1], "expected an object"),
         ({"audio": "a.wav"}, "no audio_filepath; it has audio"),
-        ({"audio_filepath": "a.wav", "offset": "1:05"}, "offset should be a number"),
+        ({"audio_filepath": "a.wav", "offset": "soon"}, "offset should be a number"),
         ({"audio_filepath": "a.wav", "offset": "1,500"}, "a decimal comma or a comma for thou"),
     ],
 )

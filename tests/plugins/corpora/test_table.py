@@ -139,7 +139,10 @@ def test_a_comma_that_could_mean_thousands_is_never_guessed(tmp_path):
         ("a.wav|12|Some words.\nb.wav|3|More words.", r":1: .*`columns: \[audio, speaker, text\]`"),
         ("a.wav|anna|Hello there, my friend.", ":1: there is no header"),
         ("a.wav,Hello, world", ":1: there is no header"),
-        ("path,start,until\na.wav,1,2", " says where each clip starts, and not where it ends"),
+        (
+            "path,start,until\na.wav,1,2",
+            ":2: it says where each clip starts, and not where it ends",
+        ),
         ("Some words.|a.wav", ":1: there is no header"),
     ],
 )

@@ -1,0 +1,1 @@
+"""Decides what a recipe leaves unsaid about a list, from the list's first rows."""

@@ -2,6 +2,7 @@ import io
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,18 +12,24 @@ from speechbuild import BadRow, Origin, RecipeError, Recording, Utterance
 from speechbuild_corpora.reading.columns import ALIASES, field_names
 from speechbuild_corpora.reading.files import Paths, composed, is_audio, locate
 from speechbuild_corpora.reading.finding import Finder
-from speechbuild_corpora.reading.parts import SourceSettings, numbered_parts, part_of
-from speechbuild_corpora.reading.rows import Row, RowSource
+from speechbuild_corpora.reading.own_exports import OwnIds, with_own_splits
+from speechbuild_corpora.reading.parts import (
+    SourceSettings,
+    held_out_below,
+    numbered_parts,
+    part_of,
+)
+from speechbuild_corpora.reading.rows import ROWS_SAMPLED, Row, RowSource
 
 # A column that repeats more than this, as FLEURS's `id` does, is not what tells rows apart.
 _LEAST_DISTINCT = 0.9
 
 
 class Parquet(RowSource):
-    """Hugging Face audio datasets: Parquet files with each clip's bytes in a column."""
+    """Hugging Face audio datasets: Parquet with each clip's bytes, samples or `file_name`."""
 
     name = "parquet"
-    version = 1
+    version = 2
 
     #: Files, or a folder of them.
     path: Paths
@@ -31,43 +38,65 @@ class Parquet(RowSource):
 
     @classmethod
     def recognise(cls, path: Path) -> list[SourceSettings]:
-        """Recognise Parquet files that have an audio column, with a source for each series."""
+        """Recognise Parquet files that hold or name audio, with a source for each series."""
+        if path.is_file():
+            return [cls._guess_settings(path)] if path.suffix == ".parquet" else []
+        files = []
         with suppress(RecipeError):
-            if path.is_dir() or path.suffix == ".parquet":
-                files = list(filter(_has_audio, Finder().expand(path, (".parquet",))))
-                if files == [path]:
-                    return [{"path": path}]
-                return numbered_parts(path, files)
-        return []
+            found = Finder().expand(path, (".parquet",))
+            files = list(filter(_holds_audio, found)) or list(filter(_names_audio, found))
+        sources = with_own_splits(path, numbered_parts(path, files))
+        return [each | cls._guess_settings(each["path"]) for each in sources]
+
+    @classmethod
+    def _guess_settings(cls, paths: Path | list[Path]) -> SourceSettings:
+        from speechbuild_corpora.reading import parquet_export
+
+        source = cls(path=tuple(paths) if isinstance(paths, list) else paths)
+        first = Finder().expand(source.path)[0]
+        if parquet_export.is_exported(first):
+            return {"path": paths}
+        return {"path": paths} | source._cutting_settings(source._read(first, {}, {}), {})
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
         """Yield each row of each file, without reading its audio."""
+        # Here, since every build loads this plugin and few need pyarrow to plan.
+        from speechbuild_corpora.reading import parquet_export
+
         # The first file decides for all.
         is_usable: dict[str, bool] = {}
         files_by_id: dict[str, Path] = {}
-        for path in self._finder.expand(self.path, (".parquet",)):
+        files = self._finder.expand(self.path, (".parquet",))
+        own_ids = OwnIds(lambda: parquet_export.read_ids(files))
+        for path in files:
             self._parts.add(part_of(path))
-            yield from self._cut(self._read(path, is_usable, files_by_id), self.columns)
+            if not self.columns and parquet_export.is_exported(path):
+                yield from parquet_export.read_rows(path, own_ids)
+                continue
+            rows = self._cut(self._read(path, is_usable, files_by_id), self.columns)
+            if path.stem == "metadata":
+                rows = _marking_held_out(list(rows), path.parent)
+            yield from rows
 
     def open(self, recording: Recording) -> AbstractContextManager[IO[bytes]]:
-        """Open the bytes in a row's audio column, or the file that the row names."""
+        """Open the audio in a row's cell, or the file that the row names."""
         if recording.member is None:
             return super().open(recording)
         from speechbuild_corpora.reading.parquet_files import read_audio
 
-        column, _, row = recording.member.rpartition("/")
-        return io.BytesIO(read_audio(recording.path, column, int(row)))
+        return io.BytesIO(read_audio(recording.path, recording.member))
 
     def _read(
         self, path: Path, is_usable: dict[str, bool], files_by_id: dict[str, Path]
     ) -> Iterator[Row | BadRow]:
-        # Here, since every build loads this plugin and few need pyarrow to plan.
         from speechbuild_corpora.reading import parquet_files as parquet
 
         file = parquet.open_file(path)
         try:
-            audio = self._audio_column(parquet.audio_columns(file), file.schema_arrow.names)
+            holding, naming = parquet.audio_columns(file), parquet.path_columns(file)
+            audio = self._audio_column(holding, naming, file.schema_arrow.names)
             others = parquet.other_columns(file, path)
+            others.pop(audio, None)
             mapped = {field: each for field, each in self.columns.items() if field != "audio"}
             columns = dict(
                 zip(field_names(list(others), ALIASES, mapped), others.values(), strict=True)
@@ -78,7 +107,7 @@ class Parquet(RowSource):
         if names and not is_usable:
             by_id = bool(mapped.get("id")) or _tells_apart(columns.get("id", ()))
             is_usable |= {"id": by_id, "path": _tells_apart(names)}
-        for number, is_embedded in enumerate(parquet.are_embedded(file, path, audio)):
+        for number, member in enumerate(parquet.audio_members(file, path, audio)):
             row, name = {field: each[number] for field, each in columns.items()}, names[number]
             utterance_id = row.pop("id", None) if is_usable["id"] else None
             if utterance_id in (None, "") and name and is_usable["path"]:
@@ -90,32 +119,61 @@ class Parquet(RowSource):
             ):
                 utterance_id = f"{Path(root).name}/{path.stem}/{number}"
             origin = Origin(path, number + 1)
-            if is_embedded:
-                recording = Recording(path, member=f"{audio}/{number:012d}")
+            if member:
+                recording = Recording(path, member=member)
             elif name:
                 recording = Recording(locate(root, name))
             else:
-                yield BadRow(origin, "its audio has neither bytes nor a path", utterance_id)
+                yield BadRow(origin, "its audio has no bytes, sample rate or path", utterance_id)
                 continue
             yield Row(origin, recording, row, utterance_id)
 
-    def _audio_column(self, candidates: list[str], names: list[str]) -> str:
-        chosen = self.columns.get("audio") or None
-        if chosen is None and "audio" in candidates:
-            chosen = "audio"
-        found = [name for name in candidates if chosen in (None, name)]
-        if len(found) == 1:
-            return found[0]
-        if found:
+    def _audio_column(self, holding: list[str], naming: list[str], names: list[str]) -> str:
+        """Choose among the columns that hold audio, or else among those that name its files."""
+        chosen = self.columns.get("audio")
+        if chosen:
+            if chosen not in names:
+                raise ValueError(f"there is no column {chosen!r}, only {', '.join(names)}")
+            return chosen
+        found = ["audio"] if "audio" in holding else holding or naming
+        if len(found) > 1:
             raise ValueError(f"choose the audio, as with `columns: {{audio: {found[0]}}}`")
-        wanted = f"the column {chosen!r} is not one that holds" if chosen else "no column holds"
-        raise ValueError(f"{wanted} the bytes of audio files. It has {', '.join(names)}.")
+        if not found:
+            raise ValueError(
+                "no column holds audio files, samples with a `sampling_rate`, or a `file_name`. "
+                f"It has {', '.join(names)}."
+            )
+        return found[0]
 
 
-def _has_audio(path: Path) -> bool:
-    from speechbuild_corpora.reading import parquet_files
+def _holds_audio(path: Path) -> bool:
+    from speechbuild_corpora.reading import parquet_files as parquet
 
-    return bool(parquet_files.audio_columns(parquet_files.open_file(path)))
+    return bool(parquet.audio_columns(parquet.open_file(path)))
+
+
+def _names_audio(path: Path) -> bool:
+    """Tell whether a file lists audio that exists, or is an AudioFolder's metadata."""
+    from speechbuild_corpora.reading import parquet_files as parquet
+
+    file, root = parquet.open_file(path), os.path.abspath(path.parent)
+    for column in parquet.path_columns(file):
+        names = list(filter(None, parquet.audio_paths(file, path, column)[:ROWS_SAMPLED]))
+        for name in filter(is_audio, names):
+            if path.stem == "metadata" or os.path.isfile(locate(root, name)):
+                return True
+    return False
+
+
+def _marking_held_out(rows: list[Utterance | BadRow], root: Path) -> Iterator[Utterance | BadRow]:
+    """Yield an AudioFolder's rows. If only some are in a folder such as test/, mark those."""
+    folders = {os.path.dirname(row.recording.path) for row in rows if isinstance(row, Utterance)}
+    parts = {folder: held_out_below(root, folder) for folder in folders}
+    is_mixed = None in parts.values()
+    for row in rows:
+        if is_mixed and isinstance(row, Utterance):
+            row = replace(row, held_out_in=parts[os.path.dirname(row.recording.path)])
+        yield row
 
 
 def _tells_apart(values: Sequence[Any]) -> bool:

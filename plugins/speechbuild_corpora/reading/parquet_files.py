@@ -3,7 +3,7 @@
 import json
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -12,10 +12,14 @@ import pyarrow.compute
 import pyarrow.parquet
 
 from speechbuild import Drop, RecipeError
+from speechbuild_corpora.reading.columns import AUDIO, AUDIO_ALIASES, plain_name
 from speechbuild_corpora.reading.lines import StrPath
 
 # Threads that hash a file are up to half of this apart, and must find their rows still held.
 _ROWS_PER_BATCH = 256
+_RATES = ("sampling_rate", "sample_rate", "sr")
+# At the top level, a list of numbers under another name is more likely to be features or tokens.
+_SAMPLES = ("array", "audio", "audio_array", "samples", "speech", "wav", "waveform")
 
 
 def open_file(path: StrPath) -> Any:
@@ -29,18 +33,58 @@ def open_file(path: StrPath) -> Any:
 
 
 def audio_columns(file: Any) -> list[str]:
-    """Return the columns that hold audio. Hugging Face stores images in the same way."""
+    """Return the columns of audio files' bytes or of samples. Images are stored in the same way."""
     features = _features(file)
     return [
         field.name
         for field in file.schema_arrow
-        if _holds_bytes(field.type) and features.get(field.name, {}).get("_type") != "Image"
+        if (_holds_bytes(field.type) or rate_column(file, field.name))
+        and features.get(field.name, {}).get("_type") != "Image"
     ]
 
 
-def other_columns(file: Any, path: StrPath) -> dict[str, list[Any]]:
-    """Return the values of each column that holds no bytes, with class labels as names."""
-    names = [field.name for field in file.schema_arrow if "binary" not in str(field.type)]
+def path_columns(file: Any) -> list[str]:
+    """Return the columns whose names say that they are paths of audio, as in a table."""
+    names = [
+        field.name
+        for field in file.schema_arrow
+        if plain_name(field.name) in (AUDIO, *AUDIO_ALIASES, "audio_file_name")
+        and "string" in str(field.type)
+    ]
+    return ["file_name"] if "file_name" in names else names
+
+
+def rate_column(file: Any, column: str) -> str | None:
+    """Return where the sample rate of a column of samples is, or None for any other column."""
+    kind = file.schema_arrow.field(column).type
+    places = list(_RATES)
+    if pa.types.is_struct(kind) and kind.get_field_index("array") >= 0:
+        kind, places = kind.field("array").type, [f"{column}.{each}" for each in _RATES] + places
+    elif column not in _SAMPLES:
+        return None
+    if not _holds_samples(kind):
+        return None
+    return next((each for each in places if each in _leaves(file)), None)
+
+
+def read_values(file: Any, path: StrPath, leaf: str) -> list[Any]:
+    """Return each row's value of a column, or of a struct's field such as `audio.path`."""
+    with _wrap_errors(path):
+        values: list[Any] = file.read([leaf]).flatten()[0].to_pylist()
+    return values
+
+
+def other_columns(
+    file: Any, path: StrPath, only: Container[str] | None = None
+) -> dict[str, list[Any]]:
+    """Return the values of each column that holds no audio, with class labels as names."""
+    names = [
+        field.name
+        for field in file.schema_arrow
+        if "binary" not in str(field.type) and not rate_column(file, field.name)
+    ]
+    if only is not None:
+        names = [name for name in names if name in only]
     with _wrap_errors(path):
         table = file.read(names)
         # JSON has no times, and Python's have no nanoseconds.
@@ -58,13 +102,45 @@ def other_columns(file: Any, path: StrPath) -> dict[str, list[Any]]:
 
 def audio_paths(file: Any, path: StrPath, column: str) -> list[str | None]:
     """Return each row's `path` in an audio column, or None where it has none."""
-    if f"{column}.path" not in _leaves(file):
+    leaf = f"{column}.path"
+    if column in _leaves(file) and "string" in str(file.schema_arrow.field(column).type):
+        leaf = column
+    if leaf not in _leaves(file):
         return [None] * file.metadata.num_rows
-    with _wrap_errors(path):
-        return [each and each["path"] for each in file.read([f"{column}.path"])[0].to_pylist()]
+    return read_values(file, path, leaf)
 
 
-def are_embedded(file: Any, path: StrPath, column: str) -> Iterator[bool]:
+def audio_members(file: Any, path: StrPath, column: str) -> list[str | None]:
+    """Return each row's `Recording.member`, or None if its audio is not in the file."""
+    rates = rate_column(file, column)
+    if rates:
+        return [
+            f"{column}/{row:012d}@{round(rate)}" if _is_rate(rate) else None
+            for row, rate in enumerate(read_values(file, path, rates))
+        ]
+    if not _holds_bytes(file.schema_arrow.field(column).type):
+        return [None] * file.metadata.num_rows
+    embedded = enumerate(_are_embedded(file, path, column))
+    return [f"{column}/{row:012d}" if is_there else None for row, is_there in embedded]
+
+
+def read_audio(path: StrPath, member: str) -> bytes:
+    """Return the audio file of a member, which is `column/row`, with `@rate` for samples."""
+    column, _, place = member.rpartition("/")
+    row, _, rate = place.partition("@")
+    cell = _reader.read(path, column, int(row))
+    if rate:
+        from speechbuild_corpora.reading.sample_arrays import as_audio_file
+
+        return as_audio_file(cell, int(rate))
+    return bytes(cell.as_py() or b"")
+
+
+def _is_rate(value: Any) -> bool:
+    return type(value) in (int, float) and 1 <= value < 2**31
+
+
+def _are_embedded(file: Any, path: StrPath, column: str) -> Iterator[bool]:
     """Yield whether each row has its audio's bytes, from the statistics if they tell."""
     leaf = _leaf(file, column)
     for number in range(file.num_row_groups):
@@ -88,8 +164,8 @@ class _AudioReader:
         self._rest: Iterator[Any] = iter(())
         self._next = self._end = 0
 
-    def read(self, path: StrPath, column: str, row: int) -> bytes:
-        """Return the bytes of one row's audio. Raise Drop if its row group is damaged."""
+    def read(self, path: StrPath, column: str, row: int) -> Any:
+        """Return the cell of one row's audio. Raise Drop if its row group is damaged."""
         status = os.stat(path)
         version = path, column, status.st_ctime_ns, status.st_ino
         with self._lock:
@@ -105,11 +181,11 @@ class _AudioReader:
                     ) from None
                 raise
 
-    def _read(self, path: StrPath, column: str, row: int) -> bytes:
+    def _read(self, path: StrPath, column: str, row: int) -> Any:
         while True:
             for first, values in self._held:
                 if first <= row < first + len(values):
-                    return bytes(values[row - first].as_py() or b"")
+                    return values[row - first]
             if not self._next <= row < self._end:
                 self._start_group(open_file(path), column, row)
             with _wrap_errors(path):
@@ -126,7 +202,7 @@ class _AudioReader:
                 return
 
 
-read_audio = _AudioReader().read
+_reader = _AudioReader()
 
 
 def _batches(file: Any, group: int, leaf: str) -> Iterator[Any]:
@@ -143,7 +219,20 @@ def _leaves(file: Any) -> list[str]:
 
 
 def _leaf(file: Any, column: str) -> str:
-    return column if column in _leaves(file) else f"{column}.bytes"
+    if not pa.types.is_struct(file.schema_arrow.field(column).type):
+        return column
+    return f"{column}.array" if rate_column(file, column) else f"{column}.bytes"
+
+
+def _holds_samples(kind: Any) -> bool:
+    """Tell whether a type is a list of numbers, or a list of such lists."""
+    for _ in range(2):
+        if not (pa.types.is_nested(kind) and hasattr(kind, "value_type")):
+            return False
+        kind = kind.value_type
+        if pa.types.is_floating(kind) or pa.types.is_integer(kind):
+            return True
+    return False
 
 
 def _holds_bytes(kind: Any) -> bool:

@@ -54,6 +54,8 @@ def as_sources(parts: Mapping[str, SourceSettings]) -> list[SourceSettings]:
 
 def part_of(file: Path) -> str:
     """Return a file's part: `train` for train-00001-of-00008.parquet and train/0001.parquet."""
+    if file.stem == "metadata":
+        return file.parent.name
     return _NUMBERING.sub("", _split_name(file)[0]).strip("-_.") or file.parent.name
 
 

@@ -154,7 +154,7 @@ def test_a_tarred_dataset_as_nemo_writes_it(corpus, manifest):
     assert [row.fields["text"] for row in rows] == ["row 0", "row 1"]
 
 
-@pytest.mark.parametrize("kind", ["nemo", "lhotse"])
+@pytest.mark.parametrize("kind", ["nemo", "lhotse", "parquet"])
 def test_our_own_exports_give_the_same_samples(corpus, project, kind):
     for number, row in enumerate(project.rows):
         row |= {"speaker": f"00{number % 3}", "lang": "de", "label": "é", "speaker_name": "x"}
@@ -237,6 +237,55 @@ def test_a_hugging_face_dataset(corpus):
     assert corpus.drops() == {f"{train}/2": "bad_row"}
 
 
+@pytest.mark.parametrize(
+    "columns_of",
+    [
+        lambda clips: {"audio": [{"array": clip, "sampling_rate": 16000} for clip in clips]},
+        lambda clips: {
+            "context": [
+                {"path": None, "sampling_rate": 16000.0, "array": [clip * 2, clip * 0]}
+                for clip in clips
+            ]
+        },
+        lambda clips: {
+            "array": [np.int16(clip * 32768).tolist() for clip in clips],
+            "sampling_rate": [16000] * 3,
+        },
+        lambda clips: {
+            "audio": [np.stack([clip, clip], 1).tolist() for clip in clips],
+            "sample_rate": [16000] * 3,
+        },
+    ],
+    ids=["struct", "channels first", "integers", "channels last"],
+)
+def test_parquet_with_samples(corpus, columns_of):
+    corpus.audio(".a.wav")
+    corpus.audio(".b.wav", 0.25)
+    clips = [*corpus.clips.values(), np.zeros(0, np.float32)]
+    columns = {"id": list("abc"), "text": list("ABC"), "tokens": [[1, 2]] * 3} | columns_of(clips)
+    write_parquet(corpus.root / "train.parquet", columns, row_group_size=2)
+    assert corpus.init() == "parquet"
+    assert corpus.table("text", "tokens") == {"a": ("A", [1, 2]), "b": ("B", [1, 2])}
+    assert set(corpus.drops()) == {"c"}
+    assert not {"array", "context", "source_audio"} & set(corpus.samples()["a"])
+    corpus.assert_audio("a", clips[0])
+    corpus.assert_audio("b", clips[1])
+
+
+def test_an_audio_folder_with_metadata_in_parquet(corpus):
+    for split in ("train", "test"):
+        corpus.audio(f"{split}/clips/{split}.wav")
+        columns = {"file_name": [f"clips/{split}.wav"], "path": ["old"], "transcription": [split]}
+        write_parquet(corpus.root / split / "metadata.parquet", columns)
+    assert corpus.init() == "parquet"
+    expected = {f"clips/{each}": (each, each) for each in ("train", "test")}
+    assert corpus.table("text", "split") == expected
+    corpus.assert_audio("clips/test", corpus.clips["test/clips/test.wav"])
+    write_parquet(corpus.root / "metadata.parquet", {"file_name": list(corpus.clips)})
+    rows = Parquet(path=corpus.root / "metadata.parquet").utterances()
+    assert [row.held_out_in for row in rows] == [None, "test"]
+
+
 def test_each_row_has_its_own_bytes_in_any_order_and_after_a_rewrite(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet_files, "_ROWS_PER_BATCH", 4)
     for salt in (b"a", b"b"):
@@ -255,7 +304,10 @@ def test_each_row_has_its_own_bytes_in_any_order_and_after_a_rewrite(tmp_path, m
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        ({"audio": [{"array": [0.1]}]}, "no column holds the bytes of audio files. It has audio"),
+        (
+            {"audio": [{"array": [0.1]}]},
+            "no column holds audio files, samples with a .* It has audio",
+        ),
         ({"clean": [b"a"], "noisy": [b"b"]}, "choose the audio, as with `columns: {audio: clean}`"),
         (None, "is not Parquet, or is damaged"),
     ],

@@ -155,9 +155,18 @@ def test_the_example_of_a_batched_step_builds(project, inline):
     assert len(project.samples()["audio/clip0"]["loudest"]) == 5
 
 
+def test_the_example_of_a_corpus_step_builds(project, inline):
+    (project.folder / "my_steps.py").write_text(examples("docs/reference/plugins.md", "python")[2])
+    project.recipe["plugins"] = ["./my_steps.py"]
+    project.recipe["steps"] += ["first_reading"]
+    project.rows[5]["text"] = project.rows[2]["text"]
+    project.build()
+    assert [each["id"] for each in project.dropped()] == ["audio/clip5"]
+
+
 def test_the_example_plugins_pass_mypy(tmp_path):
     sources = examples(GUIDES / "plugin.md", "python")[:2]
-    sources.append(examples("docs/reference/plugins.md", "python")[0])
+    sources += examples("docs/reference/plugins.md", "python")[:3:2]
     for number, source in enumerate(sources):
         (tmp_path / f"example{number}.py").write_text(source)
     # Checking the libraries that they call would take most of a minute.

@@ -38,6 +38,22 @@ class Level(Step):
     scale: Path
     def process(self, audio):
         return {{"level": audio.samples[::100] * float(self.scale.read_text())}}
+class Rank(CorpusStep):
+    name = "rank"
+    version = 1
+    reads = ("text",)
+    writes = ("is_last",)
+    def process_corpus(self, table):
+        for row, text in enumerate(table["text"]):
+            is_repeat = text.startswith("t") and text in table["text"][:row]
+            yield Drop("repeat") if is_repeat else {{"is_last": row == len(table) - 1}}
+class Mark(Step):
+    name = "mark"
+    version = 1
+    reads = ("text", "is_last")
+    writes = ("marked",)
+    def process(self, text, is_last):
+        return {{"marked": text + "!" if is_last else text}}
 """
 JUNK = 0
 NAMES = st.sampled_from("abcdefgh")
@@ -103,7 +119,7 @@ class Machine(RuleBasedStateMachine):
         # The work whose result is sure to be cached, and the work whose result may be.
         self.sure, self.possible = set(), set()
         self.packs = defaultdict(set)
-        self.last_needs = {}
+        self.last_needs, self.last_tables = {}, {}
         self.harmed = self.interrupted = False
 
     def teardown(self):
@@ -231,6 +247,7 @@ class Machine(RuleBasedStateMachine):
     def interrupt(self, renames, into=None):
         """Every durable write ends in a rename, and the dead neither write nor clean up."""
         self.save()
+        self.last_tables.pop(self.output.name, None)
         before, clean = self.published(), self.clean()
         self.states[self.output.name].append(self.state_of(clean))
         try:
@@ -264,7 +281,10 @@ class Machine(RuleBasedStateMachine):
         assert content_of(self.output) == content_of(clean)
         self.check_numbers_and_changes(summary)
         assert set(needs) - possible <= done <= set(needs) - sure
+        self.check_corpus_step(summary)
         for step, count in computed(summary).items():
+            if step == "rank":
+                continue
             own = [work for work in needs if work[0] == step]
             # One number, unless damage or a size limit has left a result in doubt.
             least, most = (sum(work not in cached for work in own) for cached in (possible, sure))
@@ -287,6 +307,29 @@ class Machine(RuleBasedStateMachine):
             ):
                 assert plan["shards"]["at_least"] <= len(changed) <= plan["shards"]["at_most"]
         self.last_needs[self.output.name] = set(needs)
+
+    def check_corpus_step(self, summary):
+        """It works on all its rows or on none, and on none while its table stays the same."""
+        options, verdicts = self.options, self.verdicts()
+        cuts = [fades(self.sounds[name]) and options["top_db"] == 40 for name in verdicts]
+        table = options["source"], [(name, self.texts[name]) for name in verdicts], cuts
+        counts = summary["steps"]["rank"]
+        assert sorted(counts.values()) == [0, len(verdicts)]
+        if table == self.last_tables.get(self.output.name) and not self.harmed:
+            assert counts["computed"] == 0
+        self.last_tables[self.output.name] = table
+        for row in open_dataset(self.output).index.select(["id", "is_last"]).to_pylist():
+            assert row["is_last"] is verdicts[row["id"].removeprefix("audio/")]
+
+    def verdicts(self):
+        """For each clip that reaches `rank`: whether it is the last, or None if it is dropped."""
+        names = sorted(name for name, text in self.texts.items() if text.strip())
+        names = [name for name in names if self.sounds.get(name, JUNK) != JUNK]
+        texts = [self.texts[name] for name in names]
+        return {
+            name: None if text in ("two", "three") and text in texts[:at] else name == names[-1]
+            for at, (name, text) in enumerate(zip(names, texts, strict=True))
+        }
 
     def is_refused(self, state):
         """Try the build unasked, if it could do harm. It must be refused if it does."""
@@ -383,6 +426,9 @@ class Machine(RuleBasedStateMachine):
             work["trim"] = ("trim", sound, options["top_db"])
             work["level"] = ("level", sound, is_cut, options["version"], options["scale"])
             work["text"] = ("text", self.texts[name])
+        is_last = self.verdicts().get(name)
+        if is_last is not None:
+            work["mark"] = ("mark", self.texts[name], is_last)
         return work
 
     def needs(self):
@@ -411,7 +457,7 @@ class Machine(RuleBasedStateMachine):
             {"audio_filepath": f"audio/{name}.wav", "text": text, "speaker": text[::-1]}
             for name, text in self.texts.items()
         ]
-        project.plugin(LEVEL.format(version=options["version"]), steps="Level")
+        project.plugin(LEVEL.format(version=options["version"]), steps="Level, Rank, Mark")
         (project.folder / "scale.txt").write_text(str(options["scale"]))
         project.recipe |= {"name": options["name"], "shards": options["shards"]}
         project.recipe["sources"][0]["manifest"]["name"] = options["source"]
@@ -420,6 +466,8 @@ class Machine(RuleBasedStateMachine):
             {"trim": {"top_db": options["top_db"]}},
             {"level": {"scale": "scale.txt"}},
             "text",
+            "rank",
+            "mark",
         ]
         project.save()
         time.sleep(digest_cache._SETTLING_NS / 1e9)

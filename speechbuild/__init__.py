@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from speechbuild.api.corpus_step import CorpusStep, Table
     from speechbuild.api.exporter import Export, Exporter
     from speechbuild.api.hooks import hookimpl
+    from speechbuild.api.languages import Language
     from speechbuild.api.models import Model, downloading_model, fetch_model
     from speechbuild.api.numbering import Numbering
     from speechbuild.api.source import BadRow, Origin, Recording, Source, Utterance
@@ -33,6 +34,7 @@ else:
         "api.corpus_step": ("CorpusStep", "Table"),
         "api.exporter": ("Export", "Exporter"),
         "api.hooks": ("hookimpl",),
+        "api.languages": ("Language",),
         "api.models": ("Model", "downloading_model", "fetch_model"),
         "api.numbering": ("Numbering",),
         "api.source": ("BadRow", "Origin", "Recording", "Source", "Utterance"),
@@ -80,6 +82,7 @@ __all__ = [
     "Drop",
     "Export",
     "Exporter",
+    "Language",
     "Member",
     "Model",
     "Numbering",

@@ -51,7 +51,7 @@ SLOW_GROUPS = {
     "cluster": "test_hosts.py",
     "kills": "test_kills.py",
     "processes": "test_commands.py test_pool.py test_tasks.py test_full_disk.py",
-    "libraries": "test_text.py test_split.py test_remote_sources.py test_push.py",
+    "libraries": "test_text.py test_languages.py test_split.py test_remote_sources.py test_push.py",
     "state_machine": "test_state_machine.py",
     "install": "test_install.py",
     "decoding": "test_decoding.py",

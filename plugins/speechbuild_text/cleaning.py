@@ -6,13 +6,14 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from speechbuild import Language
 from speechbuild_text import normalizer
+from speechbuild_text.words import without_punctuation
 
 _STRAIGHT = str.maketrans(
     dict.fromkeys("\u2018\u2019\u201a\u201b\u2039\u203a`\u00b4", "'")
     | dict.fromkeys("\u201c\u201d\u201e\u201f\u00ab\u00bb", '"')
 )
-_APOSTROPHES = "'\u2019"
 # Not the joiners, which Persian and the Indic scripts spell with.
 _INVISIBLE = re.compile("[\u00ad\u200b\u2060\ufeff]")
 
@@ -22,58 +23,60 @@ class Cleaning(BaseModel):
 
     #: Spells out numbers and abbreviations, in the rows that have no `normalized_text`.
     normalizer: Literal["nemo"] | None = None
-    #: The language of the normalizer and of the phonemes.
-    language: str = "en-us"
+    #: The language of every row. By default each row's `lang`. For a row without one, the
+    #: normalizer and the phonemes are American English.
+    language: str | None = None
     #: The Unicode normal form to apply. The built-in sources already give NFC.
     unicode: Literal["NFC", "NFD", "NFKC", "NFKD"] | None = None
     #: The letter case to change to.
     case: Literal["keep", "lower", "upper"] = "keep"
     #: `straight` turns curly and angle quotes into `'` and `"`.
     quotes: Literal["keep", "straight"] = "keep"
-    #: `remove` turns each mark into a space, except an apostrophe within a word. It also collapses
-    #: spaces.
+    #: `remove` turns each mark into a space, unless it is part of a word or is said. It also
+    #: collapses spaces.
     punctuation: Literal["keep", "remove"] = "keep"
     #: `collapse` leaves one plain space between words and none at the ends. It removes zero-width
     #: spaces and soft hyphens.
     spaces: Literal["keep", "collapse"] = "keep"
 
-    def cleaned(self, text: str, normalized_text: Any) -> str:
+    @property
+    def depends_on_language(self) -> bool:
+        """Whether the cleaning differs between languages."""
+        return bool(self.normalizer) or self.case != "keep" or self.punctuation == "remove"
+
+    @property
+    def cleaning_libraries(self) -> list[str]:
+        """The distributions whose versions may change the cleaned text."""
+        libraries: list[str] = []
+        if self.depends_on_language:
+            libraries += Language.libraries
+        if self.normalizer:
+            libraries.append(normalizer.LIBRARY)
+        return libraries
+
+    def language_of(self, lang: Any) -> Language:
+        """Return the language of a row with this `lang`."""
+        return Language.of(self.language or lang)
+
+    def cleaned(self, text: str, normalized_text: Any, language: Language) -> str:
         """Return the text to tokenize: `normalized_text` if there is one, cleaned as set."""
         if isinstance(normalized_text, str) and normalized_text.strip():
             text = normalized_text
         elif self.normalizer:
-            text = normalizer.normalize(text, self.language)
+            text = normalizer.normalize(text, language)
         # Before the Unicode form, which would make an acute accent into a space and a mark.
         if self.quotes == "straight":
             text = text.translate(_STRAIGHT)
         if self.unicode:
             text = unicodedata.normalize(self.unicode, text)
         if self.case == "lower":
-            text = text.lower()
+            text = language.lower(text)
         elif self.case == "upper":
-            text = text.upper()
+            text = language.upper(text)
         if self.punctuation == "remove":
-            text = _without_punctuation(text)
+            text = without_punctuation(text, language)
         if self.spaces == "collapse":
             text = _INVISIBLE.sub("", text)
         if self.spaces == "collapse" or self.punctuation == "remove":
             text = " ".join(text.split())
         return text
-
-
-def is_within_word(text: str, at: int) -> bool:
-    """Tell whether `text[at]` is a letter, a mark, a digit, or an apostrophe between two."""
-    if text[at] in _APOSTROPHES:
-        return 0 < at < len(text) - 1 and _is_letter(text[at - 1]) and _is_letter(text[at + 1])
-    return _is_letter(text[at])
-
-
-def _is_letter(character: str) -> bool:
-    return unicodedata.category(character)[0] in "LMN" or character in "\u200c\u200d"
-
-
-def _without_punctuation(text: str) -> str:
-    return "".join(
-        " " if unicodedata.category(each)[0] == "P" and not is_within_word(text, at) else each
-        for at, each in enumerate(text)
-    )

@@ -10,27 +10,32 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from speechbuild import Drop, require_extra
+from speechbuild import Drop, Language, require_extra
 
 LIBRARY = "nemo_text_processing"
 _MARKUP = "} tokens {"
 
 
-def check_language(language: str) -> None:
-    """Raise ValueError if the normaliser lacks a language. Its slow import is avoided."""
+def check_language(language: Language) -> None:
+    """Raise ValueError if the normaliser is missing, or lacks a language that is stated."""
     require_extra("nemo", "the normalizer")
-    spec = importlib.util.find_spec(LIBRARY)
-    assert spec is not None
-    grammars = Path(str(spec.origin)).parent.glob("text_normalization/*/taggers")
-    # Its Russian gives several readings, and no single one.
-    known = sorted({each.parent.name for each in grammars} - {"ru"})
-    if _without_region(language) not in known:
-        raise ValueError(f"the normalizer has no language {language!r}, only {', '.join(known)}")
+    if language.written and not language.among(_languages()):
+        known = ", ".join(_languages())
+        raise ValueError(f"the normalizer has no language {language.written!r}, only {known}")
 
 
-def normalize(text: str, language: str) -> str:
-    """Return the text with numbers and abbreviations spelt out. Raise Drop if NeMo fails."""
-    normalizer = _load(_without_region(language))
+def normalize(text: str, language: Language) -> str:
+    """Return the text with numbers and abbreviations spelt out. Raise Drop if NeMo fails.
+
+    A text in a language that NeMo lacks stays as it is, unless it has digits to spell out.
+    """
+    code = language.among(_languages()) if language.written else "en"
+    if code is None:
+        if any(character.isdecimal() for character in text):
+            detail = f"it has digits, and NeMo's normaliser has no language {language.written!r}"
+            raise Drop("not_normalized", detail)
+        return text
+    normalizer = _load(code)
     try:
         spoken = str(normalizer.normalize(text, punct_pre_process=True, punct_post_process=True))
     except (MemoryError, OSError):
@@ -43,8 +48,14 @@ def normalize(text: str, language: str) -> str:
     return spoken
 
 
-def _without_region(language: str) -> str:
-    return language.partition("-")[0]
+@cache
+def _languages() -> list[str]:
+    """Return the codes of the normaliser's languages, without its slow import."""
+    spec = importlib.util.find_spec(LIBRARY)
+    assert spec is not None
+    grammars = Path(str(spec.origin)).parent.glob("text_normalization/*/taggers")
+    # Its Russian gives several readings, and no single one.
+    return sorted({each.parent.name for each in grammars} - {"ru"})
 
 
 @cache

@@ -5,10 +5,10 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, PrivateAttr, model_validator
 
-from speechbuild import Array, Drop, Model, Statistic, Step, fetch_model, require_extra
+from speechbuild import Array, Drop, Language, Model, Statistic, Step, fetch_model, require_extra
 from speechbuild_text import normalizer
 from speechbuild_text.cleaning import Cleaning
-from speechbuild_text.tokenizers import huggingface, phonemes
+from speechbuild_text.tokenizers import espeak, huggingface, mandarin, phonemes
 from speechbuild_text.tokenizers.characters import code_points, given_symbols
 from speechbuild_text.tokenizers.sentencepiece import Algorithm, SentencePiece, Training
 from speechbuild_text.tokenizers.subwords import Subwords
@@ -23,7 +23,7 @@ _SERVED_BY = {
     "stress": ("phonemes",),
 }
 _LIBRARIES = {
-    "phonemes": ["phonemizer"],
+    "phonemes": ["phonemizer", mandarin.LIBRARY, *Language.libraries],
     "sentencepiece": ["sentencepiece"],
     "huggingface": ["tokenizers", "transformers"],
 }
@@ -36,9 +36,8 @@ class Text(Step, Cleaning):
     """
 
     name = "text"
-    version = 1
+    version = 2
     reads = ("text",)
-    optional_reads = ("normalized_text", "raw_text")
     file_patterns = huggingface.FILES
 
     #: How the text becomes `text_tokens`. `none` only cleans the text.
@@ -59,7 +58,7 @@ class Text(Step, Cleaning):
     espeak_version: str | None = None
 
     _subwords: Subwords | None = PrivateAttr(None)
-    _phonemizer: phonemes.Phonemizer | None = PrivateAttr(None)
+    _phonemizers: dict[str, phonemes.Phonemizer] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="after")
     def _refuse_idle_settings(self) -> Self:
@@ -76,11 +75,19 @@ class Text(Step, Cleaning):
         return self
 
     @property
+    def optional_reads(self) -> list[str]:
+        """The other forms of the text, and `lang` where it can change the result."""
+        fields = ["normalized_text", "raw_text"]
+        if not self.language and (self.depends_on_language or self.tokenizer == "phonemes"):
+            fields.append("lang")
+        return fields
+
+    @property
     def writes(self) -> list[str | Array]:
         """The cleaned and the raw text, and the arrays that the tokenizer gives."""
         if self.tokenizer == "none":
             return ["text", "raw_text"]
-        phonemizer: dict[str, str | bool] = {"language": self.language, "stress": self.stress}
+        phonemizer: dict[str, str | bool] = {"stress": self.stress}
         vocabulary = Vocabulary(
             tokenizer=self.tokenizer,
             given=self.vocabulary if isinstance(self.vocabulary, tuple) else None,
@@ -104,11 +111,8 @@ class Text(Step, Cleaning):
 
     @property
     def libraries(self) -> list[str]:
-        """The libraries of the tokenizer and of the normalizer."""
-        libraries = list(_LIBRARIES.get(self.tokenizer, ()))
-        if self.normalizer:
-            libraries.append(normalizer.LIBRARY)
-        return libraries
+        """The libraries of the tokenizer and of the cleaning."""
+        return sorted({*_LIBRARIES.get(self.tokenizer, ()), *self.cleaning_libraries})
 
     @property
     def statistics(self) -> list[Statistic]:
@@ -136,30 +140,53 @@ class Text(Step, Cleaning):
     def prepare(self, sample_rate: int | None) -> Self:
         """Read the given vocabulary, fetch the tokenizer, and check the language."""
         settled: dict[str, Any] = {}
-        if self.normalizer:
-            normalizer.check_language(self.language)
+        self._check_language()
         if self.vocabulary is not None:
             settled["vocabulary"] = given_symbols(self.vocabulary)
         if self.tokenizer == "phonemes":
-            settled["espeak_version"] = phonemes.espeak_version(self.language)
+            settled["espeak_version"] = espeak.espeak_version()
         if self.model and self.tokenizer == "sentencepiece":
             _check_sentencepiece(self.model)
         elif self.model:
             settled["model"] = _tokenizer_folder(self.model)
         return self.model_copy(update=settled)
 
+    def _check_language(self) -> None:
+        """Raise ValueError if a part of the step cannot serve the language that the step names."""
+        language = Language.of(self.language)
+        if self.normalizer:
+            normalizer.check_language(language)
+        if not language.written:
+            return
+        if self.tokenizer == "phonemes":
+            espeak.espeak_version()
+            if not espeak.voice_for(language):
+                known = ", ".join(sorted(espeak.voice_names()))
+                raise ValueError(f"eSpeak has no language {self.language!r}. It has {known}.")
+        elif not language.is_known:
+            raise ValueError(f"{self.language!r} is no language. Give a code such as `de`.")
+
     def process(
-        self, text: str, normalized_text: Any, raw_text: Any, sentencepiece: Trained = None
+        self,
+        text: str,
+        normalized_text: Any,
+        raw_text: Any,
+        sentencepiece: Trained = None,
+        lang: Any = None,
     ) -> dict[str, Any]:
         """Return the cleaned text and its tokens. Drop an utterance whose text is empty."""
-        cleaned = self.cleaned(text, normalized_text)
+        language = self.language_of(lang)
+        cleaned = self.cleaned(text, normalized_text, language)
         if not cleaned.strip():
             cause = "cleaning leaves nothing of it" if text.strip() else "the transcript is empty"
             raise Drop("empty_text", cause)
         fields = {"text": cleaned, "raw_text": raw_text or text}
         if self.tokenizer == "none":
             return fields
-        arrays, unknown = self._tokenize(cleaned, sentencepiece)
+        if self.tokenizer == "phonemes":
+            arrays, unknown = self._phonemize(cleaned, language)
+        else:
+            arrays, unknown = self._tokenize(cleaned, sentencepiece)
         if unknown and (self.unknown == "drop" or not len(arrays["text_tokens"])):
             raise Drop("unknown_symbols", describe_unknown(Counter(unknown)))
         fields |= arrays
@@ -177,18 +204,26 @@ class Text(Step, Cleaning):
             ids, offsets = (np.array(each, dtype=np.int32) for each in encoding)
             unknown = self._subwords.unknown_symbols(text, encoding)
             return {"text_tokens": ids, "text_offsets": offsets}, unknown
-        if self.tokenizer == "chars":
-            return {"text_tokens": code_points(text)}, self._not_given(text)
-        if self._phonemizer is None:
-            self._phonemizer = phonemes.Phonemizer(self.language, self.stress)
-        transcription = self._phonemizer.transcribe(text)
+        return {"text_tokens": code_points(text)}, self._not_given(text)
+
+    def _phonemize(self, text: str, language: Language) -> tuple[dict[str, Any], str]:
+        """Return the arrays for a text, and the symbols in it that have no phonemes or no id."""
+        voice = espeak.voice_for(language) if language.written else "en-us"
+        if voice is None:
+            raise Drop("unsupported_language", f"eSpeak has no language {language.written!r}")
+        if voice not in self._phonemizers:
+            self._phonemizers[voice] = phonemes.Phonemizer(voice, self.stress)
+        transcription = self._phonemizers[voice].transcribe(text)
+        if transcription.unknown and transcription.says_nothing:
+            lacking = describe_unknown(Counter(transcription.unknown))
+            raise Drop("unknown_symbols", f"eSpeak's voice {voice} can read no word: {lacking}")
         arrays = {
             "text_tokens": code_points(transcription.phonemes),
             "word_spans": np.array(transcription.spans, dtype=np.int32).reshape(-1, 4),
         }
         unknown = transcription.unknown + self._not_given(transcription.phonemes)
         if self._has_letters:
-            letters = phonemes.letters_of(text)
+            letters = phonemes.letters_of(text, language)
             arrays["letter_tokens"] = code_points(letters)
             unknown += self._not_given(
                 "".join(letters[span[0] : span[1]] for span in transcription.spans)

@@ -40,7 +40,7 @@ class Vocabulary(Numbering):
     given: tuple[str, ...] | None = None
     #: The subword tokenizer's file or folder, if the recipe gives one.
     model: Path | None = None
-    #: For phonemes: the settings that decide which there are.
+    #: For phonemes: the settings that decide which there are. All languages share a numbering.
     phonemizer: dict[str, str | bool] | None = None
 
     @property
@@ -111,9 +111,10 @@ class Vocabulary(Numbering):
     def keep_numbers(self, old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
         """Keep the old numbers, unless the tokenizer's settings were edited."""
         was_given = UNKNOWN in old["symbols"] and UNKNOWN not in new["symbols"]
+        own = self.phonemizer or {}
         is_alike = (
             old.get("tokenizer", "chars") == self.tokenizer
-            and old.get("phonemizer", self.phonemizer) == self.phonemizer
+            and own.items() <= old.get("phonemizer", own).items()
         )
         if is_alike and not was_given:
             return super().keep_numbers(old, new)

@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from speechbuild.api.languages import Language
 from speechbuild.api.plugin import Settings
 from speechbuild.api.values import Scalar, is_among
 from speechbuild.dataset.buckets import LADDER
@@ -121,7 +122,10 @@ class Only(Settings):
 
     def accepts(self, column: str, value: Any) -> bool:
         """Tell whether a value is among those selected in one of `columns`."""
-        return is_among(value, self.__pydantic_extra__[column])
+        choices = self.__pydantic_extra__[column]
+        if column == "lang" and isinstance(value, str):
+            return any(Language.of(each).includes(Language.of(value)) for each in choices)
+        return is_among(value, choices)
 
 
 class Shares(RootModel[dict[Name, Share]]):

@@ -12,7 +12,7 @@ from tests.support import Project, noise
 
 WHISPER, WAV2VEC2 = "openai/whisper-tiny", "facebook/wav2vec2-base-960h"
 #: Each clip's `lang`, and Whisper's code for it.
-LANGS = [("fr", "fr"), ("en-US", "en"), ("German", "de"), ("cmn_hans_cn", "zh"), ("nb_NO", "no")]
+LANGS = [("fra", "fr"), ("en-US", "en"), ("German", "de"), ("cmn_hans_cn", "zh"), ("nb_NO", "no")]
 TEXT = "It\N{RIGHT SINGLE QUOTATION MARK}s a well-known jug, Ann."
 
 
@@ -61,7 +61,8 @@ def test_a_processors_language_stands_in_and_the_processor_is_not_changed(projec
                 1, feature_extractor=processor
             )
     spanish = whispers_own(processor.tokenizer, "spanish", "translate")
-    labels = labels_of(project, [0, 5, 6], processor)
+    with pytest.warns(UserWarning, match="no language 'tlh', so .* say the processor's, 'spanish'"):
+        labels = labels_of(project, [0, 5, 6], processor)
     assert processor.tokenizer(TEXT).input_ids[1:] == spanish
     assert labels == [whispers_own(processor.tokenizer, "fr"), spanish, spanish]
 
@@ -71,7 +72,8 @@ def test_english_only_whisper_gets_no_language_or_task(project):
         processor = transformers.AutoProcessor.from_pretrained(f"{WHISPER}.en")
     except OSError:
         pytest.skip(f"{WHISPER}.en cannot be downloaded")
-    assert labels_of(project, [1, 6], processor) == [whispers_own(processor.tokenizer)] * 2
+    with pytest.warns(UserWarning, match="English alone, and some samples' `lang` is 'tlh'"):
+        assert labels_of(project, [1, 6], processor) == [whispers_own(processor.tokenizer)] * 2
 
 
 def test_whispers_bare_extractor_gets_the_datasets_tokens_only_when_asked(project):

@@ -195,19 +195,21 @@ def test_phonemes_are_espeaks_and_each_word_can_be_swapped_for_its_letters(proje
     assert project.samples()["audio/clip0"]["unknown_symbols"] == "BOOK"
     with pytest.raises(RecipeError, match="text-2: it numbers 'text_tokens' in another way"):
         project.build(overrides={"steps": [*project.recipe["steps"], "text"]})
-    with pytest.raises(RecipeError, match=r"eSpeak has no language 'en-uk'. It has .*en-gb"):
-        project.build(overrides={"text.language": "en-uk"})
+    with pytest.raises(RecipeError, match=r"eSpeak has no language 'Yoruba'. It has .*en-gb"):
+        project.build(overrides={"text.language": "Yoruba"})
 
 
 @pytest.mark.skipif(not find_spec("nemo_text_processing"), reason="the extra nemo is missing")
 def test_nemos_normaliser_serves_the_rows_without_a_normalised_text(project, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(project.folder))
     # Kinyarwanda's grammars compile in seconds, and English's in half a minute.
-    with_texts(project, ["25", "3", "Abantu 25 saa 3"], normalizer="nemo", language="rw")
+    with_texts(project, ["25", "3", "Abantu 25 saa 3", "Ẹ káàárọ̀", "ọdún 25"], normalizer="nemo")
+    for row, lang in zip(project.rows, ["Kinyarwanda", "rw", "kin", "yo", "yo"], strict=True):
+        row["lang"] = lang
     project.rows[1]["normalized_text"] = "given"
     project.build()
     texts = {sample["raw_text"]: sample["text"] for sample in project.open()}
-    assert texts == {"25": "makumyabiri na gatanu", "3": "given"}
-    assert [line["reason"] for line in project.dropped()] == ["not_normalized"]
+    assert texts == {"25": "makumyabiri na gatanu", "3": "given", "Ẹ káàárọ̀": "Ẹ káàárọ̀"}
+    assert [line["reason"] for line in project.dropped()] == ["not_normalized"] * 2
     with pytest.raises(RecipeError, match="no language 'tlh'"):
         project.build(overrides={"text.language": "tlh"})

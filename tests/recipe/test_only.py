@@ -72,3 +72,14 @@ def test_an_ignored_id_that_only_leaves_out_ships(project):
     project.recipe["steps"] = ["resample", {"filter": ignoring}]
     project.build()
     assert sorted(id[-1] for id in project.samples()) == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "selected"), [("German", ["0", "1"]), ("de-AT", ["1"]), ("zh-Hans", ["2"])]
+)
+def test_a_language_is_selected_however_it_is_written(project, wanted, selected):
+    for row, lang in zip(project.rows, ["DE", "de_at", "cmn-CN", None], strict=True):
+        row["lang"] = lang
+    project.recipe["steps"] = ["resample", {"mark": {"only": {"lang": wanted}}}]
+    project.build()
+    assert marked(project) == selected

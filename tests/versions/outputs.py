@@ -150,7 +150,7 @@ class Parts:
 
     def cases(self, name, tokens):
         """The settings of each try of a step, and the fields that it gets beside the usual."""
-        folder, text = self.folder, {"text": " Dr. Who\u2019s  2 JUGS? "}
+        folder, text = self.folder, {"text": " Dr. Who\u2019s  2 JUGS? It is 3.5% "}
         wav, mp3 = (
             {"recording": Recording(folder / each, digest="0")} for each in ("a.wav", "a.mp3")
         )
@@ -180,6 +180,7 @@ class Parts:
                 return [({"path": folder / "fixes.csv"}, {"id": each}) for each in ("a-sp0.9", "b")]
             case "text":
                 tries = [{}, {"case": "lower"}, {"vocabulary": list("Who")}]
+                tries.append({"case": "upper", "punctuation": "remove", "language": "tr"})
                 return [(settings, text) for settings in tries]
             case "attach":
                 np.save(file := io.BytesIO(), np.arange(len(self.audio.samples) // 256.0))

@@ -8,7 +8,6 @@ from typing import Any, Literal
 import xxhash
 
 from speechbuild import BuildError, Drop, Statistic
-from speechbuild_text import normalizer
 from speechbuild_text.cleaning import Cleaning
 from speechbuild_text.tokenizers.subwords import Encoding, Subwords
 
@@ -53,26 +52,26 @@ class Training(Statistic, Cleaning):
     """The model is in the value, so that dataset.json alone is enough for `extends`."""
 
     name = "sentencepiece"
-    version = 1
+    version = 2
     reads = ("text", "split")
-    optional_reads = ("normalized_text",)
+    optional_reads = ("normalized_text", "lang")
 
     vocab_size: int
     algorithm: Algorithm
 
     @property
     def libraries(self) -> list[str]:
-        """SentencePiece, and the normalizer if there is one."""
-        if self.normalizer:
-            return ["sentencepiece", normalizer.LIBRARY]
-        return ["sentencepiece"]
+        """SentencePiece, and the libraries that clean the text."""
+        return ["sentencepiece", *self.cleaning_libraries]
 
-    def summarize(self, text: str, split: str, normalized_text: Any) -> dict[str, int]:
+    def summarize(
+        self, text: str, split: str, normalized_text: Any, lang: Any = None
+    ) -> dict[str, int]:
         """Count the cleaned text of an utterance, if it is in a train split."""
         if not split.startswith("train"):
             return {}
         try:
-            cleaned = self.cleaned(text, normalized_text)
+            cleaned = self.cleaned(text, normalized_text, self.language_of(lang))
         except Drop:
             return {}
         return {cleaned: 1} if cleaned.strip() else {}

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from speechbuild.dataset.reader import DatasetReader
     from speechbuild.errors import BuildError, DatasetError, RecipeError, SpeechbuildError
     from speechbuild.extras import require_extra
+    from speechbuild.kernel_cache import compiling_librosa
     from speechbuild.loader.dataset import Dataset, open_dataset
     from speechbuild.loader.loader import Loader as Loader
     from speechbuild.loader.sampler import DistributedBucketSampler as DistributedBucketSampler
@@ -50,6 +51,7 @@ else:
         "dataset.reader": ("DatasetReader",),
         "errors": ("BuildError", "DatasetError", "RecipeError", "SpeechbuildError"),
         "extras": ("require_extra",),
+        "kernel_cache": ("compiling_librosa",),
         "loader.dataset": ("Dataset", "open_dataset"),
         # These import torch, so a plugin's `import *` must not bring them.
         "loader.loader": ("Loader",),
@@ -103,6 +105,7 @@ __all__ = [
     "Writer",
     "build",
     "choose_hop_length",
+    "compiling_librosa",
     "downloading_model",
     "fetch_model",
     "hookimpl",

@@ -7,10 +7,12 @@ from speechbuild.errors import RecipeError
 #: The module that each extra in pyproject.toml installs.
 _MODULES = {
     "cuda": "numba_cuda",
+    "distillmos": "distillmos",
     "http": "aiohttp",
     "lhotse": "lhotse",
     "lightning": "lightning",
     "models": "transformers",
+    "mos": "speechmos",
     "nemo": "nemo_text_processing",
     "phonemes": "phonemizer",
     "s3": "s3fs",

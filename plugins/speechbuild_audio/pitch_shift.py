@@ -1,14 +1,11 @@
-import fcntl
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from speechbuild import Array, Audio, Step
+from speechbuild import Array, Audio, Step, compiling_librosa
 from speechbuild_audio.level import within_full_scale
 
 
@@ -34,7 +31,7 @@ class PitchShift(Step):
 
     def setup(self, device: str) -> None:
         """Compile librosa's kernels, or load them from numba's cache."""
-        with _after_the_first_worker():
+        with compiling_librosa():
             _shifted(np.zeros(4096, np.float32), 22050, 1)
 
     def process(self, audio: Audio, seed: int) -> dict[str, Any]:
@@ -52,21 +49,3 @@ def _shifted(samples: NDArray[np.float32], rate: int, semitones: float) -> NDArr
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "n_fft=.* is too large")
         return pitch_shift(samples, sr=rate, n_steps=semitones)
-
-
-@contextmanager
-def _after_the_first_worker() -> Iterator[None]:
-    """Two processes that compile librosa at once can leave its numba cache segfaulting for good.
-
-    So one goes alone, and those that waited for it then read the cache together.
-    """
-    import librosa
-
-    with open(librosa.__file__, "rb") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError:
-            # Some network file systems lock only what is open for writing.
-            with suppress(OSError):
-                fcntl.flock(file, fcntl.LOCK_SH)
-        yield

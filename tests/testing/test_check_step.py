@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from speechbuild import Array, Drop, Step
+from speechbuild import Array, Audio, Drop, Step
 from speechbuild.registry import Registry
 from speechbuild.testing import check_step, sample_utterances
 from tests.support import save_seeded_wav2vec2
@@ -96,6 +96,9 @@ def test_every_built_in_step_passes(name, snac_folders, tmp_path):
         np.save(tmp_path / f"{each['id']}.npy", np.ones(3))
         if name in ("split", "transcribe"):
             del each["text"]
+        if name == "mos":
+            # Doubled three times, this is just one of the model's windows.
+            each["audio"] = Audio(each["audio"].samples[:26000], 22050)
     (tmp_path / "edits.csv").write_text("id,text\njohn-4,new")
     if kind := {"ssl": "ForCTC", "speaker_embedding": "ForXVector"}.get(name):
         save_seeded_wav2vec2(tmp_path, kind)

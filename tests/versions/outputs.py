@@ -164,6 +164,11 @@ class Parts:
                 return [({}, wav), ({"margin": 0.3}, mp3)]
             case "trim":
                 return [({}, {}), ({"top_db": 20, "margin": 0.05}, {})]
+            case "quality":
+                clipped = Audio(self.audio.samples.clip(-0.1, 0.1), 22050).resampled(8000)
+                return [({}, {}), ({}, {"audio": clipped.resampled(16000)})]
+            case "mos":
+                return [({}, {"audio": Audio(self.audio.samples[:26000], 22050)})]
             case "pad":
                 return [({"multiple": 1000}, {})]
             case "filter":

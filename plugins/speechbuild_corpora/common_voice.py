@@ -1,7 +1,9 @@
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,14 @@ from speechbuild_corpora.reading.columns import AUDIO
 from speechbuild_corpora.reading.files import is_audio
 from speechbuild_corpora.reading.parts import SourceSettings, as_sources
 from speechbuild_corpora.reading.path_ids import IdMaker, PathIds
-from speechbuild_corpora.reading.rows import utterance_of
+from speechbuild_corpora.reading.rows import ROWS_SAMPLED, utterance_of
 from speechbuild_corpora.reading.sheet import Sheet
 
 _ALIASES = {AUDIO: ("path",), "text": ("sentence",), "speaker": ("client_id",), "lang": ("locale",)}
 _HELD_OUT = ("dev.tsv", "test.tsv")
 _SPLITS = ("train.tsv", *_HELD_OUT)
+_COUNTS = ("up_votes", "down_votes", "votes")
+_CSV_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
 class CommonVoice(Source):
@@ -29,19 +33,15 @@ class CommonVoice(Source):
     @classmethod
     def recognise(cls, path: Path) -> list[SourceSettings]:
         """Recognise one table, a language's folder, or a folder of languages."""
-        if not ((path.parent if path.is_file() else path) / "clips").is_dir():
-            languages = sorted(clips.parent for clips in path.glob("*/clips"))
-            if len(languages) < 2:
-                return []
-            tables = [language / name for language in languages for name in _SPLITS]
-            found = filter(_has_rows, tables)
-            return as_sources({f"{each.parent.name}-{each.stem}": {"path": each} for each in found})
-        tables = [path] if path.is_file() else [path / name for name in _SPLITS]
-        # The tables of a small language may have a header and nothing more.
-        parts = {each.stem: {"path": each} for each in tables if _has_rows(each)}
-        if path.is_dir() and "train" not in parts and _has_rows(path / "validated.tsv"):
-            return [{"path": path}]
-        return as_sources(parts)
+        if path.is_file():
+            return [{"path": path}] if _has_clips(path) else []
+        if (path / "clips").is_dir():
+            return as_sources({table.stem: {"path": table} for table in _usable_tables(path)})
+        languages = sorted(clips.parent for clips in path.glob("[!.]*/clips"))
+        tables = [table for language in languages for table in _usable_tables(language)]
+        if len({table.parent for table in tables}) == 1:
+            return as_sources({table.stem: {"path": table} for table in tables})
+        return as_sources({f"{each.parent.name}-{each.stem}": {"path": each} for each in tables})
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
         """Yield each row of the tables, marking those that dev.tsv or test.tsv holds out."""
@@ -57,7 +57,7 @@ class CommonVoice(Source):
                     yield item
                     continue
                 origin, cells = item
-                row = _row(cells)
+                row = tidy_cells(cells)
                 part = held_out.get(row[AUDIO])
                 utterance = utterance_of(row, root, origin, make_id)
                 if part and isinstance(utterance, Utterance):
@@ -77,8 +77,8 @@ class CommonVoice(Source):
 
 
 def _sheet(table: Path) -> Sheet:
-    """Open a table. Quote marks are text in the published ones, and many are never closed."""
-    return Sheet(table, AUDIO, _ALIASES, {}, published_with="\t")
+    """Open a table. Older releases are quoted as CSV. In newer ones, quote marks are text."""
+    return Sheet(table, AUDIO, _ALIASES, {})
 
 
 def _held_out_beside(table: Path) -> dict[str, str]:
@@ -86,24 +86,47 @@ def _held_out_beside(table: Path) -> dict[str, str]:
     clips: dict[str, str] = {}
     for other in map(table.with_name, _HELD_OUT):
         if other.is_file() and other.stat().st_size:
-            rows = (item[1] for item in _sheet(other).rows() if not isinstance(item, BadRow))
-            clips |= {_row(cells)[AUDIO]: other.name for cells in rows}
+            clips |= dict.fromkeys(_clips(other), other.name)
     return clips
 
 
-def _row(cells: dict[str, str]) -> dict[str, Any]:
+def tidy_cells(cells: dict[str, str]) -> dict[str, Any]:
+    """Return a row of any Common Voice table, with its counts as numbers and its text unquoted."""
     row: dict[str, Any] = dict(cells)
-    for name in ("up_votes", "down_votes"):
+    for name in _COUNTS:
         with suppress(KeyError, ValueError, OverflowError):
             row[name] = int(float(row[name])) if row[name] else None
+    # Sentences that a CSV writer quoted in an older release also stand among plain ones.
+    quoted = _CSV_QUOTED.fullmatch(row.get("text", ""))
+    if quoted and '""' in quoted[1]:
+        row["text"] = quoted[1].replace('""', '"')
     # The first releases leave the extension out.
     if row[AUDIO] and not is_audio(row[AUDIO]):
         row[AUDIO] += ".mp3"
     return row
 
 
-def _has_rows(table: Path) -> bool:
+def _usable_tables(language: Path) -> list[Path]:
+    """Return a table to train on and those held out. A small language's may have only headers."""
+    held_out = list(filter(_has_clips, (language / name for name in _HELD_OUT)))
+    if _has_clips(language / "train.tsv"):
+        return [language / "train.tsv", *held_out]
+    for table in (language / "validated.tsv", language / "other.tsv"):
+        if _has_clips(table) and set(_clips(table)) - set(_held_out_beside(table)):
+            return [table, *held_out]
+    return held_out
+
+
+def _has_clips(table: Path) -> bool:
+    """Tell whether a table has Common Voice's columns, and its first rows are in clips/."""
+    clips = table.parent / "clips"
     with suppress(RecipeError, FileNotFoundError):
-        sheet = _sheet(table)
-        return {"text", "speaker"} <= set(sheet.names) and any(True for _ in sheet.rows())
+        if clips.is_dir() and {"text", "speaker"} <= set(_sheet(table).names):
+            return any(os.path.isfile(clips / name) for name in islice(_clips(table), ROWS_SAMPLED))
     return False
+
+
+def _clips(table: Path) -> Iterator[str]:
+    for item in _sheet(table).rows():
+        if not isinstance(item, BadRow):
+            yield tidy_cells(item[1])[AUDIO]

@@ -1,6 +1,7 @@
 from speechbuild import Source, Step, hookimpl
 from speechbuild_corpora.cmu_arctic import CmuArctic
 from speechbuild_corpora.common_voice import CommonVoice
+from speechbuild_corpora.common_voice_spontaneous import CommonVoiceSpontaneous
 from speechbuild_corpora.folder import Folder
 from speechbuild_corpora.kaldi import Kaldi
 from speechbuild_corpora.lhotse import Lhotse
@@ -23,6 +24,7 @@ def speechbuild_sources() -> list[type[Source]]:
     published: list[type[Source]] = [
         CmuArctic,
         CommonVoice,
+        CommonVoiceSpontaneous,
         LibriSpeech,
         LJSpeech,
         Mls,

@@ -1,5 +1,6 @@
 """From each layout, through `init`, to shards. Another reader confirms that the layout is real."""
 
+import csv
 import unicodedata
 
 import pytest
@@ -250,6 +251,65 @@ def test_common_voice(corpus):
         source = {"path": f"corpus/cv-corpus-17.0/en/{path}", "split": split}
         corpus.recipe["sources"] = [{"common_voice": source}]
         assert corpus.build()["splits"] == {split: splits}
+
+
+@pytest.mark.parametrize("stray", [[], ['c\tcv_3\t"Never closed']])
+def test_common_voice_sentences_that_are_quoted_as_csv(corpus, stray):
+    sentences = ['"Good-bye," said the boy.', 'It is "so".', "Plain, too."]
+    for number in range(4):
+        corpus.audio(f"clips/cv_{number}.mp3")
+    with open(corpus.root / "validated.tsv", "w", newline="") as file:
+        rows = [("c", f"cv_{number}", text) for number, text in enumerate(sentences)]
+        csv.writer(file, delimiter="\t").writerows([("client_id", "path", "sentence"), *rows])
+        file.writelines(stray)
+    assert corpus.init() == "common_voice"
+    texts = [text for _, (text,) in sorted(corpus.table("text").items())]
+    assert texts == sentences + [line.split("\t")[2] for line in stray]
+
+
+def test_common_voices_headers_alone_do_not_make_its_layout(corpus):
+    header = "client_id\tpath\tsentence"
+    corpus.audio("clips/a.wav")
+    corpus.text("train.tsv", header, "ann\tclips/a.wav\tHello there.")
+    assert corpus.init() == corpus.init("train.tsv") == "table"
+    assert corpus.table("text", "speaker") == {"clips/a": ("Hello there.", "ann")}
+
+
+def test_a_small_language_of_common_voice_keeps_its_test_set(corpus):
+    header, rows = "client_id\tpath\tsentence", ["ann\ta.mp3\tOne.", "bob\tb.mp3\tTwo."]
+    for name, own in (("train", []), ("dev", []), ("test", rows[1:]), ("validated", rows)):
+        corpus.text(f"{name}.tsv", header, *own)
+    corpus.audio("clips/a.mp3")
+    corpus.audio("clips/b.mp3")
+    corpus.init()
+    assert corpus.table("split") == {"a": ("train",), "b": ("test",)}
+
+
+def test_common_voice_spontaneous_speech(corpus):
+    folder = "sps-corpus-3.0-2026-03-09-pt-BR"
+    header = "client_id audio_id audio_file duration_ms prompt transcription votes language split"
+    lines = [header.replace(" ", "\t") + "\tquality_tags"]
+    for n, split in enumerate(["train", "dev", "test", "unassigned", "", "train", "test"]):
+        corpus.audio(f"{folder}/audios/ss-{n}.mp3")
+        cells = f'c{n}|{n}|ss-{n}.mp3|{500 + 4000 * (n == 0)}|Why?|"Um, [noise] {n}|1|Portuguese'
+        lines.append(cells.replace("|", "\t") + f"\t{split}\tshort-audio|speech-rate")
+    corpus.text(f"{folder}/ss-corpus-pt-BR.tsv", *lines)
+    reports = [f'x\t{n}\tss-{n}.mp3\tother\t"não\né' for n in (5, 6, 7)]
+    report = "\n".join(["client_id\taudio_id\taudio_file\treason\tcomment", *reports])
+    (corpus.root / folder / "ss-reported-audios-pt-BR.tsv").write_text(report, "cp1252")
+    assert corpus.init() == "common_voice_spontaneous"
+    assert corpus.table("text", "speaker", "lang", "votes", "split") == {
+        f"ss-{n}": (f'"Um, [noise] {n}', f"c{n}", "pt-BR", 1, split)
+        for n, split in enumerate(["train", "dev", "test"])
+    }
+    reported = {f"ss-{n}": "reported" for n in (5, 6, 7)}
+    assert corpus.drops() == reported | {"ss-3": "unassigned", "ss-4": "unassigned"}
+    assert (len(corpus.dropped()), corpus.summary["flagged"]) == (5, {"shorter_than_stated": 1})
+    corpus.text(f"{folder}/ss-corpus-pt-BR.tsv", lines[0], *lines[3:6])
+    corpus.output.rename(corpus.folder / "old")
+    corpus.init()
+    assert corpus.table("split") == {"ss-2": ("test",), "ss-3": ("train",), "ss-4": ("train",)}
+    assert corpus.drops() == reported
 
 
 def test_a_folder_of_speakers_with_transcripts(corpus):

@@ -72,6 +72,27 @@ def moved_into_training(comparison: Comparison, provenance: dict[str, Any]) -> M
     return is_moved
 
 
+def twins_in_training(comparison: Comparison, provenance: dict[str, Any]) -> Iterator[str]:
+    """Yield a sentence if train has clips that were dropped for sounding like held-out clips."""
+    previous, old, new = comparison.previous, comparison.old, comparison.new
+    if splits_were_edited(previous, provenance):
+        return
+    lines = [line for line in previous.read_dropped() if "twin" in line]
+    keys = np.array([key_number(line["source"], line["id"]) for line in lines], np.uint64)
+    twins = np.array([key_number(line["twin_source"], line["twin"]) for line in lines], np.uint64)
+    held_out = old["key"][~old["trains"]]
+    # A row of a dry run that awaits a result may yet be dropped again.
+    training = new["key"][new["trains"] & (new["sample"] != 0)]
+    (numbers,) = np.nonzero(np.isin(keys, training) & np.isin(twins, held_out))
+    if len(numbers):
+        first = lines[numbers[0]]
+        yield (
+            f"{len(numbers):,} of the clips that {first['step']} dropped as copies of held-out "
+            f"audio would be in train, such as {first['id']!r}, a copy of {first['twin']!r}. Keep "
+            "that step and those held-out clips, or remove the copies too."
+        )
+
+
 def describe_move(comparison: Comparison, is_moved: Mask) -> str:
     """Return the sentence that refuses a move of held-out clips into train."""
     previous, old = comparison.previous, comparison.old

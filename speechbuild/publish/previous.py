@@ -72,6 +72,11 @@ class PreviousDataset:
             for row in index_rows(self.folder, ["source", "id"]):
                 yield row["source"], row["id"]
 
+    def read_dropped(self) -> Iterator[dict[str, Any]]:
+        """Yield each line of its dropped.jsonl, unless that file is gone."""
+        if self._has(format.DROPPED):
+            yield from format.read_dropped(self.folder)
+
     def read_values(self, field: str) -> Iterator[tuple[str, str, Any]]:
         """Yield the source, the id and the value of each sample that has a scalar field."""
         if self._has(format.INDEX):

@@ -44,6 +44,7 @@ def test_two_hosts_list_once_share_the_hashing_and_the_steps_and_one_publishes(c
         plugin.write(COUNTED)
     project.recipe["sources"] = [{"counted": {"path": "manifest.jsonl"}}]
     project.recipe["steps"].remove("trim")
+    project.recipe["steps"].append({"select": {"best": "duration", "share": 0.5}})
     project.save()
     reads = project.folder / "reads"
     reads.touch()
@@ -59,14 +60,24 @@ def test_two_hosts_list_once_share_the_hashing_and_the_steps_and_one_publishes(c
 
     parts = first.pop("cluster"), second.pop("cluster")
     assert first == second
-    assert computed(first) == {"resample": 130, "text": 130, "gate": 130}
+    assert computed(first) == {"resample": 130, "text": 130, "gate": 130, "select": 130}
+    assert first["drops"] == {"not_selected": 65}
     assert len(cluster.calls()) == 130
     assert [reads.read_text().count(what) for what in ("list", "hash")] == [1, 130]
     assert all(part["tasks"] > 1 for part in parts)
     assert sorted(part["host"] == part["publisher"] for part in parts) == [False, True]
     assert sum(part["tasks"] for part in parts) == len(cluster.tasks("DONE"))
     families = {each["name"].removeprefix("speechbuild.") for each in cluster.tasks().values()}
-    assert families >= {"Hash", "resample", "text", "gate", "Layout", "Shards"}
+    assert families >= {
+        "Hash",
+        "resample",
+        "text",
+        "gate",
+        "Verdicts",
+        "select",
+        "Layout",
+        "Shards",
+    }
     cluster.assert_equals_a_build_on_one_machine()
 
     before = snapshot(project.output / "shards")

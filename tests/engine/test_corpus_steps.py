@@ -109,6 +109,17 @@ def test_work_follows_the_verdicts(corpus):
     assert computed(corpus.build()) == dict.fromkeys(work, 0)
 
 
+def test_a_copy_of_a_held_out_clip_does_not_come_back_into_train_unasked(corpus):
+    loud = corpus.rows.pop(-2)
+    corpus.write_manifest("test.jsonl", [loud])
+    corpus.recipe["sources"].append({"manifest": {"path": "test.jsonl", "split": "test"}})
+    corpus.build()
+    corpus.recipe["steps"] = [RESAMPLE]
+    with pytest.raises(BuildError, match="such as 'audio/quiet', a copy of 'audio/loud'"):
+        corpus.build()
+    assert corpus.build(accept_changes=True)["dropped"] == 0
+
+
 def test_workers_and_the_order_of_rows_make_no_difference(corpus):
     corpus.build()
     corpus.rows.reverse()

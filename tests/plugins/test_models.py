@@ -332,8 +332,8 @@ def test_transcripts_are_whispers_own_and_given_ones_stay(device):
     for samples, reason in ((np.zeros(9000), "no_speech"), (noise(0, 30.1), "too_long")):
         with pytest.raises(Drop, match=reason):
             step.process(Audio(samples, 16000), None)
-    with pytest.raises(ValueError, match=r"no language 'english'. It has af, am"):
-        ready(Transcribe(model=WHISPER, language="english"))
+    with pytest.raises(ValueError, match=r"no language 'Zulu'. It has af, am"):
+        ready(Transcribe(model=WHISPER, language="Zulu"))
 
 
 def test_a_transcript_that_does_not_end_is_dropped_and_not_cut_short(monkeypatch):

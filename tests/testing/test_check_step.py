@@ -105,6 +105,7 @@ def test_every_built_in_step_passes(name, snac_folders, tmp_path):
     settings = {
         "select": {"best": "duration", "share": 0.5},
         "attach": {"field": "own", "pattern": str(tmp_path / "{id}.npy"), "check": "none"},
+        "check_text": {"model": "openai/whisper-tiny"},
         "filter": {"max_chars": 30},
         "override": {"path": tmp_path / "edits.csv"},
         "snac": {"model": snac_folders["24khz"]},

@@ -136,6 +136,10 @@ class Parts:
         for settings, fields in self.cases(cls.name, tokens):
             step = cls(**settings).prepare(audio.sample_rate).prepare_beside({})
             step.setup("cpu")
+            for earlier in step.preceded_by:
+                plugins.append(earlier.prepare(audio.sample_rate))
+                plugins[-1].setup("cpu")
+                fields = fields | plugins[-1].process(audio=audio)
             own = {name: (given | fields).get(name) for name in (*step.reads, *step.optional_reads)}
             own |= {name: fields[name] for name in fields.keys() & {"sidecar"}}
             try:
@@ -200,6 +204,8 @@ class Parts:
                 ]
             case "align":
                 return [({}, {"text": TEXT, "text_tokens": tokens})]
+            case "check_text":
+                return [({"model": "openai/whisper-tiny"}, text)]
             case "transcribe":
                 return [({"model": "openai/whisper-tiny", "language": "en"}, {})]
             case "ssl" | "speaker_embedding":
@@ -234,6 +240,7 @@ class Parts:
             }
             row |= {"speaker": "ba"[at % 2], "text_tokens": np.array(list(map(ord, TEXT[at:])))}
             row |= {"pitch": random.uniform(-50, 300, 9), "fbank": random.normal(size=(9, 4))}
+            row |= {"text_mismatch": 0, "cer": at / 4 or None, "text_unchecked": "no_text"}
             row |= {"speaker_embedding": random.normal(size=3), "unknown_symbols": "é" * at}
             rows.append(
                 row

@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 INSTALLED_FOR_DEMO := $(VENV)/.installed-for-demo
 BENCHMARKS ?= kernels builds overheads rebuilds scheduling segments splitting report rnnt_loss \
-	corpus_steps wrong_transcripts check_text alignment loading digit_classifier
+	compressed_tars corpus_steps wrong_transcripts check_text alignment loading digit_classifier
 
 # glibc would otherwise hand each large tensor back to the kernel, and fault the next one in again.
 KEEP_MEMORY := glibc.malloc.mmap_threshold=0x40000000:glibc.malloc.trim_threshold=0x40000000

@@ -13,6 +13,7 @@ from speechbuild_corpora.reading.columns import tidied
 from speechbuild_corpora.reading.files import Paths, composed, roots_for
 from speechbuild_corpora.reading.json_rows import read_json_rows
 from speechbuild_corpora.reading.lhotse_audio import AudioFinder, JsonObject, open_audio
+from speechbuild_corpora.reading.numbers import seconds
 from speechbuild_corpora.reading.own_exports import OwnIds, remove_derived, with_own_splits
 from speechbuild_corpora.reading.parts import PartedSource, SourceSettings, as_sources
 from speechbuild_corpora.reading.shar import is_shar
@@ -144,8 +145,8 @@ def _utterance(
 ) -> Utterance | BadRow:
     try:
         found = audio.find(recording, supervision.get("channel"), cut_id)
-        start, duration = float(supervision["start"]), float(supervision["duration"])
-        is_whole = start == 0 and abs(duration - recording["duration"]) < _SLACK_SECONDS
+        start, duration = _time(supervision, "start"), _time(supervision, "duration")
+        is_whole = start == 0 and abs(duration - _time(recording, "duration")) < _SLACK_SECONDS
         if not is_whole:
             found = replace(found, offset=start, duration=duration)
         custom = supervision.get("custom") or {}
@@ -164,14 +165,13 @@ def _within_recording(cut: JsonObject) -> list[JsonObject]:
     A supervision that is alone in its cut, and lies within it, takes the cut's id.
     """
     given = cut.get("supervisions") or [{"start": 0, "duration": cut["duration"]}]
-    start, end = given[0]["start"], given[0]["start"] + given[0]["duration"]
-    is_alone = (
-        len(given) == 1 and start > -_SLACK_SECONDS and end < cut["duration"] + _SLACK_SECONDS
-    )
+    start = _time(given[0], "start")
+    excess = start + _time(given[0], "duration") - _time(cut, "duration")
+    is_alone = len(given) == 1 and start > -_SLACK_SECONDS and excess < _SLACK_SECONDS
     supervisions = []
     for each in given:
         supervision = each | {
-            "start": round(cut["start"] + each["start"], 8),
+            "start": round(_time(cut, "start") + _time(each, "start"), 8),
             "custom": (cut.get("custom") or {}) | (each.get("custom") or {}),
             "channel": cut.get("channel"),
         }
@@ -181,6 +181,13 @@ def _within_recording(cut: JsonObject) -> list[JsonObject]:
             supervision["id"] = cut["id"]
         supervisions.append(supervision)
     return supervisions
+
+
+def _time(row: JsonObject, key: str) -> float:
+    value = row[key] if type(row[key]) is float else seconds(row[key], key)
+    if value is None:
+        raise ValueError(f"its {key} is empty")
+    return value
 
 
 def _is_exported(cut: JsonObject) -> bool:

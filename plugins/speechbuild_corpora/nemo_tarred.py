@@ -104,7 +104,9 @@ class _Shards:
 
         Raise ValueError if the audio is missing.
         """
-        tars = self._tars if shard_id is None else self._by_number.get(str(shard_id), [])
+        tars = self._tars
+        if shard_id is not None:
+            tars = self._by_number.get(str(shard_id).removesuffix(".0"), [])
         for spelling in (name, _REPEAT.sub("", name)):
             for tar in tars:
                 members = self._members(tar)

@@ -29,11 +29,9 @@ class AudioFinder:
         for transform in recording.get("transforms") or ():
             if transform["name"] != "Resample":
                 raise ValueError(f"its transform {transform['name']} is applied only by Lhotse")
-        sources = recording["sources"]
+        sources = [each | {"channels": _numbers(each["channels"])} for each in recording["sources"]]
         present = {each for source in sources for each in source["channels"]}
-        wanted = present
-        if channel is not None:
-            wanted = set(channel) if isinstance(channel, list) else {channel}
+        wanted = present if channel is None else set(_numbers(channel))
         if not wanted or not wanted <= present:
             raise ValueError(f"it has the channels {sorted(wanted)}, of only {sorted(present)}")
         used = [source for source in sources if wanted.intersection(source["channels"])]
@@ -60,6 +58,10 @@ class AudioFinder:
         if source["type"] == "shar":
             return self.shard.recording_of(cut_id)
         raise ValueError(f"its audio is of the type {source['type']!r}, not a file")
+
+
+def _numbers(channels: Any) -> list[int]:
+    return list(map(int, channels)) if isinstance(channels, list) else [int(channels)]
 
 
 def open_audio(recording: Recording) -> AbstractContextManager[IO[bytes]]:

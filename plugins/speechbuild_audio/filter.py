@@ -13,6 +13,7 @@ from speechbuild_audio.conditions import Condition
 from speechbuild_audio.ignore_file import comparable
 from speechbuild_audio.ignored_ids import IgnoredIds, PieceId
 from speechbuild_audio.matching import match
+from speechbuild_audio.offset import find_offset, without_offset
 
 _ENTRIES_SHOWN = 10
 #: For each measure: its fields, its unit, and the reasons for too little and too much.
@@ -27,7 +28,7 @@ class Filter(Step):
     """Drop clips by length, text, level, any scalar field, or a list. Bounds are inclusive."""
 
     name = "filter"
-    version = 1
+    version = 2
 
     #: The fewest seconds in a clip.
     min_duration: float | None = Field(None, ge=0)
@@ -216,7 +217,9 @@ class Filter(Step):
                 shown = repr(str(url) if url else fields[name])
                 raise Drop("excluded", f"its {name} is {shown:.60}, {objection}")
         if self.min_peak_db is not None:
-            peak = float(np.abs(fields["audio"].samples).max())
+            audio = fields["audio"]
+            offset = find_offset(audio, 10 ** (self.min_peak_db / 20) / 2)
+            peak = float(np.abs(without_offset(audio, offset)).max())
             level = 20 * math.log10(peak) if peak else -math.inf
             if level < self.min_peak_db:
                 raise Drop("silent", f"its peak of {level:.1f} dB is under {self.min_peak_db:g} dB")

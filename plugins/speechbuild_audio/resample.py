@@ -14,7 +14,7 @@ class Resample(Step):
     """Decode each recording to mono audio at one sample rate."""
 
     name = "resample"
-    version = 1
+    version = 2
     reads = ("recording",)
     writes = ("audio", "gain")
     libraries = ("av",)

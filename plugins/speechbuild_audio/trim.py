@@ -6,16 +6,19 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from speechbuild import Audio, Drop, Step
+from speechbuild_audio.offset import find_offset, without_offset
 
 # Levels below -100 dB count as -100 dB, as in librosa.
 _POWER_FLOOR = 1e-10
+# Ordinary recordings have offsets of up to -47 dBFS, and keep librosa's cut.
+_ORDINARY_OFFSET = 0.0045
 
 
 class Trim(Step):
     """Cut leading and trailing silence, where `librosa.effects.trim` would."""
 
     name = "trim"
-    version = 1
+    version = 2
     reads = ("audio",)
     writes = ("audio",)
 
@@ -34,9 +37,16 @@ class Trim(Step):
         """Return the audio from its first loud frame to its last. Drop a silent clip."""
         if not audio.samples.any():
             raise Drop("silent", "every sample is zero")
-        power = np.maximum(self._frame_power(audio.samples), _POWER_FLOOR)
-        reference = power.max() if self.ref == "peak" else max(self.ref**2, _POWER_FLOOR)
-        loud = np.flatnonzero(10 * np.log10(power / reference) > -self.top_db)
+        power = self._frame_power(audio.samples)
+        # An offset that is loud by itself would leave no frame silent.
+        offset = find_offset(audio, self._reference(power) ** 0.5 * 10 ** (-self.top_db / 20))
+        if offset:
+            centred = without_offset(audio, offset)
+            if not centred.any():
+                raise Drop("silent", "every sample is the same")
+            if abs(offset) > _ORDINARY_OFFSET:
+                power = self._frame_power(centred)
+        loud = np.flatnonzero(10 * np.log10(power / self._reference(power)) > -self.top_db)
         if not len(loud):
             raise Drop("silent", f"no frame is within {self.top_db:g} dB of {self.ref}")
         margin = round(self.margin * audio.sample_rate)
@@ -44,8 +54,13 @@ class Trim(Step):
         stop = (loud[-1] + 1) * self.hop_length + margin
         return {"audio": Audio(audio.samples[start:stop], audio.sample_rate)}
 
+    def _reference(self, power: NDArray[np.float64]) -> float:
+        if self.ref == "peak":
+            return float(power.max())
+        return max(self.ref**2, _POWER_FLOOR)
+
     def _frame_power(self, samples: NDArray[np.float32]) -> NDArray[np.float64]:
         padded = np.pad(samples.astype(np.float64), self.frame_length // 2)
         frames = sliding_window_view(padded, self.frame_length)[:: self.hop_length]
         power: NDArray[np.float64] = np.einsum("ij,ij->i", frames, frames) / self.frame_length
-        return power
+        return np.maximum(power, _POWER_FLOOR)

@@ -16,6 +16,7 @@ HOP_SECONDS = 0.016
 ROUNDING_POWER = 2.0**-30 / 12
 # Dither has three times that power, and is no sound either.
 _SILENT_POWER = 4 * ROUNDING_POWER
+_RINGING_HOPS = 2
 _BLOCK_FRAMES = 512
 
 
@@ -42,6 +43,9 @@ def compute_spectrogram(audio: Audio) -> Spectrogram:
         samples = np.resize(samples, size)
     halves = samples[: len(samples) // hop * hop].reshape(-1, hop)
     has_sound = halves.var(axis=1) > _SILENT_POWER
+    # A constant rings at both ends once it is resampled.
+    if len(halves) > 4 * _RINGING_HOPS and not has_sound[_RINGING_HOPS:-_RINGING_HOPS].any():
+        has_sound[:] = False
     # A frame that is half padding would pass for a quiet pause.
     is_kept = has_sound[:-1] & has_sound[1:]
     if not is_kept.any():

@@ -1,10 +1,16 @@
 """Every format that `resample` reads, whole and damaged."""
 
 import io
+import re
 import tracemalloc
+import warnings
+from pathlib import Path
 
+import av
 import numpy as np
 import pytest
+import scipy.io.wavfile
+import scipy.signal
 import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -209,3 +215,148 @@ def test_lost_audio_never_shifts_the_spans_after_it(tmp_path, name, junk):
     whole, early, late = decode(held(damaged), held(damaged, 1, 1), held(damaged, 12, 1))
     np.testing.assert_array_equal(early, decode(held(data, 1, 1))[0])
     assert whole.reason == late.reason == "unreadable_audio"
+
+
+def id3(size, flags=0):
+    length = bytes(size >> shift & 127 for shift in (21, 14, 7, 0))
+    return b"ID3\4\0" + bytes([flags]) + length + bytes(size + 10 * bool(flags))
+
+
+@pytest.mark.parametrize("name", ["16.wav", "a.flac", "a.ogg", "a.m4a", "a.webm"])
+def test_id3_tags_before_any_format_change_nothing(files, name):
+    data = (files / name).read_bytes()
+    tags = id3(300, flags=0x10) + id3(70_000)
+    tagged, plain, cut = (
+        decode(held(each))[0] for each in (tags + data, data, tags + data[: len(data) // 2])
+    )
+    np.testing.assert_array_equal(tagged, plain)
+    assert cut.reason == "truncated"
+
+
+def test_a_data_size_that_counts_the_header_is_no_truncation(files):
+    data = (files / "float.wav").read_bytes()
+    at = data.index(b"data") + 4
+    present = len(data) - at - 4
+
+    def stating(size):
+        return decode(held(data[:at] + size.to_bytes(4, "little") + data[at + 4 :]))[0]
+
+    for size in (present + 36, present + 44, len(data) - 8, len(data)):
+        np.testing.assert_array_equal(stating(size), STEREO.mean(axis=1))
+    assert stating(present + 1000).reason == "truncated"
+
+
+@pytest.mark.parametrize("channels", [1, 3, 9])
+def test_a_wav_of_64_bit_integers_is_read(channels):
+    samples = VOICE[:, None] * np.linspace(0.2, 1, channels)
+    scipy.io.wavfile.write(file := io.BytesIO(), RATE, (samples * 2.0**63).astype(np.int64))
+    data = file.getvalue()
+    np.testing.assert_allclose(decode(held(data))[0], samples.mean(axis=1), atol=1e-6)
+    assert decode(held(data[: len(data) // 2]))[0].reason == "truncated"
+
+
+def test_scipys_odd_wavs_give_scipys_samples_or_a_drop():
+    paths = sorted(Path(scipy.io.__file__).parent.glob("tests/data/*.wav"))
+    dropped = []
+    for path in paths:
+        rate = int(re.search(r"(\d+)Hz", path.name)[1])
+        (result,) = Resample(sample_rate=rate, channel=0).process_batch([Recording(path)])
+        if isinstance(result, Drop):
+            dropped.append(path.name)
+        elif re.search("64bit|4bytes|32bit|24bit.wav", path.name):
+            with warnings.catch_warnings(action="ignore"):
+                expected = scipy.io.wavfile.read(path)[1]
+            if expected.dtype.kind == "i":
+                expected = expected / 2.0 ** (8 * expected.itemsize - 1)
+            actual = result["audio"].samples / result["gain"]
+            np.testing.assert_allclose(actual, expected.reshape(len(actual), -1)[:, 0], atol=1e-6)
+    assert len(paths) > 15
+    # The first two are damaged, and FFmpeg reads none of the others.
+    assert all(re.search("early-eof|incomplete|(36|45|53)bit", name) for name in dropped)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [("a.wv", "wavpack"), ("a.tta", "tta"), ("a.nut", "pcm_s32le_planar"), ("a.avi", "pcm_u8")],
+)
+def test_rarer_formats_are_read(tmp_path, name, codec):
+    (samples,) = decode(Recording(encode(tmp_path / name, codec, [STEREO], RATE)))
+    np.testing.assert_allclose(samples, STEREO.mean(axis=1), atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.mp3", "libmp3lame"), ("a.aac", "aac"), ("a.opus", "libopus")]
+)
+def test_joined_files_of_other_rates_and_channels_keep_their_pitch_and_length(
+    tmp_path, name, codec
+):
+    data = b""
+    for rate, channels, hertz in ((48000, 2, 300), (16000, 1, 500), (24000, 2, 700)):
+        tone = np.sin(2 * np.pi * hertz * np.arange(rate) / rate) / 2
+        data += encode(
+            tmp_path / name, codec, [np.tile(tone[:, None], channels)], rate
+        ).read_bytes()
+    (whole,) = decode(held(data))
+    assert len(whole) / RATE == pytest.approx(3, abs=0.3)
+    for offset, hertz in ((0.3, 300), (1.3, 500), (2.3, 700)):
+        (span,) = decode(held(data, offset, 0.5))
+        assert 2 * np.abs(np.fft.rfft(span)).argmax() == hertz
+
+
+def without_packets(source, path, gaps, **options):
+    """Copies all but the packets within the gaps, and keeps the times of the rest."""
+    with av.open(source) as whole, av.open(path, "w", options=options) as copy:
+        track = copy.add_stream_from_template(whole.streams.audio[0])
+        for packet in whole.demux(audio=0):
+            if packet.size and not any(a <= packet.pts * packet.time_base < b for a, b in gaps):
+                packet.stream = track
+                copy.mux(packet)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.webm", {}),
+        ("live.webm", {"live": "1"}),
+        ("a.mp4", {}),
+        ("a.ogg", {"page_duration": "1"}),
+    ],
+)
+def test_a_pause_without_packets_is_silence_and_shifts_nothing(files, tmp_path, name, options):
+    gaps = [(0.5, 0.9), (1.2, 1.26), (1.4, 1.46)]
+    path = without_packets(files / "a.webm", tmp_path / name, gaps, **options)
+    whole, pause, late = decode(
+        Recording(path), Recording(path, 0.55, 0.3), Recording(path, 2, 0.9)
+    )
+    assert len(whole) / RATE == pytest.approx(3, abs=0.03)
+    assert not pause.any()
+    match = scipy.signal.correlate(STEREO.mean(axis=1), late, "valid").argmax()
+    assert match / RATE == pytest.approx(2, abs=0.01)
+
+
+def test_a_damaged_time_is_no_pause(tmp_path):
+    data = encode(tmp_path / "a.webm", "libopus", [STEREO], RATE, cluster_time_limit="500")
+    data = bytearray(data.read_bytes())
+    times = [each.end() for each in re.finditer(rb"\x1fC\xb6u.{1,14}?\xe7\x82", data, re.DOTALL)]
+    data[times[1]] += 40
+    assert decode(held(bytes(data)))[0].reason == "unreadable_audio"
+
+
+@pytest.mark.parametrize(
+    "gains", [(1, -1), (1, -0.5), (0.4, -1), (1, -1, 1), (1, 1, -1, -1), (1, -1, 0, 0, 0, 0)]
+)
+@pytest.mark.parametrize("format", ["WAV", "OGG"])
+def test_channels_of_opposite_polarity_keep_the_speech(gains, format):
+    hiss = np.random.default_rng(0).normal(0, 0.001, (RATE, len(gains)))
+    samples = VOICE[:RATE, None] * gains + hiss + 0.1 * (format == "WAV")
+    soundfile.write(file := io.BytesIO(), samples, RATE, format=format)
+    (mono,) = decode(held(file.getvalue()))
+    assert np.corrcoef(mono, VOICE[:RATE])[0, 1] > 0.98
+    assert mono.std() == pytest.approx(VOICE[:RATE].std() * np.abs(gains).mean(), rel=0.05)
+
+
+def test_channels_that_merely_differ_are_averaged():
+    samples = np.c_[VOICE, VOICE[::-1] - VOICE / 3]
+    soundfile.write(file := io.BytesIO(), samples, RATE, "FLOAT", format="WAV")
+    np.testing.assert_array_equal(decode(held(file.getvalue()))[0], samples.mean(axis=1))

@@ -109,7 +109,7 @@ def test_silence_is_zeros_or_noise_alone():
 
 @pytest.mark.parametrize("level", [0, 0.02])
 def test_a_constant_is_all_silence(level):
-    assert list(scores(np.full(RATE, level)).values()) == [-20, 0, 0, 1]
+    assert list(scores(np.full(8000, level), 8000, RATE).values()) == [-20, 0, 0, 1]
 
 
 @pytest.mark.parametrize("rate", [1000, 8000, 384000])

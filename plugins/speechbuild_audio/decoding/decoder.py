@@ -11,6 +11,7 @@ from speechbuild import Drop
 #: (frames, channels)
 Block = NDArray[np.float32]
 BLOCK_FRAMES = 1 << 16
+_MIN_SAMPLE_RATE, _MAX_SAMPLE_RATE = 1000, 768_000
 
 
 def faulty(reason: str, detail: str) -> Drop:
@@ -21,6 +22,12 @@ def faulty(reason: str, detail: str) -> Drop:
 def lost_after(seconds: float) -> Drop:
     """Return the Drop for a file that has a gap after this many seconds."""
     return faulty("unreadable_audio", f"audio is lost after {seconds:.1f} s, which shifts the rest")
+
+
+def check_rate(rate: int) -> None:
+    """Raise Drop for a sample rate that only a damaged header would state."""
+    if not _MIN_SAMPLE_RATE <= rate <= _MAX_SAMPLE_RATE:
+        raise faulty("unreadable_audio", f"its header states a rate of {rate} Hz")
 
 
 class Decoder:

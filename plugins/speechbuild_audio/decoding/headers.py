@@ -16,6 +16,21 @@ _XING = re.compile(rb"(?:Xing|Info)\0\0\0(.)(.{8})", re.DOTALL)
 _HAS_FRAMES_AND_BYTES = 3
 # Some encoders count the tags among the bytes, and tags get removed.
 _MP3_SLACK_BYTES = 512
+_CONTAINER = re.compile(
+    rb"RIF[FX]|RF64|riff|FORM|fLaC|OggS|caff|NIST|\.snd|\x1aE\xdf\xa3|....ftyp", re.DOTALL
+)
+_ID3_HEADER_BYTES, _ID3_HAS_FOOTER = 10, 0x10
+_WAV_HEADER_BYTES = 44
+# Programs that write to a pipe cannot know the size, and state one of at least this.
+_UNKNOWN_SIZE = 0x7FFF0000
+
+
+def start_of_container(stream: IO[bytes]) -> int:
+    """Return the size of the ID3 tags that a tagger put before a format that has none."""
+    start = _end_of_tags(stream)
+    if start and _CONTAINER.match(_read(stream, start, 8)):
+        return start
+    return 0
 
 
 def is_mp3(stream: IO[bytes]) -> bool:
@@ -26,10 +41,7 @@ def is_mp3(stream: IO[bytes]) -> bool:
 
 def stated_by_xing(stream: IO[bytes]) -> tuple[int, int]:
     """Return an MP3's stated frames and bytes, or zeros if it has no Xing header."""
-    head, tag = _read(stream, 0, 10), 0
-    if head.startswith(b"ID3"):
-        tag = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:])))
-    xing = _XING.search(_read(stream, tag, 64))
+    xing = _XING.search(_read(stream, _end_of_tags(stream), 64))
     if not xing or xing[1][0] & _HAS_FRAMES_AND_BYTES != _HAS_FRAMES_AND_BYTES:
         return 0, 0
     return int.from_bytes(xing[2][:4], "big"), int.from_bytes(xing[2][4:], "big")
@@ -52,6 +64,27 @@ def truncation(stream: IO[bytes], frames: int) -> str | None:
         if frames < stated and stated != frames * int(channels[1] if channels else 1):
             return f"its header states {stated} samples, and {frames} are there"
     return _truncation_of_mp3(stream) if is_mp3(stream) else None
+
+
+def missing_data(stream: IO[bytes], stated: int, present: int) -> str | None:
+    """Return the sign of a cut, given the bytes of audio that a file states and those it has."""
+    size = stream.seek(0, os.SEEK_END)
+    # Some writers count the header in, or state the size of the whole file or RIFF chunk.
+    if present + _WAV_HEADER_BYTES < stated < _UNKNOWN_SIZE and stated not in (size, size - 8):
+        return f"its header states {stated} bytes of audio, and {present} are there"
+    return None
+
+
+def truncation_of_wav(stream: IO[bytes]) -> str | None:
+    """Return the sign that a WAV's data chunk was cut short, if it was."""
+    offset, size = 12, stream.seek(0, os.SEEK_END)
+    while offset + 8 <= size:
+        name, length = struct.unpack("<4sI", _read(stream, offset, 8))
+        offset += 8
+        if name == b"data":
+            return missing_data(stream, length, size - offset)
+        offset += length + length % 2
+    return None
 
 
 def why_unopened(stream: IO[bytes]) -> Drop | None:
@@ -79,6 +112,18 @@ def why_unopened(stream: IO[bytes]) -> Drop | None:
 def _read(stream: IO[bytes], offset: int, size: int) -> bytes:
     stream.seek(offset)
     return stream.read(size)
+
+
+def _end_of_tags(stream: IO[bytes]) -> int:
+    offset = 0
+    while True:
+        head = _read(stream, offset, _ID3_HEADER_BYTES)
+        if len(head) < _ID3_HEADER_BYTES or not head.startswith(b"ID3"):
+            return offset
+        offset += _ID3_HEADER_BYTES
+        offset += sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:])))
+        if head[5] & _ID3_HAS_FOOTER:
+            offset += _ID3_HEADER_BYTES
 
 
 def _truncation_of_mp3(stream: IO[bytes]) -> str | None:

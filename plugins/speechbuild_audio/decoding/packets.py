@@ -1,7 +1,7 @@
 """Decodes FFmpeg's packets. It passes over lost ones, which would shift every later span."""
 
 import re
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 import av
@@ -13,6 +13,8 @@ Frames = Generator[av.AudioFrame, None, float]
 
 # Over the longest packet, whose duration may not be given.
 _MAX_GAP_SECONDS = 0.15
+# The headers of a Matroska cluster and its first block.
+_MAX_FRAMING_BYTES = 100
 _MAX_JUNK_SECONDS = 0.1
 _MAX_MP3_FRAME_BYTES = 1441
 # Junk can pass for an MP3 frame, but not for so many in a row.
@@ -27,15 +29,13 @@ def end_of(packet: Any) -> float:
     return float(packet.pts + (packet.duration or 0)) * float(packet.time_base)
 
 
-def timed_frames(packets: Iterable[Any], has_true_times: bool) -> Frames:
-    """Yield the packets' frames. With `has_true_times`, a gap between packets raises Drop."""
+def timed_frames(packets: Iterable[Any]) -> Frames:
+    """Yield the packets' frames. Raise Drop at a damaged packet, unless it is the last."""
     last = damage = None
     for packet in packets:
         # A cut spoils the last packet alone, so damage counts once another follows.
         if damage and packet.size:
             raise damage
-        if has_true_times and packet.size and _gap(last, packet) > _MAX_GAP_SECONDS:
-            raise lost_after(end_of(last))
         try:
             frames = packet.decode()
         except av.InvalidDataError as error:
@@ -47,6 +47,29 @@ def timed_frames(packets: Iterable[Any], has_true_times: bool) -> Frames:
     if damage and last is None:
         raise damage
     return end_of(last)
+
+
+def without_losses(packets: Iterable[Any], track: int, may_pause: bool) -> Iterator[Any]:
+    """Yield one track's packets, out of those of all tracks. Raise Drop where some are lost.
+
+    A call's recording has no packets during a pause. Its bytes still follow each other, whereas
+    FFmpeg passes over bytes to get beyond damage.
+    """
+    last, position, end, is_skipped = None, None, 0, False
+    for packet in packets:
+        if packet.size and packet.pos is not None:
+            # Packets that share a block share its position.
+            if packet.pos != position:
+                is_skipped = is_skipped or packet.pos > end + _MAX_FRAMING_BYTES
+                position = end = packet.pos
+            end += packet.size
+        if packet.stream.index != track:
+            continue
+        if packet.size:
+            if _gap(last, packet) > _MAX_GAP_SECONDS and (is_skipped or not may_pause):
+                raise lost_after(end_of(last))
+            last, is_skipped = packet, False
+        yield packet
 
 
 def mp3_frames(packets: Iterable[Any], bit_rate: int, stated: int) -> Frames:

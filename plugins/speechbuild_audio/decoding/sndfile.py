@@ -23,8 +23,6 @@ _EXACTLY_SEEKABLE = re.compile(r"PCM_.*|FLOAT|DOUBLE|ULAW|ALAW")
 _SHORT_DATA = re.compile(
     r"^ *(?:data|SSND|Data Size|riff|Riff size) *: (\d+) \(should be (\d+)\)", re.MULTILINE
 )
-# Programs that write to a pipe cannot know the size, and state one of at least this.
-_UNKNOWN_SIZE = 0x7FFF0000
 _UNKNOWN_FRAMES = 1 << 62
 # Opus counts at this rate, from up to so many seconds before its first sample.
 _OPUS_GRANULES, _OPUS_PRE_SKIP = 48000, 0.1
@@ -33,8 +31,8 @@ _OPUS_GRANULES, _OPUS_PRE_SKIP = 48000, 0.1
 def open_with_libsndfile(stream: IO[bytes]) -> Decoder | None:
     """Return a decoder, or None for a file that libsndfile would not read in full."""
     pages = walk_pages(stream)
-    # Of Ogg streams that follow each other, it reads the first.
-    if headers.is_mp3(stream) or (pages and pages.streams > 1):
+    # Of Ogg streams that follow each other, it reads the first, and it closes up pauses.
+    if headers.is_mp3(stream) or (pages and (pages.streams > 1 or pages.has_pauses)):
         return None
     try:
         with _open(stream) as file:
@@ -68,9 +66,9 @@ class _Described(Decoder):
         """Return the sign of a cut in libsndfile's log or in the header, if there is one."""
         match = _SHORT_DATA.search(self._log)
         if match:
-            stated, present = map(int, match.groups())
-            if present + 1 < stated < _UNKNOWN_SIZE:
-                return f"its header states {stated} bytes of audio, and {present} are there"
+            cause = headers.missing_data(self._stream, int(match[1]), int(match[2]))
+            if cause:
+                return cause
         return headers.truncation(self._stream, self.length)
 
 

@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from typing import IO
 
-import numpy as np
-from numpy.typing import NDArray
-
 from speechbuild import Audio, Drop, Recording
-from speechbuild_audio.decoding.decoder import Block, Decoder, faulty
+from speechbuild_audio.decoding.decoder import Decoder, check_rate, faulty
+from speechbuild_audio.decoding.headers import start_of_container
+from speechbuild_audio.decoding.mixing import mix_to_mono
 from speechbuild_audio.decoding.sndfile import open_with_libsndfile
+from speechbuild_audio.decoding.streams import part_of
 
 # Stated lengths are rounded, so a span may end this far past its recording.
 _SLACK_SECONDS = 0.1
-_MIN_SAMPLE_RATE, _MAX_SAMPLE_RATE = 1000, 768_000
-# Float files may exceed full scale, but near float32's limit the resampler overflows.
-_MAX_SAMPLE = 1e20
 # Beyond any recording, and within what libsndfile can count.
 _MAX_SECONDS = 1e9
 _WINDOW_FRAMES = 1 << 19
@@ -48,10 +46,8 @@ def decode_windows(span: Recording, channel: int | None) -> Iterator[Audio]:
         found = 0
         while wanted is None or found < wanted:
             count = _WINDOW_FRAMES if wanted is None else min(_WINDOW_FRAMES, wanted - found)
-            blocks = decoder.read(start + found, start + found + count)
-            samples = np.concatenate(
-                [np.empty(0, np.float32), *(_mono(b, span_channel) for b in blocks)]
-            )
+            read = partial(decoder.read, start + found, start + found + count)
+            samples = mix_to_mono(read, span_channel)
             found += len(samples)
             yield Audio(samples, decoder.rate)
             if len(samples) < count:
@@ -60,13 +56,13 @@ def decode_windows(span: Recording, channel: int | None) -> Iterator[Audio]:
 
 
 def _decoder_for(stream: IO[bytes]) -> Decoder:
+    stream = part_of(stream, start_of_container(stream))
     decoder = open_with_libsndfile(stream)
     if decoder is None:
         from speechbuild_audio.decoding.ffmpeg import FFmpeg
 
         decoder = FFmpeg(stream)
-    if not _MIN_SAMPLE_RATE <= decoder.rate <= _MAX_SAMPLE_RATE:
-        raise faulty("unreadable_audio", f"its header states a rate of {decoder.rate} Hz")
+    check_rate(decoder.rate)
     return decoder
 
 
@@ -77,12 +73,12 @@ def _cut(decoder: Decoder, span: Recording, channel: int | None, longest: float)
     too_long = Drop("too_long", f"it is over {longest:g} s, the `max_duration` of resample")
     if count > most and decoder.exceeds(start + most):
         raise too_long
-    parts = [_mono(block, channel) for block in decoder.read(start, start + count)]
-    found = sum(map(len, parts))
+    samples = mix_to_mono(partial(decoder.read, start, start + count), channel)
+    found = len(samples)
     if found > most:
         raise too_long
     _refuse_shortfall(decoder, start, wanted, found, span.overrun)
-    return Audio(np.concatenate(parts), rate)
+    return Audio(samples, rate)
 
 
 def _frames_of(span: Recording, rate: int) -> tuple[int, int | None]:
@@ -108,14 +104,3 @@ def _refuse_shortfall(
             raise faulty("span_past_end", detail)
     if not found:
         raise faulty("empty", "it has no samples")
-
-
-def _mono(block: Block, channel: int | None) -> NDArray[np.float32]:
-    if channel is not None:
-        if channel >= block.shape[1]:
-            raise faulty("no_such_channel", f"it has {block.shape[1]}, counted from 0")
-        block = block[:, channel, None]
-    if not -_MAX_SAMPLE < block.min(initial=0) <= block.max(initial=0) < _MAX_SAMPLE:
-        raise faulty("not_finite", "it has NaN, infinite or enormous samples")
-    mono: NDArray[np.float32] = block.mean(axis=1)
-    return mono

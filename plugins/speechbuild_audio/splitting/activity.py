@@ -9,11 +9,14 @@ import soxr
 from numpy.typing import NDArray
 
 from speechbuild import Audio
+from speechbuild_audio.offset import find_offset, without_offset
 
 # What Silero VAD takes.
 _RATE, _SAMPLES = 16000, 512
 FRAME_SECONDS = _SAMPLES / _RATE
 _SILENCE_DB = -70
+# A larger offset would begin with an audible click, and misleads Silero.
+_LEAST_OFFSET = 0.002
 # Speech is this far above the noise, unless that is within `_LEAST_RANGE_DB` of the loudest.
 _OVER_NOISE_DB, _LEAST_RANGE_DB = 6, 15
 # Once begun, speech goes on until its probability falls to this share of the threshold.
@@ -52,7 +55,7 @@ class Frames:
             stream = stream or soxr.ResampleStream(window.sample_rate, _RATE, 1)
             count += len(window.samples)
             self.seconds = count / window.sample_rate
-            yield stream.resample_chunk(window.samples)
+            yield stream.resample_chunk(without_offset(window, find_offset(window, _LEAST_OFFSET)))
         if stream:
             yield stream.resample_chunk(np.empty(0, np.float32), last=True)
 

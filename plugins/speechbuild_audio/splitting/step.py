@@ -14,7 +14,7 @@ class Split(Step):
     """Cut long recordings into spans at their pauses. A row with a transcript stays whole."""
 
     name = "split"
-    version = 1
+    version = 2
     reads = ("recording",)
     optional_reads = ("text",)
     writes = ("recording",)

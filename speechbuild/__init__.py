@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from speechbuild.api.check import Check, CheckFailed
     from speechbuild.api.corpus_step import CorpusStep, Table
     from speechbuild.api.exporter import Export, Exporter
+    from speechbuild.api.fields import tidy_fields
     from speechbuild.api.hooks import hookimpl
     from speechbuild.api.languages import Language
     from speechbuild.api.models import Model, downloading_model, fetch_model
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from speechbuild.api.source import BadRow, Origin, Recording, Source, Utterance
     from speechbuild.api.statistic import Statistic
     from speechbuild.api.step import Array, BuildIds, Drop, Piece, Sidecar, Step, choose_hop_length
-    from speechbuild.api.text_files import open_text, read_text
+    from speechbuild.api.text_files import decode_text, open_text, read_text
     from speechbuild.api.transform import Transform
     from speechbuild.api.url import Url
     from speechbuild.api.values import is_among
@@ -34,6 +35,7 @@ else:
         "api.check": ("Check", "CheckFailed"),
         "api.corpus_step": ("CorpusStep", "Table"),
         "api.exporter": ("Export", "Exporter"),
+        "api.fields": ("tidy_fields",),
         "api.hooks": ("hookimpl",),
         "api.languages": ("Language",),
         "api.models": ("Model", "downloading_model", "fetch_model"),
@@ -41,7 +43,7 @@ else:
         "api.source": ("BadRow", "Origin", "Recording", "Source", "Utterance"),
         "api.statistic": ("Statistic",),
         "api.step": ("Array", "BuildIds", "Drop", "Piece", "Sidecar", "Step", "choose_hop_length"),
-        "api.text_files": ("open_text", "read_text"),
+        "api.text_files": ("decode_text", "open_text", "read_text"),
         "api.transform": ("Transform",),
         "api.url": ("Url",),
         "api.values": ("is_among",),
@@ -106,6 +108,7 @@ __all__ = [
     "build",
     "choose_hop_length",
     "compiling_librosa",
+    "decode_text",
     "downloading_model",
     "fetch_model",
     "hookimpl",
@@ -114,4 +117,5 @@ __all__ = [
     "open_text",
     "read_text",
     "require_extra",
+    "tidy_fields",
 ]

@@ -103,10 +103,10 @@ def test_the_first_guide_shows_what_its_commands_give(tmp_path, monkeypatch, cap
     shutil.copytree(ROOT / "recipes/demo", "corpus")
     with open("corpus/manifest.jsonl", "a") as manifest:
         print(re.search(r"echo '(.*)'", examples(guide, "sh")[0])[1], file=manifest)
-    command("init", "corpus")
+    assert examples(guide, "console")[0].partition("\n")[2] in command("init", "corpus").output
     assert yaml.safe_load((tmp_path / "recipe.yaml").read_text()) == recipe_of(guide)
     printed = command("build", "recipe.yaml").output.replace(str(tmp_path), "/data")
-    assert examples(guide, "console")[0].partition("\n")[2] in printed
+    assert examples(guide, "console")[1].partition("\n")[2] in printed
     exec(examples(guide, "python")[0], {})
     assert capsys.readouterr().out == examples(guide, "text")[0]
 

@@ -5,9 +5,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
+from pydantic import PrivateAttr
+
 from speechbuild import BadRow, Origin, Url, Utterance
 from speechbuild_corpora.reading.files import Root, composed, is_audio, relative, root_of
 from speechbuild_corpora.reading.finding import has_audio
+from speechbuild_corpora.reading.lists import lists_of_audio
 from speechbuild_corpora.reading.parts import (
     PartedSource,
     SourceSettings,
@@ -36,6 +39,8 @@ class Folder(PartedSource):
     #: What the name of each folder directly under `path` is.
     subfolders: Literal["speaker", "label"] | None = None
 
+    _has_text: bool = PrivateAttr(False)
+
     @classmethod
     def recognise(cls, path: Path) -> list[SourceSettings]:
         """Recognise any folder with audio. Subfolders named for splits each get a source."""
@@ -53,6 +58,18 @@ class Folder(PartedSource):
         rows = islice(cls(path=path).utterances(), 200)
         has_text = any(isinstance(row, Utterance) and "text" in row.fields for row in rows)
         return {"path": path, "subfolders": "speaker" if has_text else "label"}
+
+    @property
+    def notes(self) -> list[str]:
+        """The usual warnings, and one for each list of this audio, if no clip has a transcript."""
+        if self._has_text or isinstance(self.path, Url):
+            return super().notes
+        unread = [
+            f"{file.name} lists this audio, and a `folder` source reads no list. To use what it "
+            f"says, take the source that `speechbuild init {file}` writes."
+            for file in lists_of_audio(self.path)
+        ]
+        return [*super().notes, *unread]
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
         """Yield each audio file, and a BadRow for each transcript that has no audio."""
@@ -80,6 +97,7 @@ class Folder(PartedSource):
             ids = [prefix + stem for stem in stems.values()]
             found = map(transcripts.get, stems.values())
             texts = [{"text": file} if file else {} for file in found]
+            self._has_text |= any(texts)
             audio = [f"{folder}/{name}" for name in stems]
             rows = mapped(partial(paired, fields=fields), ids, audio, texts)
             if any(name.lower().endswith(_TIMIT_LABELS) for name in names):

@@ -1,10 +1,12 @@
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from speechbuild import BadRow, Recording, Source, Url, Utterance
-from speechbuild_corpora.reading.columns import are_names, tidied
+from speechbuild import BadRow, Origin, RecipeError, Recording, Source, Url, Utterance
+from speechbuild_corpora.guessing import values
+from speechbuild_corpora.reading.columns import ALIASES, tidied
 from speechbuild_corpora.reading.files import composed, locate, root_of
 from speechbuild_corpora.reading.lines import file_error
 from speechbuild_corpora.reading.parts import SourceSettings
@@ -28,39 +30,29 @@ class LJSpeech(Source):
         """Recognise a metadata file whose first rows name audio that is in wavs/."""
         if not (path.suffix == ".csv" or (path / "metadata.csv").is_file()):
             return []
-        rows = islice(cls(path=path).utterances(), _ROWS_EXAMINED)
-        found = (row for row in rows if isinstance(row, Utterance))
-        if any(os.path.isfile(row.recording.path) for row in found):
-            return [{"path": path}]
+        # With a header or with other columns, it is a `table`.
+        with suppress(RecipeError):
+            source = cls(path=path)
+            sheet = _open(source._metadata())
+            if sheet.header or len(sheet.sample) > len(_COLUMNS):
+                return []
+            rows = islice(source.utterances(), _ROWS_EXAMINED)
+            found = (row for row in rows if isinstance(row, Utterance))
+            if any(os.path.isfile(row.recording.path) for row in found):
+                return [{"path": path}]
         return []
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
-        """Yield each row. Raise RecipeError if a column seems to hold speakers."""
-        metadata = self.path if self.path.is_file() else self.path / "metadata.csv"
-        metadata = CachedUrl.parse(metadata) or metadata
+        """Yield each row. Raise RecipeError if a column holds something other than text."""
+        metadata = self._metadata()
         root, is_file = root_of(metadata.parent), FileChecker().is_file
-        # Not CSV, despite the name: quote marks are text, and many are never closed.
-        sheet = Sheet(metadata, "id", {}, _COLUMNS, published_with="|")
-        head = [
-            item for item in islice(sheet.rows(), _ROWS_EXAMINED) if not isinstance(item, BadRow)
-        ]
-        both = [row for _, row in head if row["text"]]
-        has_header = any("speaker" in map(str.lower, row.values()) for _, row in head[:1])
-        if has_header or are_names(
-            [row["text"] for row in both], beside=[row["raw_text"] for row in both]
-        ):
-            raise file_error(
-                head[0][0],
-                "expected id|text|normalised text, and one column seems to be a speaker. Use a "
-                "`table` source, with `columns: [audio, text, speaker]` and `audio_root`.",
-            )
-        for item in sheet.rows():
+        for item in _open(metadata).rows():
             if isinstance(item, BadRow):
                 yield item
                 continue
             origin, row = item
             name = row.pop("id")
-            row["text"] = row["text"] or row["raw_text"]
+            row["text"] = row.get("text") or row["raw_text"]
             audio = locate(root, f"wavs/{name}.wav")
             if name and (row["text"] or is_file(audio)):
                 yield Utterance(composed(name), Recording(audio), tidied(row), origin)
@@ -69,3 +61,33 @@ class LJSpeech(Source):
                     f"expected id|text or id|text|normalised text, not {name or row['text']!r:.60}"
                 )
                 yield BadRow(origin, cause)
+
+    def _metadata(self) -> Path | Url:
+        metadata = self.path if self.path.is_file() else self.path / "metadata.csv"
+        return CachedUrl.parse(metadata) or metadata
+
+
+def _open(metadata: Path | Url) -> Sheet:
+    # Not CSV, despite the name: in the published file, many quote marks are never closed.
+    sheet = Sheet(metadata, "id", ALIASES, _COLUMNS)
+    raw, normalised = [*sheet.sample[1:3], (), ()][:2]
+    if any(normalised) and not values.are_alike(raw, normalised):
+        if _are_names(raw, beside=normalised) or _are_names(normalised, beside=raw):
+            raise file_error(
+                Origin(metadata, 1),
+                "expected id|text|normalised text, and one column seems to be a speaker. Use a "
+                "`table` source, whose columns `speechbuild init` works out.",
+            )
+        if values.continues(raw, normalised):
+            sheet.names.remove("text")
+    elif not any(normalised) and any("|" in cell for cell in raw):
+        sheet.names.remove("text")
+    return sheet
+
+
+def _are_names(column: values.Column, beside: values.Column) -> bool:
+    if values.repeats(column) and not values.repeats(beside):
+        return not values.are_sentences(column)
+    if values.are_sentences(column) or values.are_all_different(column):
+        return False
+    return values.are_sentences(beside) and 2 * len("".join(column)) < len("".join(beside))

@@ -1,62 +1,116 @@
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
-from speechbuild import BadRow, Url, Utterance
-from speechbuild_corpora.reading.columns import ALIASES, AUDIO, plain_name
-from speechbuild_corpora.reading.files import Places, root_of
+from pydantic import Field, field_validator
+
+from speechbuild import BadRow, Url
+from speechbuild_corpora.guessing.columns import choose_headers
+from speechbuild_corpora.reading.columns import (
+    AUDIO,
+    ROW_ALIASES,
+    as_fields,
+    as_written,
+    field_names,
+    plain_name,
+)
 from speechbuild_corpora.reading.json_rows import read_json_rows
-from speechbuild_corpora.reading.lists import recognise_lists
+from speechbuild_corpora.reading.lines import file_error
+from speechbuild_corpora.reading.list_source import ListSource, OpenList, Record
+from speechbuild_corpora.reading.lists import MANIFESTS, recognise_lists
 from speechbuild_corpora.reading.parts import SourceSettings
-from speechbuild_corpora.reading.path_ids import IdMaker, PathIds
-from speechbuild_corpora.reading.rows import Row, RowSource, listed_row
+from speechbuild_corpora.reading.rows import ROWS_SAMPLED
 
-_OWN = (AUDIO, "id", "text", "normalized_text", "speaker", "duration", "offset", "label", "lang")
-_FIELDS = {name: name for name in _OWN} | {"text_normalized": "normalized_text"}
-# Its metadata.jsonl is a table in all but form.
-_HUGGING_FACE = {name: field for field in ALIASES for name in ALIASES[field]} | {"file_name": AUDIO}
+# These may be in any letter case. Other keys stay as they are written.
+_FIELDS = {*ROW_ALIASES, "offset", "end", "duration", "channel", "label"}
 
 
-class Manifest(RowSource):
-    """NeMo manifests: JSON Lines or a JSON array, with `audio_filepath` and any other columns."""
+class Manifest(ListSource):
+    """JSON Lines, a JSON array or SpeechBrain's JSON, with an audio file and any other columns."""
 
     name = "manifest"
     recognition_order = 1
 
-    #: The manifests.
-    path: Places
-    #: What audio paths are relative to; by default each manifest's folder.
-    audio_root: Url | Path | None = None
+    #: The key of each field, where its name does not tell.
+    columns: dict[str, str | None] = Field(default_factory=dict)
+
+    @field_validator("columns")
+    @classmethod
+    def _name_the_audio(cls, columns: dict[str, str | None]) -> dict[str, str | None]:
+        return dict(zip(as_fields(columns), columns.values(), strict=True))
 
     @classmethod
     def recognise(cls, path: Path) -> list[SourceSettings]:
         """Recognise JSON lists whose first rows name audio that exists."""
-        return recognise_lists(cls, path, (".json", ".jsonl", ".json.gz", ".jsonl.gz", ".manifest"))
+        return recognise_lists(cls, path, MANIFESTS)
 
-    def utterances(self) -> Iterator[Utterance | BadRow]:
-        """Yield each row of each manifest."""
-        return self._rows(PathIds(self._rows, self.audio_root is not None))
-
-    def _rows(self, make_id: IdMaker) -> Iterator[Utterance | BadRow]:
-        for file in self._finder.expand_places(self.path):
-            self._parts.add(file.name)
-            yield from self._cut(self._read(file, make_id), {})
-
-    def _read(self, file: Path | Url, make_id: IdMaker) -> Iterator[Row | BadRow]:
-        root = root_of(self.audio_root or file.parent)
-        for item in read_json_rows(file):
-            if isinstance(item, BadRow):
-                yield item
-                continue
-            origin, row = item
-            for written, field in _respelt(tuple(row)):
-                row[field] = row.pop(written)
-            yield listed_row(row, root, origin, make_id)
+    def _open(self, file: Path | Url) -> OpenList:
+        records = map(_flattened, read_json_rows(file))
+        head = list(islice(records, ROWS_SAMPLED))
+        rows = [record for record in head if not isinstance(record, BadRow)]
+        keys = {plain_name(key): key for _, row in rows for key in row}
+        table = {name: [_cell(row.get(key)) for _, row in rows] for name, key in keys.items()}
+        chosen: dict[str, str | None] = {}
+        try:
+            if rows:
+                exist = partial(self._has_audio, file)
+                chosen = choose_headers(table, ROW_ALIASES, self.columns, exist)
+                field_names(list(table), {}, chosen)
+        except ValueError as error:
+            raise file_error(rows[0][0], str(error)) from None
+        columns = {as_written(field): key and keys.get(key, key) for field, key in chosen.items()}
+        return OpenList(_renamed(chain(head, records), chosen), {"columns": columns})
 
 
-@lru_cache(maxsize=64)
-def _respelt(keys: tuple[str, ...]) -> list[tuple[str, str]]:
-    """Return each key that is one of our columns under another spelling, with that column."""
-    fields = _HUGGING_FACE | _FIELDS if "file_name" in keys else _FIELDS
-    spellings = {fields.get(plain_name(key)): key for key in keys}
-    return [(key, field) for field, key in spellings.items() if field and field not in keys]
+def _cell(value: Any) -> str:
+    return str(value) if isinstance(value, str | int | float) else ""
+
+
+def _flattened(record: Record | BadRow) -> Record | BadRow:
+    """Lift the file and its times out of SpeechBrain's `wav` or Hugging Face's `audio`."""
+    if not isinstance(record, BadRow) and AUDIO not in record[1]:
+        row = record[1]
+        for key, inner in (("wav", "file"), ("audio", "path")):
+            nested = row.get(key)
+            if isinstance(nested, dict) and inner in nested:
+                row[key] = nested[inner]
+                row |= {edge: nested[edge] for edge in ("start", "stop") if edge in nested}
+    return record
+
+
+def _renamed(
+    records: Iterable[Record | BadRow], chosen: Mapping[str, str | None]
+) -> Iterator[Record | BadRow]:
+    keys: tuple[str, ...] = ()
+    names = keys
+    for record in records:
+        if isinstance(record, BadRow):
+            yield record
+            continue
+        origin, row = record
+        if tuple(row) != keys:
+            keys = tuple(row)
+            names = _names_for(keys, chosen)
+        if names != keys:
+            row = dict(zip(names, row.values(), strict=True))
+        yield origin, row
+
+
+def _names_for(keys: tuple[str, ...], chosen: Mapping[str, str | None]) -> tuple[str, ...]:
+    """Return the field for each key. Rows of one manifest need not have the same keys."""
+    by_name = {plain_name(key): key for key in keys} | {key: key for key in keys}
+    fields: dict[str, str] = {}
+    for field, key in chosen.items():
+        if key and plain_name(key) in by_name:
+            fields[by_name[plain_name(key)]] = field
+        if field in by_name and (key is None or field in fields.values()):
+            fields.setdefault(by_name[field], f"source_{field}")
+    for field in _FIELDS:
+        if field not in fields.values() and chosen.get(field, field) is not None:
+            spellings = (by_name.get(name) for name in (field, *ROW_ALIASES.get(field, ())))
+            found = next((key for key in spellings if key and key not in fields), None)
+            if found:
+                fields[found] = field
+    return tuple(fields.get(key, key) for key in keys)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import PrivateAttr
 
-from speechbuild import BadRow, BuildIds, RecipeError, Step, Utterance
+from speechbuild import BadRow, BuildIds, RecipeError, Step, Utterance, tidy_fields
 from speechbuild_corpora.reading.columns import ALIASES, TEXTS
 from speechbuild_corpora.reading.files import composed
 from speechbuild_corpora.reading.numbers import NumberColumns
@@ -28,7 +28,7 @@ class Override(Step):
     """Correct the text or other columns of some utterances, from a table with an `id` column."""
 
     name = "override"
-    version = 1
+    version = 2
     reads = ("id",)
     runs_in_plan = True
 
@@ -162,6 +162,7 @@ def _read_fixes(path: Path, quotes: Quotes) -> _Fixes:
             raise ValueError(f"{path}:{item.origin.line}: {item.detail}")
         (_, line), row = item
         cells = {name: composed(cell) for name, cell in row.items() if cell}
+        tidy_fields(cells)
         name = cells.pop("id", None)
         if not name:
             raise ValueError(f"{path}:{line}: the row has no id")

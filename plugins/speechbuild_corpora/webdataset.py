@@ -15,6 +15,7 @@ from speechbuild import (
     RecipeError,
     Recording,
     Utterance,
+    decode_text,
     open_dataset,
 )
 from speechbuild_corpora.nemo_tarred import NemoTarred, manifests_in
@@ -205,7 +206,7 @@ def _is_text(name: str) -> bool:
 def _text(entry: tars.Entry) -> str:
     if entry.content is None:
         raise ValueError(f"a text or JSON member may have {MAX_LINE:,} bytes at most")
-    return entry.content.decode("utf-8-sig")
+    return decode_text(entry.content)
 
 
 def _shared_ids(folder: Path) -> dict[str, str]:

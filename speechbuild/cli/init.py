@@ -7,10 +7,13 @@ from typing import Annotated
 
 import typer
 
+from speechbuild.cli.first_rows import first_rows
 from speechbuild.cli.terminal import counted, inert, reporting_errors
 from speechbuild.errors import RecipeError, explaining_faults
+from speechbuild.redaction import redact_urls
 from speechbuild.starter.recipes import Purpose, choose_purpose, recipe_text
-from speechbuild.starter.recognition import recognise
+from speechbuild.starter.recognition import Corpus, recognise
+from speechbuild.starter.unread_lists import unread_lists
 
 
 def init_command(
@@ -35,20 +38,34 @@ def init_command(
             path = path.absolute().parent.resolve() / path.name
             name = path.parent.name
         corpus = recognise(path)
+        unread = list(unread_lists(path, corpus))
         purpose = choose_purpose(corpus, purpose)
         text = recipe_text(corpus, purpose, name, output.absolute().parent.resolve())
         output.parent.mkdir(parents=True, exist_ok=True)
         with open(output, "x", encoding="utf-8") as file:
             file.write(text)
     columns = ", ".join(sorted(corpus.columns)) or "audio alone"
+    folder = path if path.is_dir() else path.parent
     lines = [
-        f"Found {counted(len(corpus.sources), f'{corpus.kind} source')}, with {columns}.",
-        f"Wrote {output}, for {purpose}. Next: speechbuild build {shlex.quote(str(output))}",
+        f"Found {counted(len(corpus.parts), f'{corpus.kind} source')}, with {columns}.",
+        "",
+        *first_rows(corpus, str(folder)),
+        "",
+        *(f"not read: {file.relative_to(path)}: {reason}" for file, reason in unread),
+        *(
+            f"warning: {part.describe_faults()}".replace(f"{folder}/", "")
+            for part in corpus.parts
+            if part.faults
+        ),
+        f"Wrote {output}, for {purpose}. Next: {_next_step(corpus, output)}",
     ]
-    if corpus.faults:
-        fault = corpus.faults[0]
-        lines.append(
-            f"warning: {len(corpus.faults):,} of the first {corpus.rows:,} rows cannot be read. "
-            f"{':'.join(map(str, filter(None, fault.origin)))}: {fault.detail}"
-        )
-    print("\n".join(map(inert, lines)), file=sys.stderr)
+    text = "\n".join(inert(redact_urls(line.replace("\n", " "))) for line in lines)
+    print(text, file=sys.stderr)
+
+
+def _next_step(corpus: Corpus, output: Path) -> str:
+    command = f"speechbuild build {shlex.quote(str(output))}"
+    needed = next((fault.needs_setting for fault in corpus.faults if fault.needs_setting), None)
+    if needed:
+        return f"decide on `{needed}` in it, and then: {command}"
+    return command

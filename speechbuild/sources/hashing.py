@@ -87,7 +87,7 @@ class _RowMaker:
         """Tidy a row's columns, and return a drop if they are wrong or its audio is missing."""
         try:
             tidy_columns(scanned.fields)
-        except TypeError as error:
+        except ValueError as error:
             return DropRecord("bad_row", str(error), faulty=True)
         if scanned.stamp is None and scanned.digest is None:
             path = self._shown(scanned.path or ".")

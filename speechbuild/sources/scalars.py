@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from speechbuild.api.fields import tidy_fields
 from speechbuild.dataset.format import RESERVED_FIELDS
 
 
@@ -32,16 +33,10 @@ def column_name(name: str) -> str:
 
 
 def tidy_columns(columns: dict[str, Any]) -> None:
-    """Rename reserved columns, and make `text` and `speaker` strings or raise TypeError."""
+    """Rename reserved columns, and tidy the texts and the speaker or raise ValueError."""
     for name in RESERVED_FIELDS.intersection(columns):
         columns[column_name(name)] = columns.pop(name)
-    # Readers that infer a schema need one type for each of these.
-    for name in ("text", "speaker"):
-        value = columns.get(name)
-        if type(value) in (int, float):
-            columns[name] = str(value)
-        elif not isinstance(value, str | None):
-            raise TypeError(f"{name} should be text, not {value!r:.60}")
+    tidy_fields(columns)
 
 
 def printable(text: str) -> str:

@@ -74,16 +74,20 @@ def recipe_text(corpus: Corpus, purpose: Purpose, name: str, folder: Path) -> st
         *_splits(corpus),
         _commented("shards: {max_size: 500MB}", "or `count`, for a fixed number"),
     ]
+    if corpus.max_faulty:
+        limit = f"max_faulty: {corpus.max_faulty:g}"
+        lines.append(_commented(limit, "this share of the rows cannot be read today"))
     if purpose == Purpose.asr:
         lines += ["", "validate:", _commented("  - rnnt", "`probe: true` finds wrong transcripts")]
     return "\n".join(lines) + "\n"
 
 
 def _sources(corpus: Corpus, folder: Path) -> Iterator[str]:
-    for settings in corpus.sources:
+    for part in corpus.parts:
         yield f"  - {corpus.kind}:"
-        yield from (f"      {key}: {_as_yaml(value, folder)}" for key, value in settings.items())
-        if any(fault.needs_setting == "allow_commands" for fault in corpus.faults):
+        for key, value in part.settings.items():
+            yield f"      {key}: {_as_yaml(value, folder)}"
+        if any(fault.needs_setting == "allow_commands" for fault in part.faults):
             yield "      # Its audio comes from shell commands. If you trust them, add:"
             yield "      # allow_commands: true"
 
@@ -93,7 +97,7 @@ def _steps(corpus: Corpus, purpose: Purpose) -> Iterator[tuple[str, str]]:
     if purpose in (Purpose.tts, Purpose.codec_lm):
         yield "trim: {top_db: 60}", "cuts silence from both ends"
     yield "filter: {min_duration: 0.1, min_peak_db: -70}", "drops blips and silence"
-    if (corpus.median_seconds or 0) < _MAX_SECONDS * 2 / 3:
+    if corpus.median_seconds < _MAX_SECONDS * 2 / 3:
         yield (
             f"filter: {{max_duration: {_MAX_SECONDS}, only: {{split: train}}}}",
             "seconds; longer clips batch badly",
@@ -102,10 +106,10 @@ def _steps(corpus: Corpus, purpose: Purpose) -> Iterator[tuple[str, str]]:
 
 
 def _splits(corpus: Corpus) -> Iterator[str]:
-    if any("split" in settings for settings in corpus.sources):
+    if any("split" in part.settings for part in corpus.parts):
         yield "# Held-out data comes from the sources that have a `split`."
         return
-    share = 0.01 if corpus.rows >= 1000 else 0.05
+    share = 0.01 if corpus.parts[0].rows >= 1000 else 0.05
     comment = "the rest is train"
     if corpus.speakers > 1:
         comment = "`by: speaker` keeps each voice in one split"
@@ -130,6 +134,9 @@ def _as_yaml(value: Any, folder: Path) -> str:
     """Return YAML that reads back as exactly this value, whatever characters a path has."""
     if isinstance(value, list | tuple):
         return f"[{', '.join(_as_yaml(each, folder) for each in value)}]"
+    if isinstance(value, dict):
+        items = (f"{key}: {_as_yaml(each, folder)}" for key, each in value.items())
+        return f"{{{', '.join(items)}}}"
     if isinstance(value, Path):
         value = _path_text(value, folder)
     if not isinstance(value, str):
@@ -142,4 +149,4 @@ def _as_yaml(value: Any, folder: Path) -> str:
         each if each.isprintable() and each not in '"\\' else f"\\U{ord(each):08x}"
         for each in value
     )
-    return f'"{"".join(escaped)}"'
+    return f'"{"".join(escaped)}"'.replace("\\U00000009", "\\t")

@@ -1,26 +1,22 @@
-"""Asks each source whether a path is its layout, and looks at the first rows of the one that is."""
+"""Asks each source whether a path is its layout, and takes the first that can read it."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from statistics import median
 
-import numpy as np
-
-from speechbuild.api.source import BadRow, Source, Utterance
-from speechbuild.api.step import Drop
-from speechbuild.audio import stated_duration
-from speechbuild.callbacks import swallowed_errors
+from speechbuild.api.source import BadRow, Source
+from speechbuild.api.text_files import noting_opened_files
 from speechbuild.errors import RecipeError
-from speechbuild.recipe.schema import SourceOptions
 from speechbuild.registry import Registry
+from speechbuild.starter.sampling import MAX_FAULTY, Part, read_part
 
-_ROWS, _HEADERS = 1000, 20
 # An archive often unpacks into a folder that has nothing but the corpus.
 _WRAPPERS = 3
+# From this `recognition_order` on, a source takes any folder with audio.
+_LAST_RESORT = 9
 
 
 @dataclass
@@ -28,36 +24,65 @@ class Corpus:
     """What `speechbuild init` found at a path."""
 
     kind: str
-    #: The settings of each source, as a recipe has them.
-    sources: Sequence[Mapping[str, Any]]
-    #: These describe the first rows of the first source.
-    rows: int
-    columns: set[str]
-    speakers: int
-    median_seconds: float | None
-    faults: list[BadRow]
+    parts: list[Part]
+    #: The absolute paths of the text files that the parts read.
+    files_read: set[str]
+
+    @property
+    def columns(self) -> set[str]:
+        """The fields that every part gives."""
+        return set.intersection(*(part.columns for part in self.parts))
+
+    @property
+    def faults(self) -> list[BadRow]:
+        return [fault for part in self.parts for fault in part.faults]
+
+    @property
+    def speakers(self) -> int:
+        return len({row.fields.get("speaker") for part in self.parts for row in part.utterances})
+
+    @property
+    def median_seconds(self) -> float:
+        return median(self.parts[0].seconds or [0])
+
+    @property
+    def max_faulty(self) -> float | None:
+        """The `max_faulty` that a build needs, if the default is too low."""
+        if any(fault.needs_setting for fault in self.faults):
+            return None
+        share = max(len(part.faults) / part.rows for part in self.parts)
+        return math.ceil(100 * share) / 100 if share > MAX_FAULTY else None
+
+
+class UnknownLayoutError(RecipeError):
+    """No source takes a path for its own."""
 
 
 def recognise(path: Path) -> Corpus:
-    """Return the corpus at a path, as the first source that knows its layout sees it."""
+    """Return the corpus at a path, as the first source that can read it sees it."""
     if not path.exists():
         raise RecipeError(f"{path} does not exist")
     classes = Registry().all(Source)
-    cause = "For a table with unusual columns, write a `table` source and set its `columns`."
+    refusal = None
     for order in sorted({cls.recognition_order for cls in classes}):
+        # To take the bare audio would lose what a faulty list says about it.
+        if refusal and order >= _LAST_RESORT:
+            break
         for place in _unwrapped(path):
             for cls in (each for each in classes if each.recognition_order == order):
                 try:
-                    sources = cls.recognise(place)
+                    corpus = _read(cls, place)
                 except RecipeError as error:
                     # Another source may yet be able to read it.
-                    cause = f"As a {cls.name} source: {error}"
+                    refusal = f"as a {cls.name} source: {error}"
                     continue
-                if sources:
-                    return _describe(cls, sources)
-    raise RecipeError(
+                if corpus:
+                    return corpus
+    if refusal:
+        raise RecipeError(f"{path} cannot be read {refusal}")
+    raise UnknownLayoutError(
         f"{path} is in no layout that a source knows: {', '.join(cls.name for cls in classes)}. "
-        + cause
+        "For a table with unusual columns, write a `table` source and set its `columns`."
     )
 
 
@@ -71,42 +96,15 @@ def _unwrapped(path: Path) -> Iterator[Path]:
         (path,) = inner
 
 
-def _describe(cls: type[Source], sources: Sequence[Mapping[str, Any]]) -> Corpus:
-    options = SourceOptions.model_fields
-    source = cls(**{key: value for key, value in sources[0].items() if key not in options})
-    rows = list(islice(source.utterances(), _ROWS))
-    utterances = [row for row in rows if isinstance(row, Utterance)]
-    spread = utterances[:: 1 + len(utterances) // _HEADERS]
-    seconds = list(filter(None, (_seconds(source, row) for row in spread)))
-    columns: set[str] = set()
-    for row in utterances:
-        columns.update(name for name, value in row.fields.items() if value not in (None, ""))
-    return Corpus(
-        kind=cls.name,
-        sources=sources,
-        rows=len(rows),
-        columns=columns,
-        speakers=len({str(row.fields.get("speaker")) for row in utterances}),
-        median_seconds=float(np.median(seconds)) if seconds else None,
-        faults=list(filter(None, map(_fault, rows))),
-    )
-
-
-def _fault(row: Utterance | BadRow) -> BadRow | None:
-    if isinstance(row, BadRow):
-        return row
-    if row.recording.digest or os.path.isfile(row.recording.path):
+def _read(cls: type[Source], path: Path) -> Corpus | None:
+    """Return the corpus if it has this source's layout. Raise RecipeError if it cannot build."""
+    sources = cls.recognise(path)
+    if not sources:
         return None
-    return BadRow(row.origin, f"no such file: {row.recording.path}")
-
-
-def _seconds(source: Source, row: Utterance) -> float | None:
-    if row.recording.duration:
-        return row.recording.duration
-    with (
-        suppress(Drop, OSError, ValueError),
-        swallowed_errors(),
-        source.open(row.recording) as stream,
-    ):
-        return stated_duration(stream)
-    return None
+    with noting_opened_files() as files_read:
+        parts = [read_part(cls, settings) for settings in sources]
+    for part in parts:
+        cause = part.why_unusable()
+        if cause:
+            raise RecipeError(cause)
+    return Corpus(cls.name, parts, files_read)

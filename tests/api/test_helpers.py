@@ -23,9 +23,9 @@ from tests.support import ROOT
 def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding, line_end):
     content = f"café{line_end}b{line_end}".encode(encoding)
     (tmp_path / "plain").write_bytes(content)
-    (tmp_path / "zipped").write_bytes(gzip.compress(content))
+    (tmp_path / "zipped.gz").write_bytes(gzip.compress(content))
     assert read_text(tmp_path / "plain") == "café\nb\n"
-    for name in ("plain", "zipped"):
+    for name in ("plain", "zipped.gz"):
         with open_text(tmp_path / name) as file:
             assert list(file) == ["café\n", "b\n"]
 

@@ -91,7 +91,7 @@ def test_a_wrong_recipe_exits_2_with_one_line(project):
 
 
 def test_inspect_shows_a_dataset_an_utterance_and_a_drop(project, inline):
-    project.rows[0]["text"] = "[red]\x1b[2Jé"
+    project.rows[0]["note"] = "[red]\x1b[2Jé"
     project.recipe["steps"].append({"filter": {"max_duration": 1}})
     project.build()
 
@@ -106,7 +106,7 @@ def test_inspect_shows_a_dataset_an_utterance_and_a_drop(project, inline):
     for part in ("corpus: 6 utterances", "text_tokens int32", "0.84 to 1.00 2", "too_long 2"):
         assert part in overview
     _, sample = inspect("audio/clip0")
-    assert r"text [red]\x1b[2J\xe9" in sample
+    assert r"note [red]\x1b[2J\xe9" in sample
     assert "audio float32 (8000,)" in sample
     assert "reason too_long detail 1.200 s is over 1 s" in inspect("audio/clip7")[1]
     status, message = inspect("nobody")

@@ -7,7 +7,6 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from speechbuild import Recording
-from speechbuild_corpora.guessing.errors import AmbiguityError
 from speechbuild_corpora.reading.audio_headers import AudioHeader, HeaderReader
 from speechbuild_corpora.reading.spans import (
     Channels,
@@ -112,9 +111,7 @@ def _choose_unit(
         f"  `time_unit: {unit}` makes the first clip {fitting[unit][0].duration:g} s long"
         for unit in units
     ]
-    raise AmbiguityError(
-        "\n".join(["its times fit the audio in two units. Choose one:", *readings])
-    )
+    raise ValueError("\n".join(["its times fit the audio in two units. Choose one:", *readings]))
 
 
 def _clips(

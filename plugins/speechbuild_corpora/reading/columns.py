@@ -1,7 +1,7 @@
 """The names that corpora give their columns, and the fields that those become."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from speechbuild_corpora.reading.files import composed
@@ -12,7 +12,7 @@ Aliases = Mapping[str, Sequence[str]]
 #: For each field, its other names.
 ALIASES: Aliases = {
     "id": ("utt_id", "utterance_id"),
-    "text": ("transcript", "transcription", "sentence", "text_original"),
+    "text": ("transcript", "transcription", "sentence", "text_original", "wrd"),
     "normalized_text": ("text_normalized", "normalised_text", "normalized_transcription"),
     "speaker": ("speaker_id", "speaker_name", "spk", "spk_id", "client_id"),
     "lang": ("language", "locale"),
@@ -67,10 +67,14 @@ def field_names(
     return [chosen.get(name) or name for name in names]
 
 
-def are_names(cells: Sequence[str], beside: Sequence[str]) -> bool:
-    """Tell whether a column without a header holds speakers, going by the column beside it."""
-    has_sentences = any(" " in each or not each.isascii() for each in beside)
-    return has_sentences and 0 < 2 * sum(map(len, cells)) < sum(map(len, beside))
+def as_fields(names: Iterable[str]) -> tuple[str, ...]:
+    """Return the fields that a recipe's `columns` means."""
+    return tuple(AUDIO if name in ("audio", "path") else name for name in names)
+
+
+def as_written(field: str) -> str:
+    """Return a field as a recipe's `columns` names it."""
+    return "audio" if field == AUDIO else field
 
 
 def tidied(fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,9 @@
-"""Reads JSON Lines, or one JSON array, a row at a time."""
+"""Reads JSON Lines, one JSON array, or one object of rows by id, a row at a time."""
 
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO, Any
 
 import msgspec
@@ -14,7 +15,11 @@ _CHUNK = 1 << 16
 _GAP = re.compile(r"[\s,]*")
 # A string that has not ended by the end of the text.
 _OPEN_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+\\?\Z', re.DOTALL)
-_decode_one = json.JSONDecoder().raw_decode
+_ARRAY = re.compile(r"\s*\[\s*[{\]]")
+_KEY = re.compile(r'("(?:[^"\\]|\\.)*+")\s*:\s*')
+_KEYED = re.compile(rf"\s*{{\s*{_KEY.pattern}{{")
+# Not strict, so that a control character is text here as it is in a table.
+_decode_one = json.JSONDecoder(strict=False).raw_decode
 
 Row = tuple[Origin, dict[str, Any]]
 
@@ -23,14 +28,16 @@ def read_json_rows(path: lines.StrPath) -> Iterator[Row | BadRow]:
     """Yield each object of a file with its origin, or a BadRow for a row that is no object."""
     with open_text(path) as file:
         start = file.read(_CHUNK)
-        if re.match(r"\s*\[\s*[{\]]", start):
-            yield from _array(path, file, start)
+        if _ARRAY.match(start) or _is_keyed(start):
+            yield from _members(path, file, start)
             return
     for item in lines.read_lines(path):
         if isinstance(item, BadRow):
             yield item
             continue
         origin, line = item
+        if line.startswith(("#", "//")) or lines.is_comment(line):
+            continue
         try:
             yield _row(origin, _parse(line))
         except json.JSONDecodeError as error:
@@ -44,7 +51,7 @@ def _parse(line: str) -> Any:
     try:
         return msgspec.json.decode(line)
     except msgspec.DecodeError:
-        return json.loads(line)
+        return json.loads(line, strict=False)
 
 
 def _row(origin: Origin, value: Any) -> Row | BadRow:
@@ -53,21 +60,32 @@ def _row(origin: Origin, value: Any) -> Row | BadRow:
     return BadRow(origin, f"expected an object for each row, not {value!r:.60}")
 
 
-def _array(path: lines.StrPath, file: IO[str], text: str) -> Iterator[Row | BadRow]:
-    """Yield the rows of a JSON array. An error refuses the file, as it hides the next row."""
-    offset = text.index("[") + 1
+def _is_keyed(start: str) -> bool:
+    """Tell whether a file is one object of objects, as SpeechBrain writes, and not JSON Lines."""
+    if not _KEYED.match(start):
+        return False
+    first, _, rest = start.strip().partition("\n")
+    with suppress(ValueError, RecursionError):
+        return all(isinstance(each, dict) for each in json.loads(first).values()) and not rest
+    return not rest.startswith("{")
+
+
+def _members(path: lines.StrPath, file: IO[str], text: str) -> Iterator[Row | BadRow]:
+    """Yield the rows of an array or object. An error refuses the file, as it hides the next row."""
+    offset = len(text) - len(text.lstrip()) + 1
+    is_keyed = text[offset - 1] == "{"
     line = 1 + text.count("\n", 0, offset)
     while True:
         gap = _GAP.match(text, offset)
         assert gap
         start = gap.end()
         origin = Origin(path, line + text.count("\n", offset, start))
-        if text.startswith("]", start):
+        if text.startswith("}" if is_keyed else "]", start):
             if (text[start + 1 :] + file.read(_CHUNK)).strip():
-                raise lines.file_error(origin, "more follows the end of the JSON array")
+                raise lines.file_error(origin, "more follows the end of the JSON value")
             return
         try:
-            value, end = _decode_one(text, start)
+            value, end = _decode_member(text, start, is_keyed)
         except json.JSONDecodeError as error:
             if len(text) - offset <= lines.MAX_LINE:
                 more = file.read(max(_CHUNK, len(text) - offset))
@@ -83,3 +101,16 @@ def _array(path: lines.StrPath, file: IO[str], text: str) -> Iterator[Row | BadR
         cause = lines.undecodable(text[start:end])
         yield BadRow(origin, cause) if cause else _row(origin, value)
         line, offset = line + text.count("\n", offset, end), end
+
+
+def _decode_member(text: str, start: int, is_keyed: bool) -> tuple[Any, int]:
+    """Return the row that begins at `start`, with its key as its id, and where it ends."""
+    if not is_keyed:
+        return _decode_one(text, start)
+    key = _KEY.match(text, start)
+    if not key:
+        raise json.JSONDecodeError("Expecting a name in quote marks", text, start)
+    value, end = _decode_one(text, key.end())
+    if isinstance(value, dict):
+        value = {"id": _decode_one(key[1])[0]} | value
+    return value, end

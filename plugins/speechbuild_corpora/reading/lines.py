@@ -10,6 +10,8 @@ from speechbuild import BadRow, Origin, RecipeError, open_text
 #: A Lhotse cut of an hour, with an alignment for every word, is a tenth of this.
 MAX_LINE = 10_000_000
 _UNDECODED = re.compile("[\udc80-\udcff]")
+# Not a header's first column called #, nor a row whose file is #1.wav.
+_COMMENT = re.compile(r"#( |#|[^\t|;,]*$)|```\w*[\s,;]*$")
 
 StrPath = str | PathLike[str]
 Line = tuple[Origin, str]
@@ -30,6 +32,11 @@ def read_lines(
                 yield BadRow(Origin(path, number), cause)
             elif keep_blank or line.strip():
                 yield Origin(path, number), line
+
+
+def is_comment(line: str) -> bool:
+    """Tell whether a line of a list is a `#` comment, or the fence of a Markdown block."""
+    return line.startswith(("#", "```")) and _COMMENT.match(line) is not None
 
 
 def read_transcript(path: StrPath) -> str | BadRow:

@@ -1,77 +1,162 @@
-"""Recognises manifests and tables, by whether the audio that they name is there."""
+"""Finds the manifests and tables in a folder, by whether the audio that they name is there."""
 
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from speechbuild import RecipeError, Source, Utterance
+from speechbuild import BadRow, RecipeError, Source, Utterance, open_text
+from speechbuild_corpora.reading.files import AUDIO_EXTENSIONS, composed, is_audio
+from speechbuild_corpora.reading.finding import Finder
+from speechbuild_corpora.reading.list_source import ListSource
 from speechbuild_corpora.reading.parts import SourceSettings, as_sources, names_a_split
+from speechbuild_corpora.reading.rows import ROWS_SAMPLED
 
-_ROWS, _FILES = 20, 200
-_AUDIO_FOLDERS = ("wavs", "wav", "audio", "clips", "..", "../wavs", "../wav", "../audio")
+MANIFESTS = (".json", ".jsonl", ".ndjson", ".manifest", ".json.gz", ".jsonl.gz")
+TABLES = (".csv", ".tsv", ".psv", ".txt", ".list", ".lst", ".csv.gz", ".tsv.gz")
 
-SourceFactory = Callable[..., Source]
+_FILES, _AUDIO_NAMES, _CHARACTERS = 200, 20_000, 20_000
+_BETWEEN_CELLS = re.compile(r"""["\t|;,]""")
 
 
 def recognise_lists(
-    source: SourceFactory, path: Path, extensions: tuple[str, ...]
+    source: type[ListSource], path: Path, extensions: tuple[str, ...]
 ) -> list[SourceSettings]:
     """Return the settings of a source for each list of rows at `path`.
 
-    The lists are the file itself, or those in the folder, or else those one level down, as in
-    train/metadata.csv.
+    The lists are the file itself, or those in the folder, or else those up to two levels down, as
+    in train/metadata.csv. Raise RecipeError for a list of the audio that cannot be read.
     """
     if path.is_file():
-        try:
-            if _first_rows(source, {"path": path}):
-                return [_with_its_audio(source, path) or {"path": path}]
-        except RecipeError:
-            # Only a file with one of our extensions is taken to be a damaged list.
-            if path.name.lower().endswith(extensions):
-                raise
-        return []
-    for pattern in ("[!.]*", "[!.]*/[!.]*"):
-        files = (file for file in path.glob(pattern) if file.name.lower().endswith(extensions))
-        # Files that lie beside their audio are transcripts, of which there may be millions.
-        lists = (file for file in files if file.is_file() and not file.with_suffix(".wav").exists())
-        parts = _parts(source, sorted(islice(lists, _FILES)))
+        return _recognise_file(source, path, extensions)
+    for pattern in ("[!.]*", "[!.]*/[!.]*", "[!.]*/[!.]*/[!.]*"):
+        parts = {}
+        for file in sorted(islice(_lists(path, pattern, extensions), _FILES)):
+            settings = _recognise_in_folder(source, file, path)
+            if settings:
+                parts[file] = settings
         if parts:
-            names = {_name(file, path, list(parts)): each for file, each in parts.items()}
-            return as_sources(names)
+            files = _without_repeats(source, parts)
+            return as_sources({_name(file, path, files): parts[file] for file in files})
     return []
 
 
-def _parts(source: SourceFactory, files: list[Path]) -> dict[Path, SourceSettings]:
-    parts = {}
-    for file in files:
-        with suppress(RecipeError):
-            # A list of bare paths in a folder is a selection from the corpus, not the corpus.
-            if not any(row.fields for row in _first_rows(source, {"path": file})):
-                continue
-            settings = _with_its_audio(source, file)
-            if settings:
-                parts[file] = settings
-    # A split's list that has a fault belongs in the recipe, where the fault will be named.
-    kinds = {file.suffix for file in parts if names_a_split(file.name)}
-    others = [file for file in files if file.suffix in kinds and names_a_split(file.name)]
-    return {file: {"path": file} for file in others} | parts
+def lists_of_audio(folder: Path) -> list[Path]:
+    """Return the lists at the top of a folder that say something about its audio."""
+    files = sorted(islice(_lists(folder, "[!.]*", MANIFESTS + TABLES), _FILES))
+    names = _audio_names(folder) if files else set()
+    return [file for file in files if _mentions(file, names)]
 
 
-def _with_its_audio(source: SourceFactory, file: Path) -> SourceSettings | None:
-    """Return the settings under which some of a list's audio exists, if there are any."""
-    for folder in (None, *_AUDIO_FOLDERS):
-        settings: SourceSettings = {"path": file}
-        if folder:
-            settings["audio_root"] = Path(os.path.normpath(file.parent / folder))
-        if any(os.path.isfile(row.recording.path) for row in _first_rows(source, settings)):
-            return settings
+def _recognise_file(
+    source: type[ListSource], file: Path, extensions: tuple[str, ...]
+) -> list[SourceSettings]:
+    name = file.name.lower()
+    if name.endswith(extensions):
+        return [source.guess_settings(file)]
+    # Only a file with one of this format's extensions is taken to be a damaged list.
+    with suppress(RecipeError):
+        if extensions == MANIFESTS or not name.endswith(MANIFESTS):
+            settings = source.guess_settings(file)
+            if _utterances(_first_rows(source(**settings))):
+                return [settings]
+    return []
+
+
+def _recognise_in_folder(
+    source: type[ListSource], file: Path, folder: Path
+) -> SourceSettings | None:
+    try:
+        settings = source.guess_settings(file)
+        rows = _first_rows(source(**settings))
+    except RecipeError:
+        if _mentions(file, _audio_names(folder)):
+            raise
+        return None
+    utterances = _utterances(rows)
+    if not utterances:
+        # `init` refuses such a list, and names the fault of its rows.
+        return settings if rows and _mentions(file, _audio_names(folder)) else None
+    # A list of bare paths in a folder is a selection from the corpus, not the corpus.
+    says_more = any(row.fields or row.recording.duration for row in utterances)
+    paths = (os.fspath(row.recording.path) for row in utterances)
+    if says_more and any("://" in path or os.path.isfile(path) for path in paths):
+        return settings
     return None
 
 
-def _first_rows(source: SourceFactory, settings: SourceSettings) -> list[Utterance]:
-    rows = islice(source(**settings).utterances(), _ROWS)
+def _lists(folder: Path, pattern: str, extensions: tuple[str, ...]) -> Iterator[Path]:
+    for file in folder.glob(pattern):
+        if not (file.name.lower().endswith(extensions) and file.is_file()):
+            continue
+        # A built dataset's lists name clips too.
+        if not _is_sidecar(file) and not file.with_name(".speechbuild").exists():
+            yield file
+
+
+def _is_sidecar(file: Path) -> bool:
+    """Tell whether a file belongs to one clip. There may be millions of those."""
+    beside = map(file.with_suffix, AUDIO_EXTENSIONS)
+    return file.suffix.lower() in (".txt", ".json") and any(each.exists() for each in beside)
+
+
+def _audio_names(folder: Path) -> set[str]:
+    names = (name for _, names in Finder().walk(folder) for name in names if is_audio(name))
+    found = {composed(name) for name in islice(names, _AUDIO_NAMES)}
+    stems = (os.path.splitext(name)[0] for name in found)
+    return found.union(stem for stem in stems if not stem.isdigit())
+
+
+def _mentions(file: Path, names: set[str]) -> bool:
+    """Tell whether a line near the top of a file has one of these names and something more."""
+    with suppress(RecipeError), open_text(file) as stream:
+        for line in stream.read(_CHARACTERS).split("\n"):
+            cells = [cell.strip() for cell in _BETWEEN_CELLS.split(line) if cell.strip()]
+            if cells[1:] and any(composed(re.split(r"[/\\]", c)[-1]) in names for c in cells):
+                return True
+    return False
+
+
+def _without_repeats(source: type[ListSource], parts: dict[Path, SourceSettings]) -> list[Path]:
+    """Return the lists but for those whose clips the others have. Lists of splits come first."""
+    if len(parts) == 1:
+        return list(parts)
+    clips: dict[Path, set[object]] = {}
+    has_text = set()
+    for file, settings in parts.items():
+        clips[file] = set()
+        for row in source(**settings).utterances():
+            if isinstance(row, Utterance):
+                path, offset = os.path.normpath(row.recording.path), row.recording.offset
+                clips[file].add((path, offset, row.recording.channel))
+                if row.fields.get("text"):
+                    has_text.add(file)
+
+    def rank(file: Path) -> tuple[bool, bool, int]:
+        return file not in has_text, not names_a_split(file.name), -len(clips[file])
+
+    kept: list[Path] = []
+    seen: set[object] = set()
+    for file in sorted(parts, key=rank):
+        # People often leave the held-out rows in the list for training too.
+        is_held_out = names_a_split(file.name) and "train" not in file.name.lower()
+        if is_held_out:
+            is_repeat = any(clips[file] == clips[other] for other in kept)
+        else:
+            is_repeat = clips[file] and clips[file] <= seen
+        if not is_repeat:
+            kept.append(file)
+            seen |= clips[file]
+    return sorted(kept)
+
+
+def _first_rows(source: Source) -> list[Utterance | BadRow]:
+    return list(islice(source.utterances(), ROWS_SAMPLED))
+
+
+def _utterances(rows: list[Utterance | BadRow]) -> list[Utterance]:
     return [row for row in rows if isinstance(row, Utterance)]
 
 

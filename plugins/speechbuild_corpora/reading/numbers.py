@@ -8,6 +8,8 @@ from typing import Any
 # Not 007, nor more digits than a float holds: those are names.
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,][0-9]+)?([eE][-+][0-9]{1,2})?")
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
+# What pandas, R and spreadsheets write for a gap.
+_GAPS = frozenset({"NaN", "nan", "NA", "N/A", "n/a", "#N/A", "null", "NULL"})
 _GROUPED = re.compile(r"[0-9]{1,3}([.,\s])(?:[0-9]{3}\1)*[0-9]{3}(?!\1)[.,][0-9]+")
 
 
@@ -43,6 +45,7 @@ class NumberColumns:
         self, rows: Iterable[Mapping[str, str]], names: Collection[str], comma_is_decimal: bool
     ) -> None:
         whole, numeric = set(names), set(names)
+        with_number: set[str] = set()
         with_decimal_comma: set[str] = set()
         with_ambiguous_comma: set[str] = set()
         if not names:
@@ -51,8 +54,9 @@ class NumberColumns:
         for row in rows:
             for name in names:
                 cell = row.get(name)
-                if not cell:
+                if not cell or cell in _GAPS:
                     continue
+                with_number.add(name)
                 found = _NUMBER.fullmatch(cell)
                 if not found:
                     numeric.discard(name)
@@ -65,11 +69,11 @@ class NumberColumns:
         self.comma_is_decimal = comma_is_decimal or bool(with_decimal_comma & numeric)
         if not self.comma_is_decimal:
             numeric -= with_ambiguous_comma
-        self._types = {name: int if name in whole else float for name in numeric}
+        self._types = {name: int if name in whole else float for name in numeric & with_number}
 
     def value(self, name: str, cell: str) -> Any:
         """Return a cell as a number if its column holds only numbers. An empty cell is None."""
-        if not cell:
+        if not cell or (cell in _GAPS and name in self._types):
             return None
         if name in self._types:
             return self._types[name](cell.replace(",", "."))

@@ -4,12 +4,16 @@ import csv
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from speechbuild import BadRow, Origin
 from speechbuild_corpora.reading.lines import Line
 
 _MAX_LINES_IN_A_CELL = 100
+# Devanagari, Bengali, Gurmukhi, Gujarati and Odia.
+_INDIC = re.compile("[\u0900-\u0b7f]")
+_ENDS_IN_INDIC = re.compile("[\u0900-\u0b7f] ?$")
 
 
 class BadQuoting(BadRow):
@@ -71,11 +75,11 @@ def quoted_records(
             yield BadQuoting(origin, f"its quote marks are not CSV's: {error}. See `quotes: text`.")
 
 
-def split_quoted(text: str, delimiter: str) -> list[str] | None:
+def split_quoted(text: str, delimiter: str, skip_spaces: bool = True) -> list[str] | None:
     """Return the cells of a record, or None if a quoted cell is still open at its end."""
     if '"' not in text:
         return text.split(delimiter)
-    reader = csv.reader([text, ""], delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader([text, ""], delimiter=delimiter, skipinitialspace=skip_spaces, strict=True)
     try:
         return next(reader)
     except csv.Error:
@@ -85,23 +89,50 @@ def split_quoted(text: str, delimiter: str) -> list[str] | None:
         raise
 
 
-def shows_quoting(records: Iterable[Record | BadRow], delimiter: str) -> bool:
-    """Tell whether every quote mark is where a CSV writer puts one, and some cell needs them."""
-    between = re.escape(delimiter)
-    cell = rf'(?:"(?:[^"]++|"")*+"|[^"{between}]*+)'
-    as_written, needed = re.compile(rf"{cell}(?:{between}{cell})*+"), False
-    # Between tabs, Excel quotes the cells that have a comma too.
-    for_commas: set[bool] = set()
-    for record in records:
-        if isinstance(record, BadRow):
-            if isinstance(record, BadQuoting):
-                return False
-        elif '"' in record.text:
-            if not as_written.fullmatch(record.text):
-                return False
-            needed = needed or any(set(each) & {'"', "\n", delimiter} for each in record.cells)
-            cells = record.text.split(delimiter)
-            for_commas |= {('"' in each) == ("," in each) for each in cells}
-        elif "," in record.text:
-            for_commas.add(False)
-    return needed or (delimiter == "\t" and for_commas == {True})
+def loose_cells(text: str, delimiter: str) -> list[str]:
+    """Return the cells of one line for a guess to look at, however it is quoted."""
+    cells = _quoted_or_plain(text, delimiter)
+    if delimiter == "|":
+        cells = with_dandas(cells)
+    return [cell.strip() for cell in cells]
+
+
+def with_commas(text: str) -> list[str]:
+    """Return the loose cells of a CSV line. A comma before a space is text, if the first is not."""
+    if '"' in text or re.match("[^,]*, ", text):
+        return loose_cells(text, ",")
+    return [cell.strip() for cell in re.split(",(?! )", text)]
+
+
+def with_dandas(cells: list[str], width: int | None = None) -> list[str]:
+    """Rejoin the cells that were split at a `|` that stands for the full stop of Indic scripts.
+
+    Such a mark follows an Indic letter, and comes before a space or the cell's end. Given a
+    `width`, an Indic text in the last column also gets all the cells after it.
+    """
+    # Some lists have spaces around every delimiter.
+    if len(cells) < 3 or (cells[1].startswith(" ") and width is None):
+        return cells
+    joined = cells[:2]
+    for cell in cells[2:]:
+        is_full_stop = _ENDS_IN_INDIC.search(joined[-1]) and cell[:1] in ("", " ")
+        if is_full_stop or (len(joined) == width and _INDIC.search(joined[-1])):
+            joined[-1] += f"|{cell}"
+        else:
+            joined.append(cell)
+    return joined
+
+
+def unwrapped(text: str, outer_delimiter: str) -> str:
+    """Return a line of a pipe list as it was before a spreadsheet saved it as CSV."""
+    cells = _quoted_or_plain(text, outer_delimiter, skip_spaces=False)
+    while cells and not cells[-1]:
+        cells.pop()
+    return outer_delimiter.join(cells)
+
+
+def _quoted_or_plain(text: str, delimiter: str, skip_spaces: bool = True) -> list[str]:
+    cells = None
+    with suppress(csv.Error):
+        cells = split_quoted(text, delimiter, skip_spaces)
+    return cells or text.split(delimiter)

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 from speechbuild import BadRow, Origin, Recording, Utterance
 from speechbuild_corpora.guessing.cutting import column_names, guess_cutting
-from speechbuild_corpora.guessing.errors import refusal
 from speechbuild_corpora.reading.audio_headers import HeaderReader, read_header
 from speechbuild_corpora.reading.columns import AUDIO, tidied
 from speechbuild_corpora.reading.files import Root, composed, locate
+from speechbuild_corpora.reading.lines import file_error
 from speechbuild_corpora.reading.numbers import stated_seconds
 from speechbuild_corpora.reading.parts import PartedSource, SourceSettings
 from speechbuild_corpora.reading.path_ids import IdMaker
-from speechbuild_corpora.reading.spans import Channels, Cutting, TimeUnit, time_columns
+from speechbuild_corpora.reading.spans import Channels, Cutting, TimeUnit, named_unit, time_columns
 
 #: How many of a list's rows a guess looks at.
 ROWS_SAMPLED = 200
@@ -134,9 +134,10 @@ class RowSource(PartedSource):
         head = list(islice(rows, ROWS_SAMPLED))
         cutting = self._guess_cutting(head, columns, comma_is_decimal, partial(read_header, self))
         settings: SourceSettings = {}
+        start = _start_column(head, cutting)
         if "offset" in cutting.absent:
             settings["columns"] = {"offset": None}
-        elif _start_column(head, cutting):
+        elif start and not named_unit(start):
             settings["time_unit"] = cutting.time_unit
         if any(isinstance(row, Row) and "channel" in row.values for row in head):
             settings["channels"] = cutting.channels
@@ -157,7 +158,7 @@ class RowSource(PartedSource):
         try:
             return guess_cutting([(row.recording, row.values) for row in rows], stated, header_of)
         except ValueError as error:
-            raise refusal(rows[0].origin, error) from None
+            raise file_error(rows[0].origin, str(error)) from None
 
 
 def _start_column(head: list[Row | BadRow], cutting: Cutting) -> str | None:

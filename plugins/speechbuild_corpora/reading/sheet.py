@@ -1,36 +1,37 @@
-"""Reads a delimited file as people save it: finds its header, its delimiter and its quoting."""
+"""Reads a delimited file as people save it. guessing/ decides what its settings leave open."""
 
-import csv
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
-from itertools import dropwhile, islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Literal
 
-from speechbuild import BadRow, Origin, RecipeError, Url
+from speechbuild import BadRow, Origin, Url
+from speechbuild_corpora.guessing import dialect
+from speechbuild_corpora.guessing.columns import (
+    FileTest,
+    check_listed,
+    choose_headers,
+    name_columns,
+)
+from speechbuild_corpora.guessing.values import Column, are_paths, names_audio
 from speechbuild_corpora.reading import records
-from speechbuild_corpora.reading.columns import AUDIO, Aliases, are_names, field_names, plain_name
-from speechbuild_corpora.reading.files import AUDIO_EXTENSIONS, is_audio
-from speechbuild_corpora.reading.lines import Line, file_error, read_lines
+from speechbuild_corpora.reading.columns import AUDIO, Aliases, field_names, plain_name
+from speechbuild_corpora.reading.lines import Line, file_error, is_comment, read_lines
 
 Quotes = Literal["auto", "csv", "text"]
 Columns = Mapping[str, str | None] | Sequence[str]
 
-_DELIMITERS = "\t|;,"
-_LINES_SEARCHED = 30
-_AFTER_AUDIO = re.compile(
-    rf"(?:{'|'.join(map(re.escape, AUDIO_EXTENSIONS))})\"? *([{_DELIMITERS}]|$)", re.IGNORECASE
-)
-_FILE_LIST = (AUDIO, "text", "speaker")
+_LINES_SAMPLED = 200
+# The rule under a Markdown table's header.
+_RULE = re.compile(r"[\s|:]*---[\s|:-]*")
 
 
 class Sheet:
-    """A delimited file whose header, delimiter and quoting are found from its first lines.
+    """A delimited file. Its first lines decide whatever the arguments leave open.
 
-    `key` is the field that every row must have, by which the header is known. `published_with` is a
-    delimiter beside which a corpus's publisher means quote marks as text.
+    `key` is the field that every row must have. `exist` lets a column of bare ids be the audio.
     """
 
     def __init__(
@@ -43,44 +44,64 @@ class Sheet:
         delimiter: str | None = None,
         quotes: Quotes = "auto",
         encoding: str | None = None,
-        published_with: str | None = None,
+        outer_delimiter: str | None = None,
+        exist: FileTest = lambda column: False,
     ) -> None:
-        self._published_with = published_with
-        self._path, self._key, self._quotes, self._encoding = path, key, quotes, encoding
-        self._delimiters = delimiter or _DELIMITERS
-        self.header: list[str] = []
-        self._header_line = 0
-        head = list(islice(read_lines(path, encoding), _LINES_SEARCHED))
-        self._head = [item for item in head if not isinstance(item, BadRow)]
-        self._has_extensions = key == AUDIO and any(_AFTER_AUDIO.search(t) for _, t in self._head)
+        self._path, self._key, self._encoding = path, key, encoding
+        self._quotes = quotes
+        head = list(islice(read_lines(path, encoding), _LINES_SAMPLED))
+        lines = [item for item in head if not isinstance(item, BadRow)]
+        if outer_delimiter is None and delimiter in (None, "|"):
+            outer_delimiter = dialect.guess_outer_delimiter([text for _, text in lines])
+        self.outer_delimiter = outer_delimiter
+        lines = list(map(self._unwrapped, lines))
+        delimiters = delimiter or dialect.DELIMITERS
+        self.delimiter, self.header, self._last_above = self._top(
+            lines, delimiters, aliases, columns
+        )
+        self._first_rows = [line for line in lines if self._is_row(line)]
+        #: The columns of the first rows.
+        self.sample = self._sample()
         #: The field of each column.
-        self.names: list[str] = []
-        self.delimiter = self._delimiters[0]
-        if not isinstance(columns, Mapping):
-            self.names = list(columns)
-            self.delimiter = max(self._delimiters, key=self._lines_that_fit)
-            if published_with and any(published_with in text for _, text in self._head):
-                self.delimiter = published_with
-        elif not self._find_header(aliases, columns) and head:
+        self.names = list(columns) if isinstance(columns, Sequence) else []
+        try:
+            if self.header or self._first_rows or (head and not self.names):
+                self.names = self._name_columns(aliases, columns, exist)
+        except ValueError as error:
             if isinstance(head[0], BadRow):
-                raise file_error(head[0].origin, head[0].detail)
-            self._take_as_file_list(columns)
+                raise file_error(head[0].origin, head[0].detail) from None
+            line = self._last_above if self.header else (self._first_rows or lines)[0][0].line
+            raise file_error(Origin(path, line), str(error)) from None
+
+    @cached_property
+    def quotes(self) -> Quotes:
+        """Between tabs or pipes a quote mark is text, unless a CSV writer plainly put it there."""
+        if self._quotes != "auto":
+            return self._quotes
+        if self.delimiter in ",;" or not self.names:
+            return "csv"
+        if any(self._key_cell(text).startswith('"') for _, text in self._first_rows[:1]):
+            return "csv"
+        return "csv" if dialect.shows_quoting(self._records("csv"), self.delimiter) else "text"
 
     def rows(self) -> Iterator[tuple[Origin, dict[str, str]] | BadRow]:
         """Yield each row's origin and its cells by field, or a BadRow.
 
-        Cells that a short row lacks are empty. A column without a header counts only where it is
+        Cells that a short row lacks are empty. A column without a name counts only where it is
         filled.
         """
         width = len(self.names)
-        unnamed = [
-            name for name, header in zip(self.names, self.header, strict=False) if not header
-        ]
-        for record in self._records(self._is_quoted):
+        unnamed = [name for at, name in enumerate(self.names, 1) if name == f"column_{at}"]
+        for record in self._records(self.quotes):
             if isinstance(record, BadRow):
                 yield record
                 continue
-            cells = [cell.strip() for cell in record.cells]
+            if self._is_noise(record.text):
+                continue
+            cells = record.cells
+            if len(cells) > width and self.delimiter == "|":
+                cells = records.with_dandas(cells, width if "text" in self.names[-1] else None)
+            cells = [cell.strip() for cell in cells]
             # Spreadsheets add empty rows and cells, and `cat` repeats the header.
             if any(cells[width:]):
                 yield BadRow(
@@ -96,29 +117,75 @@ class Sheet:
                         del row[name]
                 yield record.origin, row
 
-    @cached_property
-    def _is_quoted(self) -> bool:
-        """Between tabs or pipes a quote mark is text, unless a CSV writer plainly put it there."""
-        if self._quotes != "auto" or not self.names:
-            return self._quotes == "csv"
-        if self.delimiter in ",;":
-            return True
-        first = [text for at, text in self._head if (at.line or 0) >= self._header_line][:2]
-        if any(self._key_cell(text).startswith('"') for text in first):
-            return True
-        if self.delimiter == self._published_with:
-            return False
-        return records.shows_quoting(self._records(quoted=True), self.delimiter)
+    def _top(
+        self, lines: list[Line], delimiters: str, aliases: Aliases, columns: Columns
+    ) -> dialect.Top:
+        chosen = columns.get(self._key) if isinstance(columns, Mapping) else None
+        key = [plain_name(chosen)] if chosen else [self._key, *aliases.get(self._key, ())]
+        known = {name for field, others in aliases.items() for name in (field, *others)}
+        top = dialect.guess_top(lines, delimiters, key, known)
+        # A recipe that lists the columns says there is no header, unless a name is known.
+        is_doubtful = top.header and known.isdisjoint(map(plain_name, top.header))
+        if is_doubtful and not isinstance(columns, Mapping):
+            return dialect.Top(top.delimiter, [], top.last_line - 1)
+        return top
 
-    def _records(self, quoted: bool) -> Iterator[records.Record | BadRow]:
-        def is_above(item: Line | BadRow) -> bool:
-            origin = item.origin if isinstance(item, BadRow) else item[0]
-            return (origin.line or 0) <= self._header_line
+    def _sample(self) -> list[Column]:
+        table = [records.loose_cells(text, self.delimiter) for _, text in self._first_rows]
+        if self.delimiter == "," and not self.header:
+            table = [records.with_commas(text) for _, text in self._first_rows]
+        # Other lines are faults, or the rest of a cell of several lines.
+        table = [cells for cells in table if any(map(names_audio, cells))] or table
+        table = [cells for cells in table if any(cells) and cells != self.header]
+        columns: list[Column] = list(zip_longest(*table, fillvalue=""))
+        while columns and not any(columns[-1]):
+            columns.pop()
+        return columns + [[""] * len(table)] * (len(self.header) - len(columns))
 
-        lines = dropwhile(is_above, read_lines(self._path, self._encoding, keep_blank=True))
-        if quoted:
+    def _name_columns(self, aliases: Aliases, columns: Columns, exist: FileTest) -> list[str]:
+        if not isinstance(columns, Mapping):
+            check_listed(columns, self.sample, exist)
+            return list(columns)
+        if self.header:
+            plain = field_names(self.header, {}, {})
+            table = dict(zip(plain, self.sample, strict=False))
+            names = field_names(self.header, {}, choose_headers(table, aliases, columns, exist))
+            if self._key in names:
+                return names
+        elif self._key == AUDIO and not any(columns.values()):
+            return name_columns(self.sample, exist)
+        wanted = columns.get(self._key) or self._key
+        first = self.delimiter.join(self.header or [column[0] for column in self.sample])
+        raise ValueError(f"no header has a column {wanted!r}; the file begins {first!r:.80}.")
+
+    def _records(self, quotes: Quotes) -> Iterator[records.Record | BadRow]:
+        lines = (
+            item if isinstance(item, BadRow) else self._unwrapped(item)
+            for item in read_lines(self._path, self._encoding, keep_blank=True)
+            if self._is_below_top(item)
+        )
+        if quotes == "csv":
             return records.quoted_records(lines, self.delimiter, self._looks_like_a_row)
         return records.plain_records(lines, self.delimiter)
+
+    def _is_below_top(self, item: Line | BadRow) -> bool:
+        if isinstance(item, BadRow):
+            return not self.header or (item.origin.line or 0) > self._last_above
+        return (item[0].line or 0) > self._last_above
+
+    def _unwrapped(self, line: Line) -> Line:
+        if self.outer_delimiter:
+            return line[0], records.unwrapped(line[1], self.outer_delimiter)
+        return line
+
+    def _is_row(self, line: Line) -> bool:
+        return self._is_below_top(line) and not is_comment(line[1]) and not _RULE.fullmatch(line[1])
+
+    def _is_noise(self, text: str) -> bool:
+        if is_comment(text):
+            # A first column of text may well begin with a #.
+            return self.names[0] == self._key or not self._looks_like_a_row(text)
+        return "---" in text and _RULE.fullmatch(text) is not None
 
     def _key_cell(self, text: str) -> str:
         cells, at = text.split(self.delimiter), self.names.index(self._key)
@@ -126,88 +193,10 @@ class Sheet:
 
     def _looks_like_a_row(self, text: str) -> bool:
         key = self._key_cell(text).strip('"')
-        is_whole = text.count(self.delimiter) >= len(self.names) - 1
         if self._has_extensions:
-            return is_audio(key)
-        return is_whole and len(key.split()) == 1
+            return names_audio(key)
+        return text.count(self.delimiter) >= len(self.names) - 1 and len(key.split()) == 1
 
-    def _lines_that_fit(self, delimiter: str) -> int:
-        return sum(1 < len(_cells(text, delimiter)) <= len(self.names) for _, text in self._head)
-
-    def _find_header(self, aliases: Aliases, mapped: Mapping[str, str | None]) -> bool:
-        """Look for the header, and tell whether there is one.
-
-        Of the lines that name the key, the header has the most cells. What is above it is a title.
-        """
-        chosen = mapped.get(self._key)
-        known = {plain_name(chosen)} if chosen else {self._key, *aliases.get(self._key, ())}
-        found: list[tuple[Origin, str, list[str]]] = []
-        for origin, text in self._head:
-            # The header is above the first row, which only an extension can tell from a title.
-            if self._has_extensions:
-                if _AFTER_AUDIO.search(text):
-                    break
-            elif any(sum(map(bool, cells)) > 1 for _, _, cells in found):
-                break
-            splits = [(origin, each, _cells(text, each)) for each in self._delimiters]
-            found += [each for each in splits if known.intersection(map(plain_name, each[2]))]
-        if not found:
-            return False
-        origin, self.delimiter, self.header = max(found, key=lambda each: sum(map(bool, each[2])))
-        self._header_line = origin.line or 0
-        try:
-            self.names = field_names(self.header, aliases, mapped)
-        except ValueError as error:
-            raise file_error(origin, str(error)) from None
-        if self._key not in self.names:
-            raise file_error(origin, f"`columns` leaves no column for the {self._key}")
-        return True
-
-    def _take_as_file_list(self, mapped: Mapping[str, str | None]) -> None:
-        """Read the file as path|text|speaker with no header, or raise RecipeError."""
-        matches = ((line, _AFTER_AUDIO.search(line[1])) for line in self._head)
-        rows = [(line, found) for line, found in matches if found]
-        if mapped or self._key != AUDIO or not rows:
-            raise self._no_header(mapped)
-        (origin, text), found = rows[0]
-        # Take the delimiter after the path, or else any. A line with none is a bare path.
-        marks = [
-            each
-            for each in (found[1], *"\t|")
-            if each and each in text and each in self._delimiters
-        ]
-        if marks:
-            self.delimiter = marks[0]
-        table = [_cells(text, self.delimiter) for (_, text), _ in rows]
-        widths = [max(at for at, cell in enumerate(cells, 1) if cell) for cells in table]
-        width = max(sorted(set(widths), reverse=True), key=widths.count)
-        above = [text for at, text in self._head if (at.line or 0) < (origin.line or 0)]
-        if above and 1 < width <= sum(map(bool, _cells(above[-1], self.delimiter))):
-            raise self._no_header(mapped)
-        second_cells = [cells[1] for cells in table if len(cells) > 2]
-        third_cells = [cells[2] for cells in table if len(cells) > 2]
-        # The lists for VITS have path|speaker|text.
-        is_swapped = width == 3 and are_names(second_cells, beside=third_cells)
-        is_split_text = self.delimiter == "," and width == 3 and ", " in text and '"' not in text
-        if width > len(_FILE_LIST) or not is_audio(table[0][0]) or is_swapped or is_split_text:
-            raise file_error(
-                origin,
-                "there is no header, and the row does not look like path|text|speaker. Name the "
-                "columns in order, as in `columns: [audio, speaker, text]`.",
-            )
-        self.names = list(_FILE_LIST[:width])
-
-    def _no_header(self, mapped: Mapping[str, str | None]) -> RecipeError:
-        origin, text = self._head[0]
-        wanted = mapped.get(self._key) or self._key
-        cause = f"no header has a column {wanted!r}; the file begins {text!r:.80}."
-        if self._key == AUDIO:
-            cause += " Choose with `columns: {audio: NAME}`, or name all: `columns: [audio, text]`."
-        return file_error(origin, cause)
-
-
-def _cells(text: str, delimiter: str) -> list[str]:
-    cells = None
-    with suppress(csv.Error):
-        cells = records.split_quoted(text, delimiter)
-    return [cell.strip() for cell in cells or text.split(delimiter)]
+    @cached_property
+    def _has_extensions(self) -> bool:
+        return self._key == AUDIO and any(map(are_paths, self.sample))

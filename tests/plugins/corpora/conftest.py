@@ -31,8 +31,11 @@ class Corpus(Project):
         self.path.unlink(missing_ok=True)
         result = command("init", self.root / within, "--output", self.path)
         assert result.exit_code == 0, result.output
-        self.recipe["sources"] = yaml.safe_load(self.path.read_text())["sources"]
-        for source in self.recipe["sources"]:
+        return self.take(yaml.safe_load(self.path.read_text())["sources"], **settings)
+
+    def take(self, sources, **settings):
+        self.recipe["sources"] = sources
+        for source in sources:
             ((kind, own),) = source.items()
             own |= settings
         self.recipe |= {"steps": [{"resample": {"sample_rate": 16000}}], "max_faulty": 0.9}

@@ -109,9 +109,9 @@ def test_a_folder_that_tar_packed_loses_no_text(corpus):
     for name in "ab":
         corpus.audio(f"c/{name}.wav")
         corpus.text(f"c/{name}.txt", name)
-    corpus.text("c/metadata.csv", "a|a", "b|b")
     pack(corpus, "c.tar.gz", {name: f"c/{name}" for name in ("a.wav", "b.txt", "b.wav", "a.txt")})
     assert corpus.init() == "folder"
+    corpus.text("c/metadata.csv", "a|a", "b|b")
     assert corpus.init("c.tar.gz") == "webdataset"
     assert corpus.table("text") == {"a": ("a",), "b": ("b",)}
     pack(corpus, "c.tar.gz", {name: f"c/{name}" for name in ("a.wav", "b.wav", "metadata.csv")})

@@ -157,7 +157,7 @@ def test_every_line_of_a_kaldi_directory_is_accounted_for(corpus):
     segments = ["end r 0.5 -1 1", "ark packed 0 0.5", "back r 0.5 0.2", "lost x 0 1", "twice r 0 1"]
     corpus.text("data/train/segments", *segments)
     corpus.text("data/train/text", "end", "ark NA", "unheard words", "twice one", "twice two")
-    corpus.init()
+    corpus.take([{"kaldi": {"path": "corpus/data/train"}}])
     assert corpus.table("text") == {"end": ("",), "ark": ("NA",)}
     corpus.assert_audio("end", corpus.clips["wav/two sides.wav"][8000:, 1])
     corpus.assert_audio("ark", corpus.clips["wav/two sides.wav"][:8000].mean(axis=1))

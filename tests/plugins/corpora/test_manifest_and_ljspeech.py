@@ -38,7 +38,7 @@ def test_a_duration_cuts_only_beside_an_offset(tmp_path):
     ("row", "cause"),
     [
         ([1], "expected an object"),
-        ({"audio": "a.wav"}, "no audio_filepath; it has audio"),
+        ({"sound": "a.wav"}, "no audio_filepath; it has sound"),
         ({"audio_filepath": "a.wav", "offset": "soon"}, "offset should be a number"),
         ({"audio_filepath": "a.wav", "offset": "1,500"}, "a decimal comma or a comma for thou"),
     ],
@@ -95,6 +95,12 @@ def as_lines(rows, **options):
     return "".join(json.dumps(row, **options) + "\n" for row in rows)
 
 
+def saved(tmp_path, content):
+    file = tmp_path / ("m.json.gz" if content.startswith(b"\x1f\x8b") else "m.json")
+    file.write_bytes(content)
+    return file
+
+
 def respelt(row):
     names = {
         "audio_filepath": " Audio Filepath",
@@ -122,8 +128,7 @@ def test_a_manifest_is_the_same_however_it_was_saved(tmp_path, content, on_disk)
     clip = tmp_path / "wavs" / unicodedata.normalize(on_disk, "café.wav")
     clip.parent.mkdir()
     clip.touch()
-    (tmp_path / "m.json").write_bytes(content)
-    rows = Manifest(path=tmp_path / "m.json").utterances()
+    rows = Manifest(path=saved(tmp_path, content)).utterances()
     assert [(row.id, row.recording, row.fields, row.stated_duration) for row in rows] == [
         ("wavs/café", Recording(str(clip)), {"text": "Déjà, 007", "speaker": 3}, 1.5),
         (
@@ -150,15 +155,20 @@ def test_a_long_array_is_read_in_pieces_and_its_lines_are_counted(tmp_path):
         (b'[{"audio_filepath": "a.wav"},\n', r"m\.json:2: not valid JSON"),
         (b'[{"a": 1}]\n[{"a": 2}]', "more follows the end"),
         (gzip.compress(as_lines(ROWS * 99).encode())[:-20], "damaged or cut short"),
-        (gzip.compress(b"{}\n" + b"a" * 10_000_001), r"m\.json:2: a row may have 10,000,000 char"),
-        (gzip.compress(b'[\n{"a": "' + b"a" * 30_000_000), r"m\.json:2: a row may have 10,000,000"),
+        (
+            gzip.compress(b"{}\n" + b"a" * 10_000_001),
+            r"m\.json\.gz:2: a row may have 10,000,000 char",
+        ),
+        (
+            gzip.compress(b'[\n{"a": "' + b"a" * 30_000_000),
+            r"m\.json\.gz:2: a row may have 10,000,000",
+        ),
     ],
     ids=["broken", "unclosed", "two arrays", "cut gzip", "long line", "long element"],
 )
 def test_a_manifest_whose_remaining_rows_cannot_be_counted_is_refused(tmp_path, content, message):
-    (tmp_path / "m.json").write_bytes(content)
     with pytest.raises(RecipeError, match=message):
-        list(Manifest(path=tmp_path / "m.json").utterances())
+        list(Manifest(path=saved(tmp_path, content)).utterances())
 
 
 def test_several_manifests_by_list_or_pattern_and_a_warning_if_one_is_held_out(project, inline):

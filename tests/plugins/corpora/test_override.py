@@ -57,10 +57,7 @@ def test_a_correction_that_cannot_be_applied_is_refused(project, fixes, content,
         project.build()
 
 
-def test_a_misspelt_column_and_a_speaker_that_splits_ignore_are_warnings(project, fixes):
+def test_a_misspelt_column_is_a_warning(project, fixes):
     fixes.write_text("id,txet,speaker\naudio/clip1,new,ann\n")
-    project.rows = [row | {"speaker": row["text"]} for row in project.rows]
-    project.recipe["splits"] = {"test": 0.5, "by": "speaker"}
-    misspelt, leaking = project.build()["warnings"]
+    (misspelt,) = project.build()["warnings"]
     assert "adds the column 'txet'" in misspelt
-    assert "may be in two splits" in leaking

@@ -365,7 +365,7 @@ def test_one_metadata_file_for_several_splits_is_a_warning(corpus):
 def test_a_splits_list_with_a_fault_is_not_left_out(corpus):
     corpus.audio("a.wav")
     corpus.text("dev.csv", "path,text", "a.wav,Hi")
-    corpus.text("train.csv", "path,file,text", "a.wav,a.wav,Hi")
+    corpus.text("train.csv", "path,file,text", "a.wav,b.wav,Hi")
     result = command("init", corpus.root, "--output", corpus.path)
     assert (result.exit_code, "train.csv:1: both 'path' and" in result.stderr) == (2, True)
 

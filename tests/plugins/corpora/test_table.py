@@ -48,6 +48,8 @@ SAVED = {
     ),
     "padded": written([[*row, "", ""] for row in (HEADER, ROWS[0], [], [""] * 6, *ROWS[1:])]),
     "joined": written([HEADER, ROWS[0]]) + "\ufeff" + written([HEADER, *ROWS[1:]]),
+    "gaps": written([HEADER, *ROWS[:2], [*ROWS[2][:5], "#N/A"]]),
+    "markdown": "\n".join(["```csv", "# May, by hand", written([HEADER, *ROWS]), "```"]),
     "backslashes": written([HEADER, *ROWS]).replace("/", "\\"),
 }
 
@@ -133,19 +135,20 @@ def test_a_comma_that_could_mean_thousands_is_never_guessed(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("Clip,Said\na.wav,hello", r":1: no header has a column .* `columns: {audio: NAME}`"),
         ("\npath,file,text\na.wav,b.wav,c", r":2: both 'path' and 'file' could be"),
+        ("Clip,Said\nnowhere,hello", r":1: .*no column names audio files"),
+        ("a.wav|yes|anna", r":1: .*text, speaker\]` .*text 'yes'.*speaker, text\]` .*text 'anna'"),
+        ("a.wav|It is late.|Il fait nuit.", r":1: .*audio, text, column_3.*audio, column_2, text"),
+        ("a.wav|b.wav", r":1: .*\[audio, column_2\].*\[column_1, audio\]"),
+        ("a.wav,2.5,1.5\na.wav,4.5,1", r":1: .*\[audio, start, duration\]"),
+        ("path,end\na.wav,2", ":2: it says where each clip ends, and not where it starts"),
         ("path,Text,text\na.wav,b,c", r":1: two columns are called 'text'"),
-        ("a.wav|12|Some words.\nb.wav|3|More words.", r":1: .*`columns: \[audio, speaker, text\]`"),
-        ("a.wav|anna|Hello there, my friend.", ":1: there is no header"),
-        ("a.wav,Hello, world", ":1: there is no header"),
         (
             "path,start,until\na.wav,1,2",
             ":2: it says where each clip starts, and not where it ends",
         ),
-        ("Some words.|a.wav", ":1: there is no header"),
     ],
 )
 def test_an_ambiguous_table_is_refused_with_its_line_and_the_fix(tmp_path, content, message):
-    with pytest.raises(RecipeError, match=rf"t\.csv{message}"):
+    with pytest.raises(RecipeError, match=rf"(?s)t\.csv{message}"):
         read(tmp_path, content)

@@ -1,0 +1,174 @@
+"""What manifests and tables share: each row names an audio file."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from speechbuild import BadRow, Origin, RecipeError, Url, Utterance
+from speechbuild_corpora.guessing.audio_root import AudioLocation, find_audio
+from speechbuild_corpora.guessing.values import names_audio
+from speechbuild_corpora.reading.columns import AUDIO
+from speechbuild_corpora.reading.files import (
+    AUDIO_EXTENSIONS,
+    Places,
+    Root,
+    is_audio,
+    locate,
+    root_of,
+)
+from speechbuild_corpora.reading.lines import read_transcript
+from speechbuild_corpora.reading.parts import SourceSettings, names_a_split
+from speechbuild_corpora.reading.path_ids import IdMaker, PathIds
+from speechbuild_corpora.reading.remote import FileChecker
+from speechbuild_corpora.reading.rows import ROWS_SAMPLED, Row, RowSource, listed_row
+
+Record = tuple[Origin, dict[str, Any]]
+
+
+class OpenList(NamedTuple):
+    """One list, with its columns decided."""
+
+    #: Each row's values by field.
+    records: Iterator[Record | BadRow]
+    #: The settings that state those decisions. `columns` is always among them.
+    settings: SourceSettings
+
+
+class ListSource(RowSource):
+    """Lists of audio files. A subclass opens one format."""
+
+    #: The lists.
+    path: Places
+    #: What audio paths are relative to. By default each list's folder, or the folder near it that
+    #: has the audio.
+    audio_root: Url | Path | None = None
+    #: What to take off the front of audio paths, such as a folder on another machine.
+    strip_prefix: str = ""
+
+    def utterances(self) -> Iterator[Utterance | BadRow]:
+        """Yield each row of each list."""
+        return self._utterances(PathIds(self._utterances, self.audio_root is not None))
+
+    @classmethod
+    def guess_settings(cls, file: Path) -> SourceSettings:
+        """Return the settings that state all that a build would guess about a list."""
+        source = cls(path=file)
+        opened = source._open(file)
+        head = list(islice(opened.records, ROWS_SAMPLED))
+        settings: SourceSettings = {"path": file}
+        root, prefix = source._find_audio(file, _paths(head), may_have_moved=True)
+        if root != root_of(file.parent):
+            settings["audio_root"] = Path(root)
+        if prefix:
+            settings["strip_prefix"] = prefix
+        rows = _rows(file, iter(head), root, prefix, lambda written, path, root: written)
+        columns = opened.settings["columns"]
+        cutting = source._cutting_settings(rows, columns, opened.settings.get("decimal") == ",")
+        if "columns" in cutting and isinstance(columns, list):
+            columns = [f"source_{name}" if name in ("start", "end") else name for name in columns]
+        elif "columns" in cutting:
+            columns = columns | cutting["columns"]
+        settings |= opened.settings | cutting | {"columns": columns}
+        return {name: value for name, value in settings.items() if value}
+
+    def _open(self, file: Path | Url) -> OpenList:
+        raise NotImplementedError
+
+    def _utterances(self, make_id: IdMaker) -> Iterator[Utterance | BadRow]:
+        for file in self._finder.expand_places(self.path):
+            records, settings = self._open(file)
+            head = list(islice(records, ROWS_SAMPLED))
+            root, prefix = self._find_audio(file, _paths(head))
+            rows = _rows(file, chain(head, records), root, prefix, make_id)
+            is_metadata, folders = file.name.startswith("metadata."), set()
+            for item in self._cut(rows, settings["columns"], settings.get("decimal") == ","):
+                if is_metadata:
+                    folders.add((item.id or "").rpartition("/")[0])
+                yield item
+            # Hugging Face takes the splits of one metadata.csv from its clips' folders.
+            named = {part for each in folders for part in each.split("/") if names_a_split(part)}
+            self._parts |= named or {file.name}
+
+    def _find_audio(
+        self, file: Path | Url, paths: Sequence[str], may_have_moved: bool = False
+    ) -> tuple[Root, str]:
+        """Return what a list's paths are relative to, and the prefix to take off them."""
+        try:
+            found = self._search(file, paths, may_have_moved)
+        except ValueError as error:
+            raise RecipeError(f"{file}: {error}") from None
+        if found is None:
+            return root_of(self.audio_root or file.parent), self._prefix
+        return root_of(found.root), self._prefix + found.prefix
+
+    def _has_audio(self, file: Path | Url, paths: Sequence[str]) -> bool:
+        """Tell whether a column names audio that exists."""
+        if isinstance(self.audio_root or file, Url):
+            root, is_file = root_of(self.audio_root or file.parent), FileChecker().is_file
+            return any(is_file(locate(root, _with_extension(root, p, is_file))) for p in paths[:1])
+        with suppress(ValueError):
+            return self._search(file, paths, may_have_moved=True) is not None
+        return True
+
+    def _search(
+        self, file: Path | Url, paths: Sequence[str], may_have_moved: bool
+    ) -> AudioLocation | None:
+        if isinstance(file, Url) or isinstance(self.audio_root, Url):
+            return None
+        paths = [_without_prefix(path, self._prefix) for path in paths]
+        return find_audio(file, paths, self.audio_root, may_have_moved)
+
+    @property
+    def _prefix(self) -> str:
+        return self.strip_prefix.replace("\\", "/")
+
+
+def _paths(records: list[Record | BadRow]) -> list[str]:
+    paths = (record[1].get(AUDIO) for record in records if not isinstance(record, BadRow))
+    return [path for path in paths if isinstance(path, str)]
+
+
+def _rows(
+    file: Path | Url, records: Iterator[Record | BadRow], root: Root, prefix: str, make_id: IdMaker
+) -> Iterator[Row | BadRow]:
+    is_file = FileChecker().is_file
+    for record in records:
+        if isinstance(record, BadRow):
+            yield record
+            continue
+        origin, values = record
+        audio = values.get(AUDIO)
+        if isinstance(audio, str) and (prefix or not names_audio(audio)):
+            values[AUDIO] = _with_extension(root, _without_prefix(audio, prefix), is_file)
+        text_file = values.pop("text_filepath", None)
+        if text_file and values.get("text") is None:
+            written = _without_prefix(str(text_file), prefix)
+            paths = [locate(each, written) for each in (root, root_of(file.parent))]
+            try:
+                text = read_transcript(next(filter(is_file, paths), paths[0]))
+            except (FileNotFoundError, IsADirectoryError, NotADirectoryError, ValueError):
+                text = BadRow(origin, "there is no such file")
+            if isinstance(text, BadRow):
+                yield BadRow(origin, f"its text_filepath, {text_file!r:.200}: {text.detail}")
+                continue
+            values["text"] = text
+        yield listed_row(values, root, origin, make_id)
+
+
+def _without_prefix(written: str, prefix: str) -> str:
+    if prefix and written.replace("\\", "/").startswith(prefix):
+        return written[len(prefix) :].lstrip("/\\")
+    return written
+
+
+def _with_extension(root: Root, written: str, is_file: Callable[[str], bool]) -> str:
+    # An extension goes before the query of a signed URL.
+    stem, mark, query = written, "", ""
+    if written.startswith(("http://", "https://")):
+        stem, mark, query = written.partition("?")
+    if not written or is_audio(stem) or is_file(locate(root, written)):
+        return written
+    names = (stem + extension + mark + query for extension in AUDIO_EXTENSIONS)
+    return next((name for name in names if is_file(locate(root, name))), written)

@@ -1,0 +1,121 @@
+"""Reads the first rows of a source that `init` is about to write, as a build would."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+from speechbuild.api.fields import tidy_fields
+from speechbuild.api.source import BadRow, Source, Utterance
+from speechbuild.api.step import Drop
+from speechbuild.audio import stated_duration
+from speechbuild.callbacks import swallowed_errors
+from speechbuild.recipe.schema import SourceOptions, TopLevel
+
+#: The share of a source's rows that may be unreadable in a recipe that does not say.
+MAX_FAULTY: float = TopLevel.model_fields["max_faulty"].default
+
+_ROWS, _HEADERS = 1000, 20
+_SLACK_SECONDS = 0.5
+
+
+@dataclass
+class Part:
+    """One source of a corpus, and its first rows."""
+
+    #: As a recipe has them.
+    settings: Mapping[str, Any]
+    utterances: list[Utterance]
+    faults: list[BadRow]
+    #: How many of those faults are only that the audio is not there.
+    missing: int
+    #: The lengths of a few of the clips.
+    seconds: list[float]
+    #: A span that ends after its recording, if most of those that were tried do.
+    past_the_end: BadRow | None
+
+    @property
+    def rows(self) -> int:
+        return len(self.utterances) + len(self.faults)
+
+    @property
+    def columns(self) -> set[str]:
+        """The fields that some row has a value for."""
+        fields = (item for row in self.utterances for item in row.fields.items())
+        return {name for name, value in fields if value not in (None, "")}
+
+    def why_unusable(self) -> str | None:
+        """Return why a build of this source would fail, or None if nothing shows that it would."""
+        if any(fault.needs_setting for fault in self.faults):
+            return None
+        if not self.rows:
+            return "it has no rows"
+        if self.past_the_end:
+            return f"its spans are not within the audio. {cite(self.past_the_end)}"
+        if not self.utterances or 2 * (len(self.faults) - self.missing) > self.rows:
+            return self.describe_faults()
+        return None
+
+    def describe_faults(self) -> str:
+        """Return how many rows cannot be read, and the first of them."""
+        return f"{len(self.faults):,} of {self.rows:,} rows cannot be read. {cite(self.faults[0])}"
+
+
+def read_part(cls: type[Source], settings: Mapping[str, Any]) -> Part:
+    """Read a source's first rows, or all of them if so many are faulty that the share matters."""
+    source = cls(
+        **{key: value for key, value in settings.items() if key not in SourceOptions.model_fields}
+    )
+    rows = source.utterances()
+    part = Part(settings, [], [], 0, [], None)
+    for row in islice(rows, _ROWS):
+        _add(part, row)
+    if len(part.faults) > MAX_FAULTY * part.rows:
+        for row in rows:
+            _add(part, row)
+    spread = part.utterances[:: 1 + len(part.utterances) // _HEADERS]
+    overruns = []
+    for row in spread:
+        span, whole = row.recording, _seconds(source, row)
+        if whole and span.offset + (span.duration or 0) > whole + _SLACK_SECONDS:
+            overruns.append(BadRow(row.origin, f"its audio ends at {whole:g} s"))
+        part.seconds += filter(None, [span.duration or whole])
+    if 2 * len(overruns) > len(spread):
+        part.past_the_end = overruns[0]
+    return part
+
+
+def cite(fault: BadRow) -> str:
+    """Return a fault with its file and line."""
+    return f"{':'.join(map(str, filter(None, fault.origin)))}: {fault.detail}"
+
+
+def _add(part: Part, row: Utterance | BadRow) -> None:
+    if isinstance(row, BadRow):
+        if row.reason == "bad_row":
+            part.faults.append(row)
+        return
+    path, fields = os.fspath(row.recording.path), dict(row.fields)
+    if not (row.recording.digest or "://" in path or os.path.isfile(path)):
+        part.faults.append(BadRow(row.origin, f"no such file: {path}"))
+        part.missing += 1
+        return
+    try:
+        tidy_fields(fields)
+        part.utterances.append(replace(row, fields=fields))
+    except ValueError as error:
+        part.faults.append(BadRow(row.origin, str(error)))
+
+
+def _seconds(source: Source, row: Utterance) -> float | None:
+    if "://" in os.fspath(row.recording.path):
+        return None
+    with (
+        suppress(Drop, OSError, ValueError),
+        swallowed_errors(),
+        source.open(row.recording) as stream,
+    ):
+        return stated_duration(stream)
+    return None

@@ -4,7 +4,8 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 INSTALLED_FOR_DEMO := $(VENV)/.installed-for-demo
 BENCHMARKS ?= kernels builds overheads rebuilds scheduling segments splitting report rnnt_loss \
-	compressed_tars corpus_steps wrong_transcripts check_text alignment loading digit_classifier
+	compressed_tars corpus_steps wrong_transcripts check_text \
+	dedupe speakers alignment loading digit_classifier
 
 # glibc would otherwise hand each large tensor back to the kernel, and fault the next one in again.
 KEEP_MEMORY := glibc.malloc.mmap_threshold=0x40000000:glibc.malloc.trim_threshold=0x40000000
@@ -51,4 +52,5 @@ $(INSTALLED_FOR_DEMO): pyproject.toml
 $(INSTALLED): pyproject.toml plugins/loudness/pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --editable '.[dev]' --editable plugins/loudness
+	$(BIN)/python -m pip install --no-deps resemblyzer==0.1.4
 	touch $@ $(INSTALLED_FOR_DEMO)

@@ -94,6 +94,8 @@ def test_every_built_in_step_passes(name, snac_folders, tmp_path):
     for each in utterances:
         each["text_tokens"] = np.array([ord(letter) for letter in each["text"]], np.int32)
         np.save(tmp_path / f"{each['id']}.npy", np.ones(3))
+        if name == "find_speakers":
+            each["speaker_embedding"] = np.ones(256, np.float32)
         if name in ("split", "transcribe"):
             del each["text"]
         if name == "mos":

@@ -125,7 +125,18 @@ class Parts:
         rows = [{"mos": at * 7 % 5, "speaker": "ab"[at % 2], "duration": 9.0} for at in range(9)]
         settings = {"select": {"best": "mos", "share": 0.5, "per": "speaker"}}
         step = cls(**settings.get(cls.name, {}))
-        return [step, *step.preceded_by], check_step(step, rows)
+        if cls.name == "dedupe":
+            samples, rate = self.audio.samples, self.audio.sample_rate
+            for at, row in enumerate(rows):
+                row["audio"] = Audio(samples[len(samples) * at // 15 :], rate)
+        if cls.name == "find_speakers":
+            vectors = np.random.default_rng(0).random((len(rows), 256), np.float32)
+            for at, row in enumerate(rows):
+                row |= {"speaker_embedding": vectors[at], "speaker": row["speaker"][at // 4 :]}
+        outputs = check_step(step, rows)
+        for earlier in step.preceded_by:
+            outputs += check_step(earlier, rows[:1])
+        return [step, *step.preceded_by], outputs
 
     def steps(self, cls):
         if issubclass(cls, CorpusStep):
@@ -208,8 +219,10 @@ class Parts:
                 return [({"model": "openai/whisper-tiny"}, text)]
             case "transcribe":
                 return [({"model": "openai/whisper-tiny", "language": "en"}, {})]
-            case "ssl" | "speaker_embedding":
-                return [({"model": self.seeded("ForCTC" if name == "ssl" else "ForXVector")}, {})]
+            case "ssl":
+                return [({"model": self.seeded("ForCTC")}, {})]
+            case "speaker_embedding":
+                return [({"model": self.seeded("ForXVector")}, {}), ({}, {})]
         return [({}, {})]
 
     def seeded(self, kind):

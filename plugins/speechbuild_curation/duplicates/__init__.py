@@ -1,0 +1,1 @@
+"""The `dedupe` step: fingerprints, their index, and the choice among copies."""

@@ -1,0 +1,1 @@
+"""The `find_speakers` step: clustering voices, and naming them."""

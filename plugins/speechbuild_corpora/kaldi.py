@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
-from speechbuild import BadRow, Origin, Recording, Source, Utterance
+from speechbuild import BadRow, Origin, Recording, Source, Utterance, tidy_fields
 from speechbuild_corpora.reading import commands
 from speechbuild_corpora.reading.arks import open_in_ark
 from speechbuild_corpora.reading.columns import tidied
 from speechbuild_corpora.reading.files import composed, locate_above, roots_for
-from speechbuild_corpora.reading.lines import read_lines
+from speechbuild_corpora.reading.keyed_lines import read_keyed_lines
 from speechbuild_corpora.reading.numbers import seconds, stated_seconds
 from speechbuild_corpora.reading.parts import SourceSettings, as_sources
 
@@ -32,13 +32,17 @@ class _Map:
         self._conflicts: dict[str, str] = {}
         if not (required or path.exists()):
             return
-        for item in read_lines(path):
+        for item in read_keyed_lines(path):
             if isinstance(item, BadRow):
                 self.faults.append(item)
                 continue
             (_, line), text = item
             key, *rest = text.split(None, 1)
             key, value = composed(key), "".join(rest).strip()
+            if not value and re.search("[,;]", key):
+                cause = f"expected a key, a space and a value, not {text!r:.60}"
+                self.faults.append(BadRow(Origin(path, line), cause))
+                continue
             first, known = self.lines.setdefault(key, (line, value))
             if known != value:
                 self._conflicts[key] = f"{path.name} has {key!r} on lines {first} and {line}"
@@ -86,6 +90,7 @@ class Kaldi(Source):
         fields = {field: _Map(folder / name) for name, field in _FIELDS.items()}
         durations, roots = _Map(folder / "utt2dur"), roots_for(folder, self.audio_root)
         genders = _Map(folder / "spk2gender")
+        speakers = {_as_speaker(name): name for name in genders.lines}
         recordings: dict[str, Recording] = {}
 
         def recording(key: str) -> Recording:
@@ -104,7 +109,8 @@ class Kaldi(Source):
                 own = {field: each.get(key) for field, each in fields.items() if each.lines}
                 if genders.lines and not own.get("gender"):
                     # Without utt2spk, Kaldi takes each utterance for its own speaker.
-                    own["gender"] = genders.get(own.get("speaker") or key)
+                    speaker = _as_speaker(own.get("speaker") or key)
+                    own["gender"] = genders.get(speakers.get(speaker, speaker))
                 if segments:
                     source, span = _segment(segments.get(key) or "")
                     found = replace(recording(source), overrun=_OVERRUN_SECONDS, **span)
@@ -135,6 +141,13 @@ class Kaldi(Source):
         if found:
             return Recording(locate_above(roots, found[1]), member=found[2].zfill(18))
         return Recording(locate_above(roots, written))
+
+
+def _as_speaker(name: str) -> str:
+    """Return a speaker as it ships, so that one file's 12.0 is another's 12."""
+    fields = {"speaker": name}
+    tidy_fields(fields)
+    return fields["speaker"]
 
 
 def _segment(value: str) -> tuple[str, dict[str, Any]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from speechbuild import BadRow, Recording, Utterance
 from speechbuild_corpora.reading.columns import tidied
 from speechbuild_corpora.reading.files import is_audio
-from speechbuild_corpora.reading.lines import read_lines
+from speechbuild_corpora.reading.keyed_lines import read_keyed_lines
 from speechbuild_corpora.reading.parts import PartedSource, SourceSettings, as_sources
 from speechbuild_corpora.reading.transcripts import paired
 
@@ -56,7 +56,8 @@ def _listed(
     folder: str, name: str, clips: dict[str, str], fields: dict[str, str]
 ) -> Iterator[Utterance | BadRow]:
     is_libritts = name.endswith(".tsv")
-    for item in read_lines(f"{folder}/{name}"):
+    # All the lines of a short chapter may be speech in quote marks, but none has them doubled.
+    for item in read_keyed_lines(f"{folder}/{name}", sign='""'):
         if isinstance(item, BadRow):
             yield item
             continue

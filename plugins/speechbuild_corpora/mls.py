@@ -12,7 +12,8 @@ from speechbuild_corpora.reading.parts import SourceSettings, as_sources, held_o
 from speechbuild_corpora.reading.transcripts import listed
 
 _LIST = "transcripts.txt"
-_LINE = re.compile(r"\s*(\d+_\d+_\d+)(?:\s+(.*))?")
+_LINE = re.compile(r"\s*(\d+_\d+_\d+)(?:\s+(.*))?", re.DOTALL)
+_GENDER = re.compile(r"\W*(\d+)\W+([FM])\b")
 _LANGUAGES = {
     "dutch": "nl",
     "english": "en",
@@ -99,5 +100,4 @@ def _genders(metainfo: Path) -> dict[str, str]:
     if not metainfo.exists():
         return {}
     lines = (item[1] for item in read_lines(metainfo) if not isinstance(item, BadRow))
-    rows = (line.split("|") for line in lines if "|" in line)
-    return {row[0].strip(): row[1].strip() for row in rows}
+    return {found[1]: found[2] for found in map(_GENDER.match, lines) if found}

@@ -6,7 +6,8 @@ from typing import Any
 from speechbuild import BadRow, Origin, RecipeError, Recording, Utterance
 from speechbuild_corpora.reading.columns import tidied
 from speechbuild_corpora.reading.files import composed
-from speechbuild_corpora.reading.lines import StrPath, read_lines, read_transcript
+from speechbuild_corpora.reading.keyed_lines import read_keyed_lines
+from speechbuild_corpora.reading.lines import StrPath, read_transcript
 
 
 def paired(
@@ -41,7 +42,7 @@ def listed(
     `expected` gives the path of a clip that is missing.
     """
     unlisted = dict(clips)
-    for item in read_lines(file):
+    for item in read_keyed_lines(file):
         if isinstance(item, BadRow):
             yield item
             continue

@@ -1,11 +1,14 @@
 """Lhotse writes the fixtures, and says what audio each utterance has."""
 
+import csv
+
 import kaldiio
 import lhotse
 import pytest
 
 from speechbuild import BuildError, RecipeError
 from speechbuild.cache import digest_cache
+from speechbuild_corpora.kaldi import Kaldi
 from tests.support import command, computed
 
 
@@ -167,6 +170,31 @@ def test_every_line_of_a_kaldi_directory_is_accounted_for(corpus):
         "segments:5": "text has 'twice' on lines 4 and 5, which differ",
         "text:3": "it is not in segments",
     }
+
+
+@pytest.mark.parametrize("between", [" ", "\t"])
+@pytest.mark.parametrize("quoting", [None, csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_kaldis_files_as_a_spreadsheet_saves_them(tmp_path, between, quoting):
+    texts = {"a": "Plain, too.", "b": '"Whole."', "c": 'Say "no" to it.'}
+    files = {
+        "text": texts,
+        "wav.scp": {key: f"{key}.wav" for key in texts},
+        "utt2spk": dict.fromkeys(texts, "12.0"),
+        "spk2gender": {"12": "f"},
+    }
+    for name, values in files.items():
+        lines = [f"{key}{between}{value}" for key, value in values.items()]
+        with open(tmp_path / name, "w", encoding="utf-16", newline="") as file:
+            file.write("# Checked in May\r\n")
+            if quoting is None:
+                file.write("\r\n".join(lines))
+            else:
+                rows = [[*line.split("\t"), ""] for line in (*lines, "")]
+                csv.writer(file, delimiter="\t", quoting=quoting).writerows(rows)
+    rows = Kaldi(path=tmp_path).utterances()
+    assert [(row.id, row.fields["text"], row.fields["gender"]) for row in rows] == [
+        (key, text, "f") for key, text in texts.items()
+    ]
 
 
 def test_espnets_archives(corpus):

@@ -9,6 +9,7 @@ from lhotse import recipes
 from torchaudio import datasets
 
 from speechbuild.job import fingerprints
+from speechbuild_corpora.librispeech import LibriSpeech
 from tests.support import command
 
 
@@ -72,6 +73,12 @@ def test_libritts(corpus):
         name: (f'"No. {name[-1]}', f'"Number {name[-1]}', "84") for name in theirs
     }
     assert (len(theirs), corpus.drops()) == (2, {})
+
+
+def test_a_libritts_chapter_of_one_quotation_keeps_its_marks(corpus):
+    corpus.text("1/2/1_2.trans.tsv", '1_2_0\t"Yes, sir."\t"Yes, sir."')
+    (row,) = LibriSpeech(path=corpus.root).utterances()
+    assert row.fields["text"] == '"Yes, sir."'
 
 
 def test_multilingual_librispeech(corpus):

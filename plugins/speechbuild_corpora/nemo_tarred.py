@@ -42,7 +42,7 @@ class NemoTarred(SearchingSource):
         """Recognise a manifest, its folder, or folders of splits and buckets."""
         if path.is_file():
             is_manifest = path.suffix in (".json", ".jsonl") and _has_shards(path)
-            return [{"path": path}] if is_manifest and _tars_in(_home_of(path)) else []
+            return [{"path": path}] if is_manifest and _tars_of(_home_of(path)) else []
         for pattern in (".", "[!.]*/", "[!.]*/[!.]*/"):
             parts = {}
             for folder in [path] if pattern == "." else sorted(path.glob(pattern)):
@@ -91,7 +91,7 @@ class _Shards:
 
     def __init__(self, home: Path, chosen: list[Path] | None) -> None:
         self._is_selection = chosen is not None
-        self._tars = _tars_in(home) if chosen is None else chosen
+        self._tars = _tars_of(home) if chosen is None else chosen
         if not self._tars:
             raise RecipeError(f"{home} has no tar. Name the tars with `tars`.")
         self._by_number: dict[str, list[Path]] = {}
@@ -123,16 +123,22 @@ class _Shards:
 
 def manifests_in(folder: Path) -> list[Path]:
     """Return the manifest, or the pattern of manifests, of each dataset whose tars are here."""
-    if not _tars_in(folder):
-        return []
     # Each time a dataset is added to, it gets a whole manifest with a higher version.
     whole = folder.glob("tarred_audio_manifest_version_*.json")
     for file in (*sorted(whole, key=_number_of)[-1:], folder / "tarred_audio_manifest.json"):
-        if file.is_file():
+        if file.is_file() and _tars_of(folder):
             return [file]
-    if any(folder.glob(f"{_SHARDED}/manifest_*.json")):
+    if any(folder.glob(f"{_SHARDED}/manifest_*.json")) and _tars_of(folder):
         return [folder / _SHARDED / "manifest_*.json"]
+    if not _tars_in(folder):
+        return []
     return [file for file in sorted(folder.glob("[!.]*.json*")) if _has_shards(file)]
+
+
+def manifests_of(tar: Path) -> list[Path]:
+    """Return the manifests that describe a tar, from its folder or the one above."""
+    above = tar.parent.parent
+    return manifests_in(tar.parent) or ([] if _tars_in(above) else manifests_in(above))
 
 
 def _utterance(
@@ -189,6 +195,15 @@ def _has_shards(file: Path) -> bool:
 
 def _home_of(manifest: Path) -> Path:
     return manifest.parent.parent if manifest.parent.name == _SHARDED else manifest.parent
+
+
+def _tars_of(home: Path) -> list[Path]:
+    """Return the tars in a folder, or else those of its only subfolder that has any."""
+    found = _tars_in(home)
+    if found:
+        return found
+    below = list(filter(None, map(_tars_in, home.glob("[!.]*/"))))
+    return below[0] if len(below) == 1 else []
 
 
 def _tars_in(folder: Path) -> list[Path]:

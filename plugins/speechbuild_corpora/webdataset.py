@@ -18,7 +18,7 @@ from speechbuild import (
     decode_text,
     open_dataset,
 )
-from speechbuild_corpora.nemo_tarred import NemoTarred, manifests_in
+from speechbuild_corpora.nemo_tarred import NemoTarred, manifests_of
 from speechbuild_corpora.reading import tars
 from speechbuild_corpora.reading.columns import ALIASES, tidied
 from speechbuild_corpora.reading.files import Paths, composed, is_audio
@@ -77,7 +77,7 @@ class WebDataset(PartedSource):
                 raise RecipeError(
                     f"{folder} is Lhotse Shar, whose texts are in its cuts. Use a `lhotse` source."
                 )
-            manifests = manifests_in(folder)
+            manifests = manifests_of(own[0])
             if len(manifests) > 1:
                 raise RecipeError(
                     f"{manifests[0].name} and {manifests[1].name} both describe the tars in "
@@ -112,7 +112,7 @@ class WebDataset(PartedSource):
             raise ValueError("its JSON is not an object")
         is_ours = fields.keys() >= {"id", "bucket", "sample_rate"}
         if is_ours:
-            remove_derived(fields)
+            remove_derived(fields, numbers=())
         else:
             for field, others in ALIASES.items():
                 for other in others:

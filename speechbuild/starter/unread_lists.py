@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from speechbuild.dataset.format import DESCRIPTION, EXPORTED
 from speechbuild.errors import RecipeError
 from speechbuild.starter.recognition import Corpus, UnknownLayoutError, recognise
 
@@ -35,6 +36,8 @@ def _lists(top: Path) -> Iterator[Path]:
             subfolders.clear()
             continue
         subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__")))
+        if EXPORTED in names and DESCRIPTION in names:
+            names.remove(DESCRIPTION)
         is_deep = len(Path(folder).relative_to(top).parts) > _SIDECAR_DEPTH
         others = {name.partition(".")[0] for name in names if not _LIST.fullmatch(name)}
         for name in sorted(filter(_LIST.fullmatch, names)):

@@ -12,13 +12,15 @@ from speechbuild_corpora.reading.parts import SourceSettings
 
 # A build works these out again.
 _DERIVED = ("key", "split", "sample_rate", "bucket", "gain")
+# An export has these, and a shard does not.
+_NUMBERS = ("speaker_id", "label_id", "dataset_id")
 
 
-def remove_derived(fields: dict[str, Any]) -> None:
+def remove_derived(fields: dict[str, Any], numbers: Iterable[str] = _NUMBERS) -> None:
     """Remove what described a sample's place in its dataset, and the numbers of its names."""
     for name in _DERIVED:
         fields.pop(name, None)
-    for name in ("speaker_id", "label_id"):
+    for name in numbers:
         if type(fields.get(name)) in (int, list):
             del fields[name]
 

@@ -143,14 +143,16 @@ def test_a_tarred_dataset_as_nemo_writes_it(corpus, manifest):
     if "version" in manifest:
         corpus.text("train/tarred_audio_manifest.json", lines[0])
         corpus.text("train/tarred_audio_manifest_version_9.json", *lines[:2])
-    pack(corpus, "train/audio_0.tar", {"_d_talk.wav": ".talk.wav"})
-    pack(corpus, "train/audio_1.tar", {"word.flac": ".word.flac"})
+    tars = "train/audio" if "sharded" in manifest else "train"
+    (corpus.root / tars).mkdir(exist_ok=True)
+    pack(corpus, f"{tars}/audio_0.tar", {"_d_talk.wav": ".talk.wav"})
+    pack(corpus, f"{tars}/audio_1.tar", {"word.flac": ".word.flac"})
     assert corpus.init() == corpus.init(f"train/{manifest}") == "nemo_tarred"
     texts = {"_d_talk": ("row 0",), "_d_talk-sub1@1.0": ("row 1",), "word": ("row 2",)}
     assert (corpus.table("text"), corpus.drops()) == (texts, {"lost": "bad_row"})
     corpus.assert_audio("_d_talk-sub1@1.0", corpus.clips[".talk.wav"][16000:28000])
     corpus.assert_audio("word", corpus.clips[".word.flac"])
-    rows = WebDataset(path=corpus.root / "train/audio_0.tar").utterances()
+    rows = WebDataset(path=corpus.root / tars / "audio_0.tar").utterances()
     assert [row.fields["text"] for row in rows] == ["row 0", "row 1"]
 
 
@@ -176,10 +178,11 @@ def test_our_own_exports_give_the_same_samples(corpus, project, kind):
     assert corpus.init() == {"nemo": "nemo_tarred"}.get(kind, kind)
     again = corpus.samples()
     assert (len(again), corpus.summary["warnings"]) == (8, [])
+    assert not [name for name in corpus.open().index.column_names if name.endswith("_id")]
     for sample in project.open():
         shared = sample["id"] == "audio/clip0"
         twin = again[f"{sample['source']}/{sample['id']}" if shared else sample["id"]]
-        for field in sample.keys() - {"id", "key", "source", "text_tokens"}:
+        for field in sample.keys() - {"id", "key", "source", "dataset_id", "text_tokens"}:
             value = twin[field] if field in twin else twin[f"source_{field}"]
             np.testing.assert_array_equal(value, sample[field], field)
 

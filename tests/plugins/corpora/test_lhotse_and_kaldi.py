@@ -160,6 +160,7 @@ def test_every_line_of_a_kaldi_directory_is_accounted_for(corpus):
     segments = ["end r 0.5 -1 1", "ark packed 0 0.5", "back r 0.5 0.2", "lost x 0 1", "twice r 0 1"]
     corpus.text("data/train/segments", *segments)
     corpus.text("data/train/text", "end", "ark NA", "unheard words", "twice one", "twice two")
+    corpus.text("data/train/utt2spk", "end;ann")
     corpus.take([{"kaldi": {"path": "corpus/data/train"}}])
     assert corpus.table("text") == {"end": ("",), "ark": ("NA",)}
     corpus.assert_audio("end", corpus.clips["wav/two sides.wav"][8000:, 1])
@@ -168,6 +169,7 @@ def test_every_line_of_a_kaldi_directory_is_accounted_for(corpus):
         "segments:3": "it ends at 0.2, which is not after its start at 0.5",
         "segments:4": "wav.scp has no audio for 'x'",
         "segments:5": "text has 'twice' on lines 4 and 5, which differ",
+        "utt2spk:1": "expected a key, a space and a value, not 'end;ann'",
         "text:3": "it is not in segments",
     }
 

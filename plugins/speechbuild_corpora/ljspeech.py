@@ -46,13 +46,19 @@ class LJSpeech(Source):
         """Yield each row. Raise RecipeError if a column holds something other than text."""
         metadata = self._metadata()
         root, is_file = root_of(metadata.parent), FileChecker().is_file
-        for item in _open(metadata).rows():
+        sheet = _open(metadata)
+        has_normalised = len(sheet.sample) > 2
+        for item in sheet.rows():
             if isinstance(item, BadRow):
                 yield item
                 continue
             origin, row = item
             name = row.pop("id")
-            row["text"] = row.get("text") or row["raw_text"]
+            raw, normalised = row["raw_text"], row.get("text")
+            if normalised and not (has_normalised or values.is_alike(raw, normalised)):
+                yield BadRow(origin, "it has more cells than the first rows. Is a | in its text?")
+                continue
+            row["text"] = normalised or raw
             audio = locate(root, f"wavs/{name}.wav")
             if name and (row["text"] or is_file(audio)):
                 yield Utterance(composed(name), Recording(audio), tidied(row), origin)

@@ -1,4 +1,5 @@
 import codecs
+import re
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -80,8 +81,9 @@ class Table(ListSource):
             "columns": [as_written(name) for name in sheet.names],
         }
         if sheet.header:
+            named = {*ROW_ALIASES, "start", "end"}
             headers = zip(sheet.names, sheet.header, strict=False)
-            settings["columns"] = {as_written(f): each for f, each in headers if f in ROW_ALIASES}
+            settings["columns"] = {as_written(f): each for f, each in headers if f in named}
         if isinstance(self.columns, Mapping) and self.columns:
             settings["columns"] = self.columns
         if numbers.comma_is_decimal:
@@ -98,4 +100,8 @@ def _with_numbers(
             continue
         origin, cells = item
         typed = {name: numbers.value(name, cells[name]) for name in names if name in cells}
+        # SpeechBrain's older lists have a row's span among the options of its audio.
+        if "wav_opts" in cells:
+            span = dict(re.findall(r"(start|stop):(\d+)", cells["wav_opts"]))
+            typed |= {"start": span.get("start"), "stop": span.get("stop")}
         yield origin, cells | typed

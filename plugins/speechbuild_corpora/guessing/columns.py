@@ -7,7 +7,7 @@ from typing import TypeVar
 from speechbuild_corpora.guessing import values
 from speechbuild_corpora.guessing.values import Column
 from speechbuild_corpora.reading.columns import AUDIO, Aliases, as_written, plain_name
-from speechbuild_corpora.reading.spans import Cutting
+from speechbuild_corpora.reading.spans import Cutting, is_time_column
 
 #: Tells whether the cells of a column name files that exist, with or without an extension.
 FileTest = Callable[[Column], bool]
@@ -17,7 +17,7 @@ Key = TypeVar("Key")
 # Columns of sentences that are not what the audio says.
 _NOT_TRANSCRIPTS = (
     *("answer", "caption", "comment", "description", "instruction", "label", "note", "pred"),
-    *("prompt", "summary", "title", "translation"),
+    *("prompt", "summary", "title", "translation", "wav_opts"),
 )
 
 
@@ -52,6 +52,9 @@ def choose_headers(
             )
         chosen[AUDIO] = _only(AUDIO, candidates, table)
         free.pop(str(chosen[AUDIO]), None)
+    if AUDIO in aliases and "offset" not in stated:
+        audio = table.get(plain_name(chosen.get(AUDIO) or AUDIO), ())
+        chosen |= _unnamed_span(free, audio)
     # A list with NeMo's name for the audio has its name for the text too, if it has any text.
     if {"text", "normalized_text"} <= set(lacking) and AUDIO in aliases and AUDIO not in table:
         plain = {name: free[name] for name in free if not name.startswith(_NOT_TRANSCRIPTS)}
@@ -176,6 +179,17 @@ def _text_column(
         {**fields, first: "text", second: "speaker"},
         {**fields, first: "speaker", second: "text"},
     )
+
+
+def _unnamed_span(table: Mapping[str, Column], audio: Column) -> dict[str, str]:
+    """Return the headers of a start and an end whose names are unknown, if rows share files."""
+    if values.repeats(audio) and not any(
+        is_time_column(name) for name in table.keys() - {"duration"}
+    ):
+        for first, second in pairwise(table):
+            if _are_spans(table[first], table[second], audio):
+                return {"start": first, "end": second}
+    return {}
 
 
 def _are_spans(starts: Column, ends: Column, audio: Column) -> bool:

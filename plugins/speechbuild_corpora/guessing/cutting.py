@@ -1,5 +1,6 @@
 """Decides what a list's times and channels mean, by holding them against the audio."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,6 +15,7 @@ from speechbuild_corpora.reading.spans import (
     TimeColumns,
     TimeUnit,
     channel_number,
+    is_time_column,
     named_unit,
     time_columns,
 )
@@ -22,6 +24,7 @@ from speechbuild_corpora.reading.spans import (
 Sample = Sequence[tuple[Recording, dict[str, Any]]]
 
 _UNITS: tuple[TimeUnit, ...] = ("seconds", "milliseconds", "samples")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _FILES_OPENED = 5
 _SHORTEST_CLIP, _SLACK = 0.1, 0.5
 # In characters a second. Slow Mandarin has about 3, and fast English 25.
@@ -39,6 +42,8 @@ class _Clip(NamedTuple):
 
 def guess_cutting(sample: Sample, stated: Cutting, read_header: HeaderReader) -> Cutting:
     """Return the stated cutting with each `auto` decided. Raise ValueError if it cannot be."""
+    if stated.time_unit == "auto" and _have_other_times(sample):
+        stated = replace(stated, absent=stated.absent | {"offset"})
     columns = time_columns(column_names(sample), stated.absent)
     cutting = stated
     if stated.time_unit == "auto":
@@ -51,6 +56,14 @@ def guess_cutting(sample: Sample, stated: Cutting, read_header: HeaderReader) ->
 def column_names(sample: Sample) -> tuple[str, ...]:
     """Return the columns that any of the rows has."""
     return tuple(dict.fromkeys(name for _, row in sample for name in row))
+
+
+def _have_other_times(sample: Sample) -> bool:
+    """Tell whether a `start` or an `end` is a date, or a list of the times of words."""
+    names = column_names(sample)
+    times = [] if "offset" in names else list(filter(is_time_column, names))
+    cells = (row.get(name) for _, row in sample for name in times)
+    return any(isinstance(cell, list | dict) or _DATE.match(str(cell)) for cell in cells)
 
 
 def _with_time_unit(

@@ -39,9 +39,11 @@ def guess_outer_delimiter(texts: Sequence[str]) -> str | None:
         if not table or not all("|" in cells[0] for cells in table):
             continue
         is_quoted = any(re.match(r'"[^"]*\|', text) for text in rows)
-        is_padded = any(re.search(rf"\W{outer}$", text) for text in rows)
+        # A text may end in a comma of its own, but seldom after another mark.
+        padded = [text for text in rows if text.endswith(outer)]
+        is_padded = len(padded) > 1 or any(re.search(r"\W.$", text) for text in padded)
         is_even = len(set(map(len, table))) == 1
-        if is_even and (is_quoted or (is_padded and len(rows) > 1)):
+        if is_even and (is_quoted or (is_padded and len(padded) < len(rows))):
             return outer
     return None
 

@@ -15,6 +15,7 @@ _CHUNK = 1 << 16
 _GAP = re.compile(r"[\s,]*")
 # A string that has not ended by the end of the text.
 _OPEN_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+\\?\Z', re.DOTALL)
+_COMMENTS_ABOVE = re.compile(r"\A(?:\s*(?:#|//).*\n)+")
 _ARRAY = re.compile(r"\s*\[\s*[{\]]")
 _KEY = re.compile(r'("(?:[^"\\]|\\.)*+")\s*:\s*')
 _KEYED = re.compile(rf"\s*{{\s*{_KEY.pattern}{{")
@@ -27,7 +28,7 @@ Row = tuple[Origin, dict[str, Any]]
 def read_json_rows(path: lines.StrPath) -> Iterator[Row | BadRow]:
     """Yield each object of a file with its origin, or a BadRow for a row that is no object."""
     with open_text(path) as file:
-        start = file.read(_CHUNK)
+        start = _COMMENTS_ABOVE.sub(lambda found: "\n" * found[0].count("\n"), file.read(_CHUNK))
         if _ARRAY.match(start) or _is_keyed(start):
             yield from _members(path, file, start)
             return

@@ -71,9 +71,11 @@ def _recognise_in_folder(
     try:
         settings = source.guess_settings(file)
         rows = _first_rows(source(**settings))
-    except RecipeError:
+    except RecipeError as error:
         if _mentions(file, _audio_names(folder)):
-            raise
+            raise RecipeError(
+                f"{error}\nIf {file.name} is no part of the corpus, move it."
+            ) from None
         return None
     utterances = _utterances(rows)
     if not utterances:
@@ -81,7 +83,10 @@ def _recognise_in_folder(
         return settings if rows and _mentions(file, _audio_names(folder)) else None
     # A list of bare paths in a folder is a selection from the corpus, not the corpus.
     says_more = any(row.fields or row.recording.duration for row in utterances)
-    paths = (os.fspath(row.recording.path) for row in utterances)
+    paths = [os.fspath(row.recording.path) for row in utterances]
+    # Nor is a list of scores or labels, if the clips have their transcripts beside them.
+    if not any(row.fields.get("text") or row.recording.duration for row in utterances):
+        says_more &= not any(os.path.isfile(f"{os.path.splitext(path)[0]}.txt") for path in paths)
     if says_more and any("://" in path or os.path.isfile(path) for path in paths):
         return settings
     return None
@@ -104,19 +109,21 @@ def _is_sidecar(file: Path) -> bool:
 
 def _audio_names(folder: Path) -> set[str]:
     names = (name for _, names in Finder().walk(folder) for name in names if is_audio(name))
-    found = {composed(name) for name in islice(names, _AUDIO_NAMES)}
-    stems = (os.path.splitext(name)[0] for name in found)
-    return found.union(stem for stem in stems if not stem.isdigit())
+    return {composed(name) for name in islice(names, _AUDIO_NAMES)}
 
 
-def _mentions(file: Path, names: set[str]) -> bool:
-    """Tell whether a line near the top of a file has one of these names and something more."""
+def _mentions(file: Path, audio_names: set[str]) -> bool:
+    """Tell whether lines near the top of a file have one of these names and something more."""
+    stems = {os.path.splitext(name)[0] for name in audio_names}
+    names = audio_names.union(stem for stem in stems if not stem.isdigit())
+    count = 0
     with suppress(RecipeError), open_text(file) as stream:
         for line in stream.read(_CHARACTERS).split("\n"):
             cells = [cell.strip() for cell in _BETWEEN_CELLS.split(line) if cell.strip()]
-            if cells[1:] and any(composed(re.split(r"[/\\]", c)[-1]) in names for c in cells):
-                return True
-    return False
+            if cells[1:]:
+                count += any(composed(re.split(r"[/\\]", cell)[-1]) in names for cell in cells)
+    # A file of settings may name one clip of many.
+    return count > 1 or count == len(audio_names) == 1
 
 
 def _without_repeats(source: type[ListSource], parts: dict[Path, SourceSettings]) -> list[Path]:

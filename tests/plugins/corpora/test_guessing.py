@@ -170,6 +170,8 @@ def test_a_stray_delimiter_costs_its_row_and_never_half_its_text(root):
     content = "c0|One thing| and then another.\nc1|We walked home.\nc2|Nobody saw it."
     for rows in (read(root, content, "metadata.csv"), list(LJSpeech(path=root).utterances())):
         assert [isinstance(row, BadRow) for row in rows] == [True, False, False]
+    (root / "metadata.csv").write_text("c1|We walked home.\n" * 300 + content)
+    assert isinstance(list(LJSpeech(path=root).utterances())[300], BadRow)
     assert "it has 3 cells" in read(root, "c0.wav,Hello, world\nc1.wav,Hi")[0].detail
 
 
@@ -191,6 +193,7 @@ def test_signed_urls_need_no_header(root):
         ("start_ms,end_ms", "0,900", "1500,2500"),
         ("Start (s),Duration (ms)", "0,900", "1.5,1000"),
         ("startSample,endSample", "0,7200", "12000,20000"),
+        ("开始,结束", "0,900", "1500,2500"),
         ("onset,offset", "0,0.9", "1.5,2.5"),
     ],
 )
@@ -228,6 +231,20 @@ def test_an_empty_time_is_not_zero(root):
 def test_the_times_of_clips_that_are_cut_already_are_carried(root):
     rows = read(root, "file,start,end\nwavs/c0.wav,0,0.5\nwavs/c1.wav,70,70.5")
     assert (spans(rows), rows[1].fields) == ([(0, None)] * 2, {"start": 70, "end": 70.5})
+
+
+@pytest.mark.parametrize("start", ["2024-05-01 10:00", [0.1, 0.3]])
+def test_a_date_or_the_times_of_words_cut_nothing(root, start):
+    (row,) = read(root, "# One\n" + json.dumps([{"file": "talk.wav", "start": start}]), "m.json")
+    assert (spans([row]), row.fields) == ([(0, None)], {"start": start})
+
+
+def test_the_span_in_speechbrains_older_csv(root):
+    rows = ["ID, duration, wav, wav_format, wav_opts", "a, 0.5, $data_folder/wavs/c0.wav, wav, "]
+    rows.append("b, 1.0, $data_folder/talk.wav, wav, start:4000 stop:12000")
+    found = read(root, "\n".join(rows))
+    assert sorted(spans(found)) == [(0, None), (0.5, 1)]
+    assert not any("text" in row.fields for row in found)
 
 
 @pytest.mark.parametrize(

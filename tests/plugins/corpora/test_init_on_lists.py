@@ -74,6 +74,17 @@ def test_a_faulty_list_of_the_audio_is_refused_and_not_passed_over(corpus, conte
     assert (recipe, cause in printed) == (None, True), printed
 
 
+def test_scores_and_settings_do_not_displace_a_folders_transcripts(corpus):
+    for name in "ab":
+        corpus.audio(f"{name}.wav")
+        corpus.text(f"{name}.txt", "Hello.")
+    corpus.text("scores.csv", "file,mos", "a.wav,3.5")
+    corpus.text("config.json", "{", '"reference": "a.wav",', '"rate": 1', "}")
+    printed, recipe = init(corpus)
+    assert recipe["sources"] == [{"folder": {"path": "corpus"}}]
+    assert printed.count("not read: ") == 2
+
+
 def test_common_voices_headers_alone_do_not_make_common_voice(corpus):
     corpus.audio("clips/a.wav")
     corpus.text("train.tsv", "client_id\tpath\tsentence", "ann\tclips/a.wav\tHello.")

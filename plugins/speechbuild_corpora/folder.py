@@ -66,7 +66,7 @@ class Folder(PartedSource):
             return super().notes
         unread = [
             f"{file.name} lists this audio, and a `folder` source reads no list. To use what it "
-            f"says, take the source that `speechbuild init {file}` writes."
+            "says, take the source that `speechbuild init` writes for it."
             for file in lists_of_audio(self.path)
         ]
         return [*super().notes, *unread]

@@ -152,7 +152,7 @@ def _without_repeats(source: type[ListSource], parts: dict[Path, SourceSettings]
         if is_held_out:
             is_repeat = any(clips[file] == clips[other] for other in kept)
         else:
-            is_repeat = clips[file] and clips[file] <= seen
+            is_repeat = bool(clips[file]) and clips[file] <= seen
         if not is_repeat:
             kept.append(file)
             seen |= clips[file]

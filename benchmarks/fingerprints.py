@@ -1,6 +1,6 @@
 """Any number of fingerprints for `dedupe`, from spectrograms that are spliced from real ones.
 
-Each clip is a row of word-sized stretches of real speech, each at its own tempo, moved in
+Each clip is a row of syllable-sized stretches of real speech, each at its own tempo, moved in
 frequency, and coloured by another stretch. The landmarks are found by the step's own code.
 """
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from speechbuild_curation.duplicates.fingerprint import Landmarks, Levels, find_landmarks
 
-_WORD_FRAMES = 50
+_SYLLABLE_FRAMES = 30
 
 
 class Column(Sequence[Any]):
@@ -86,10 +86,12 @@ class SyntheticCorpus:
         return find_landmarks(self.levels(row)).tobytes()
 
     def _speech(self, random: np.random.Generator, frames: Any) -> Any:
-        words, bands = frames // _WORD_FRAMES + 1, self._pool.shape[1]
-        starts = random.integers(0, len(self._pool) - 2 * _WORD_FRAMES, (2, words, 1))
-        tempos = random.uniform(0.75, 1.33, (2, words, 1))
-        places = (starts + tempos * np.arange(_WORD_FRAMES)).astype(int).reshape(2, -1)[:, :frames]
+        syllables, bands = frames // _SYLLABLE_FRAMES + 1, self._pool.shape[1]
+        starts = random.integers(0, len(self._pool) - 2 * _SYLLABLE_FRAMES, (2, syllables, 1))
+        tempos = random.uniform(0.75, 1.33, (2, syllables, 1))
+        places = (
+            (starts + tempos * np.arange(_SYLLABLE_FRAMES)).astype(int).reshape(2, -1)[:, :frames]
+        )
         speech, colour = self._pool.take(places, axis=0)
         moved = np.abs(np.arange(bands) + random.integers(-1, 2))
         colour -= colour.mean(axis=1, keepdims=True)

@@ -78,8 +78,8 @@ def test_silence_hum_and_noise_are_never_copies():
     hum = sum(np.sin(2 * np.pi * 50 * at * time) / at for at in range(1, 60)) / 10
     clips = [np.zeros(RATE), np.zeros(RATE), np.zeros(1), noise(0, 3), noise(1, 3)]
     clips += [hum + noise(seed, 3) / 100 for seed in range(4)]
-    clips += [hum + part(at, at + 3) / 3 for at in (0, 3, 6)]
     assert twins(clips) == {}
+    assert twins([hum + part(at, at + 3) / 3 for at in (0, 3, 6)]) == {}
 
 
 @pytest.mark.parametrize("split_of_jingle", ["train", "test"])
@@ -126,7 +126,7 @@ def test_speed_copies_stay_but_those_of_a_copy_do_not():
 
 
 def test_held_out_sentences_are_counted_or_dropped():
-    texts = ["Don't stop!", "dont  STOP", "don’t stop", "किला", "केला", "...", "?", "Other"]  # noqa: RUF001
+    texts = ["Don't stop!", "dont  STOP", "don’t stop", "किला", "केला", "...", "?", None]  # noqa: RUF001
     splits = ["test", "train", "train", "test", "train", "test", "train", "train"]
     clips = [part(2 * at, 2 * at + 2) for at in (0, 1, 2, 3, 4, 5, 6, 1)]
     table = table_of(clips, splits, text=texts)
@@ -135,8 +135,8 @@ def test_held_out_sentences_are_counted_or_dropped():
         verdicts = enumerate(Dedupe(**settings).process_corpus(table))
         return {row: (drop.reason, drop.twin) for row, drop in verdicts if drop}
 
-    # The twin of row 1 stays, since row 1 itself goes.
-    assert drops(held_out_text="drop") == {1: ("near_duplicate", 7), 2: ("held_out_text", 0)}
+    # Row 7 has the audio of row 1, and so its sentence.
+    assert drops(held_out_text="drop") == dict.fromkeys([1, 2, 7], ("held_out_text", 0))
     assert drops(held_out_text="keep") == {7: ("near_duplicate", 1)}
     assert table.warnings == []
     assert drops() == {7: ("near_duplicate", 1)}

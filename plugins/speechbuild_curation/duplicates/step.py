@@ -35,7 +35,7 @@ class Dedupe(CorpusStep):
         if self.held_out_text != "keep":
             sentences = held_out_sentences(table["text"], table.held_out)
         unwanted = sentences if self.held_out_text == "drop" else {}
-        copies = _find_copies(table, _best_first(table, last=list(unwanted)))
+        copies = _find_copies(table, _best_first(table))
         shipping = [row for row in sentences if row not in copies]
         if shipping and self.held_out_text == "warn":
             table.warn(
@@ -44,11 +44,12 @@ class Dedupe(CorpusStep):
                 "`held_out_text: keep` silences this."
             )
         for row in range(len(table)):
-            if row in copies and copies[row] not in unwanted:
-                yield _drop("near_duplicate", "recording", table, copies[row])
-            elif row in unwanted:
-                twin = unwanted[row]
+            best = copies.get(row, row)
+            if best in unwanted:
+                twin = unwanted[best]
                 yield _drop("held_out_text", "sentence", table, copies.get(twin, twin))
+            elif best != row:
+                yield _drop("near_duplicate", "recording", table, best)
             else:
                 yield None
 
@@ -58,13 +59,12 @@ def _drop(reason: str, what: str, table: Table, twin: int) -> Drop:
     return Drop(reason, detail, twin=twin)
 
 
-def _best_first(table: Table, last: list[int]) -> list[int]:
+def _best_first(table: Table) -> list[int]:
     """Return the rows in the order in which their copies are kept. Ties keep the table's order."""
     merits = np.fromiter(map(_merit, *(table[name] for name in _SCORES)), float, len(table))
     lacks_text = [text is None or not str(text).strip() for text in table["text"]]
-    is_last = np.isin(np.arange(len(table)), last)
     trains = np.logical_not(table.held_out)
-    return list(np.lexsort((-merits, np.array(lacks_text), is_last, trains)).tolist())
+    return list(np.lexsort((-merits, np.array(lacks_text), trains)).tolist())
 
 
 def _merit(*scores: Any) -> float:

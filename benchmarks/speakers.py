@@ -94,7 +94,7 @@ def wrong_labels_found(vectors: Any, truth: Any, seed: int) -> int:
 
 
 def scale(report: Report, count: int) -> None:
-    """Cluster random voices of 200 clips, 0.8 alike within a voice and 0.55 between voices."""
+    """Cluster random embeddings that are shaped like the model's, about 200 to a voice."""
     voices = np.abs(np.random.default_rng(0).normal(size=(count // 200, 256)))
     truth = np.random.default_rng(1).integers(len(voices), size=count)
 

@@ -18,7 +18,7 @@ class UnsupportedLanguage(Exception):
 class WhisperStep(ModelStep):
     """Runs Whisper in the step's language, or else in the row's, or else in the one it detects."""
 
-    libraries = (*ModelStep.libraries, *Language.libraries)
+    libraries = (*ModelStep.libraries, *Language.libraries)  # type: ignore[assignment]
     settings_files = (*ModelStep.settings_files, "tokenizer.json", "merges.txt", "normalizer.json")
 
     #: The language of every row. By default each row's `lang`. For a row without one it is

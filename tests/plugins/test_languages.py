@@ -115,7 +115,7 @@ def test_phonemes_are_those_of_the_rows_voice(lang, voice, text):
 @pytest.mark.parametrize(
     ("lang", "text", "readable", "unknown"),
     [
-        ("JP", "雨です", "です", "雨"),
+        ("JP", "人々です", "です", "人々"),
         ("ko", "漢 한국", "한국", "漢"),
         ("en", "hello 中文", "hello", "中文"),
         ("en", "Привет hello", "hello", "Привет"),

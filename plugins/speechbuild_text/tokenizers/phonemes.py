@@ -48,7 +48,8 @@ class Phonemizer:
         """Return the phonemes of a text. What stands between the words is kept as it is."""
         words = self._words(text)
         sounds = [each for phrase in _phrases(text, words) for each in self._sounds(phrase)]
-        phonemes, spans, unknown, end = "", [], "", 0
+        spans: list[tuple[int, int, int, int]] = []
+        phonemes, unknown, end = "", "", 0
         for (start, stop), sound in zip(words, sounds, strict=True):
             phonemes += text[end:start]
             if sound and spans and start == end and not phonemes.endswith(" "):
@@ -81,7 +82,7 @@ class Phonemizer:
             return bool(self._in_mandarin(character))
         if not self._voice.has_script_of(character):
             return False
-        if not unicodedata.name(character).startswith("CJK"):
+        if not unicodedata.name(character).startswith(("CJK", "IDEOGRAPHIC")):
             return True
         return not self._voice.misreads(character, " ".join(self._alone(character)))
 

@@ -98,24 +98,27 @@ def cross_validated(right: np.ndarray, wrong: np.ndarray) -> tuple[float, float,
     for_odd, for_even = (best_bound(right[half], wrong[:, half]) for half in (~is_odd, is_odd))
     bounds = np.where(is_odd, for_odd, for_even)
     found, accused = 100 * (wrong > bounds).mean(), 100 * (right > bounds).mean()
-    return found, accused, f"bounds {for_odd:.2f} and {for_even:.2f}"
+    return float(found), float(accused), f"bounds {for_odd:.2f} and {for_even:.2f}"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="openai/whisper-tiny")
-    model, report, chance = parser.parse_args().model, Report(), random.Random(0)
+    parser.add_argument("--work", type=Path, help="A folder that keeps the transcriptions.")
+    arguments, report, chance = parser.parse_args(), Report(), random.Random(0)
     rows = sentences()
     digits = chance.sample(read_manifest(ljspeech_folder().with_name("digits")), DIGITS)
     with tempfile.TemporaryDirectory() as folder:
+        work, model = arguments.work or Path(folder), arguments.model
+        work.mkdir(exist_ok=True)
 
         def planted(spoil: Any) -> list[list[Row]]:
             trials = [
                 [row | {"text": spoil(row, rows, chance)} for row in rows] for _ in range(TRIALS)
             ]
-            return [check(Path(folder), model, each, hears=False) for each in trials]
+            return [check(work, model, each, hears=False) for each in trials]
 
-        checked = check(Path(folder), model, rows + digits, hears=True)
+        checked = check(work, model, rows + digits, hears=True)
         swapped, one_word = planted(other_text), planted(with_a_wrong_word)
     right, words = checked[: len(rows)], checked[len(rows) :]
 

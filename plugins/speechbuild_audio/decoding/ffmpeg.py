@@ -1,5 +1,6 @@
 """MP3, M4A, WebM and rarer formats, through the FFmpeg in PyAV's wheel."""
 
+import os
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from itertools import pairwise
@@ -40,7 +41,8 @@ class FFmpeg(Sequential):
         #: The second at which the last packet ends, once all are decoded.
         self._end = 0.0
         # FFmpeg cannot follow a chain of Ogg files whose rates or channels differ.
-        self._links = [part_of(stream, *each) for each in pairwise([*find_links(stream), None])]
+        bounds = pairwise([*find_links(stream), stream.seek(0, os.SEEK_END)])
+        self._links = [part_of(stream, start, end) for start, end in bounds]
         with self._open(self._links[0]) as container:
             audio = container.streams.audio[0]
             self.rate = audio.sample_rate

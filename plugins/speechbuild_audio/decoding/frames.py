@@ -98,12 +98,12 @@ def _emptied(queue: av.AudioFifo) -> Iterator[tuple[int, Block]]:
 def _as_floats(frame: av.AudioFrame) -> Block:
     # PyAV's own conversion lacks 64-bit integers.
     dtype, channels = _SAMPLE_TYPES[frame.format.packed.name], frame.layout.nb_channels
+    planes: Any = frame.planes[:channels]
     samples: Any
     if frame.format.is_planar:
-        planes = frame.planes[:channels]
         samples = np.stack([np.frombuffer(plane, dtype, frame.samples) for plane in planes]).T
     else:
-        samples = np.frombuffer(frame.planes[0], dtype, frame.samples * channels)
+        samples = np.frombuffer(planes[0], dtype, frame.samples * channels)
         samples = samples.reshape(frame.samples, channels)
     if samples.dtype.kind != "f":
         scale = 2.0 ** (8 * samples.itemsize - 1)

@@ -5,7 +5,7 @@ class Quality(Step):
     """Measure each clip's noise, clipping, bandwidth and silence, without a model."""
 
     name = "quality"
-    version = 1
+    version = 2
     reads = ("audio",)
     writes = ("snr_db", "clipped_share", "bandwidth_hz", "silence_share")
 

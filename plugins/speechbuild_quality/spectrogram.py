@@ -14,10 +14,11 @@ from speechbuild import Audio
 HOP_SECONDS = 0.016
 #: The power of the error that rounding to 16 bits makes.
 ROUNDING_POWER = 2.0**-30 / 12
-# Dither has three times that power, and is no sound either.
-_SILENT_POWER = 4 * ROUNDING_POWER
+# Dither spans three values of 16 bits, and is no sound.
+_SILENT_RANGE = 2.5 / 32768
 _RINGING_HOPS = 2
-_BLOCK_FRAMES = 512
+# So few stay in the processor's cache.
+_BLOCK_FRAMES = 32
 
 
 class Spectrogram(NamedTuple):
@@ -42,7 +43,7 @@ def compute_spectrogram(audio: Audio) -> Spectrogram:
     if len(samples) < size:
         samples = np.resize(samples, size)
     halves = samples[: len(samples) // hop * hop].reshape(-1, hop)
-    has_sound = halves.var(axis=1) > _SILENT_POWER
+    has_sound = np.ptp(halves, axis=1) > _SILENT_RANGE
     # A constant rings at both ends once it is resampled.
     if len(halves) > 4 * _RINGING_HOPS and not has_sound[_RINGING_HOPS:-_RINGING_HOPS].any():
         has_sound[:] = False
@@ -59,8 +60,11 @@ def compute_spectrogram(audio: Audio) -> Spectrogram:
     offsets = (means[kept] + means[kept + 1]) / 2
     for at in range(0, len(kept), _BLOCK_FRAMES):
         part = slice(at, at + _BLOCK_FRAMES)
-        block = (frames[kept[part]] - offsets[part, None]) * window
-        power[part] = np.square(np.abs(scipy.fft.rfft(block)))
+        block = frames[kept[part]]
+        block -= offsets[part, None]
+        block *= window
+        squares = np.square(scipy.fft.rfft(block).view(np.float32))
+        np.add(squares[:, ::2], squares[:, 1::2], out=power[part])
     return Spectrogram(power, frequencies, 1 - float(has_sound.mean()), offsets)
 
 

@@ -52,5 +52,6 @@ $(INSTALLED_FOR_DEMO): pyproject.toml
 $(INSTALLED): pyproject.toml plugins/loudness/pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --editable '.[dev]' --editable plugins/loudness
+	@# The extra `speakers`, without its dependency that needs a compiler.
 	$(BIN)/python -m pip install --no-deps resemblyzer==0.1.4
 	touch $@ $(INSTALLED_FOR_DEMO)

@@ -16,6 +16,7 @@ _MODULES = {
     "nemo": "nemo_text_processing",
     "phonemes": "phonemizer",
     "s3": "s3fs",
+    "speakers": "resemblyzer",
     "vad": "silero_vad",
 }
 

@@ -45,8 +45,8 @@ class CheckText(Step):
 
     @property
     def score_directions(self) -> dict[str, Literal["higher", "lower"]]:
-        """Both error rates are better when low."""
-        return {"cer": "lower", "wer": "lower"}
+        """The error rates are better when low."""
+        return dict.fromkeys(("cer", "wer", "text_mismatch"), "lower")
 
     def process(self, _hearing: dict[str, Any], text: Any, normalized_text: Any) -> dict[str, Any]:
         """Return what was heard, with the error rates or else the reason why there are none."""

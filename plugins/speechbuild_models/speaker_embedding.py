@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from importlib.util import find_spec
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from speechbuild import Array, Audio, Drop, Model
+from speechbuild import Array, Audio, Drop, Model, require_extra
 from speechbuild_models.base import ModelStep
 
 _RESEMBLYZER = "resemblyzer"
@@ -101,10 +101,5 @@ class SpeakerEmbedding(ModelStep):
 
 def _find_resemblyzer_weights() -> Path:
     """Return the file in the installed package, without importing the package."""
-    package = find_spec(_RESEMBLYZER)
-    if package is None or package.origin is None:
-        raise ValueError(
-            "its default model comes in Resemble AI's package. Run: "
-            "pip install --no-deps resemblyzer==0.1.4"
-        )
-    return Path(package.origin).with_name("pretrained.pt")
+    require_extra("speakers", "its default model")
+    return Path(str(distribution(_RESEMBLYZER).locate_file("resemblyzer/pretrained.pt")))

@@ -1,4 +1,4 @@
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from speechbuild import Audio, Step, require_extra
 
@@ -11,6 +11,7 @@ class Mos(Step):
     name = "mos"
     version = 1
     reads = ("audio",)
+    score_directions: ClassVar = {"mos": "higher"}
 
     #: Microsoft's DNSMOS needs the extra `mos`, and its Distill-MOS the extra `distillmos`.
     model: Literal["dnsmos", "distillmos"] = "dnsmos"

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from speechbuild import Audio, Step
 
 
@@ -8,6 +10,12 @@ class Quality(Step):
     version = 2
     reads = ("audio",)
     writes = ("snr_db", "clipped_share", "bandwidth_hz", "silence_share")
+    score_directions: ClassVar = {
+        "snr_db": "higher",
+        "clipped_share": "lower",
+        "bandwidth_hz": "higher",
+        "silence_share": "lower",
+    }
 
     def process(self, audio: Audio) -> dict[str, float]:
         """Return the four scores, which are finite for any clip."""

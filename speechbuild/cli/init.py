@@ -11,6 +11,7 @@ from speechbuild.cli.first_rows import first_rows
 from speechbuild.cli.terminal import counted, inert, reporting_errors
 from speechbuild.errors import RecipeError, explaining_faults
 from speechbuild.redaction import redact_urls
+from speechbuild.starter.cleaning import Cleaning, plan_cleaning
 from speechbuild.starter.recipes import Purpose, choose_purpose, recipe_text
 from speechbuild.starter.recognition import Corpus, recognise
 from speechbuild.starter.unread_lists import unread_lists
@@ -25,6 +26,9 @@ def init_command(
     output: Annotated[Path, typer.Option(metavar="FILE", help="Where the recipe goes.")] = Path(
         "recipe.yaml"
     ),
+    clean: Annotated[
+        bool, typer.Option("--clean", help="Add the steps that find bad clips and copies.")
+    ] = False,
 ) -> None:
     """Recognise the corpus at `path`, and write a first recipe for it."""
     with reporting_errors(as_json=False), explaining_faults():
@@ -40,7 +44,9 @@ def init_command(
         corpus = recognise(path)
         unread = list(unread_lists(path, corpus))
         purpose = choose_purpose(corpus, purpose)
-        text = recipe_text(corpus, purpose, name, output.absolute().parent.resolve())
+        cleaning = plan_cleaning(corpus) if clean else Cleaning([], {})
+        home = output.absolute().parent.resolve()
+        text = recipe_text(corpus, purpose, name, home, cleaning.lines)
         output.parent.mkdir(parents=True, exist_ok=True)
         with open(output, "x", encoding="utf-8") as file:
             file.write(text)
@@ -57,6 +63,7 @@ def init_command(
             for part in corpus.parts
             if part.faults
         ),
+        *(f"commented out: {step}: {why}" for step, why in cleaning.unavailable.items()),
         f"Wrote {output}, for {purpose}. Next: {_next_step(corpus, output)}",
     ]
     text = "\n".join(inert(redact_urls(line.replace("\n", " "))) for line in lines)

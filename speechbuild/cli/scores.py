@@ -43,9 +43,11 @@ def _worst(clips: list[dict[str, Any]]) -> str:
 
 
 def _bounds(score: dict[str, Any]) -> str:
-    word = "min" if score["better"] == "higher" else "max"
     places = 1 if score["duration"] >= 36000 else 3
-    kept = (
-        f"{each['bound']:g} → {each['duration'] / 3600:,.{places}f}" for each in score["bounds"]
-    )
-    return f"of {score['duration'] / 3600:,.{places}f} hours, a {word} keeps: {', '.join(kept)}"
+
+    def in_hours(seconds: float) -> str:
+        return f"{seconds / 3600:,.{places}f}"
+
+    word = "min" if score["better"] == "higher" else "max"
+    kept = (f"{each['bound']:g} → {in_hours(each['duration'])}" for each in score["bounds"])
+    return f"hours left of {in_hours(score['duration'])}, at {word} {', '.join(kept)}"

@@ -3,12 +3,13 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 from speechbuild.errors import RecipeError
+from speechbuild.starter.cleaning import Line
 from speechbuild.starter.recognition import Corpus
 
 _MAX_SECONDS = 30
@@ -57,7 +58,9 @@ def choose_purpose(corpus: Corpus, asked: Purpose | None) -> Purpose:
     )
 
 
-def recipe_text(corpus: Corpus, purpose: Purpose, name: str, folder: Path) -> str:
+def recipe_text(
+    corpus: Corpus, purpose: Purpose, name: str, folder: Path, cleaning: Sequence[Line]
+) -> str:
     """Return the YAML of a first recipe. `folder` is where the recipe will be saved."""
     name = re.sub(r"[^\w.-]+", "-", name).strip("-.")[:100] or "corpus"
     lines = [
@@ -69,7 +72,7 @@ def recipe_text(corpus: Corpus, purpose: Purpose, name: str, folder: Path) -> st
         *_sources(corpus, folder),
         "",
         "steps:",
-        *(_commented(f"  - {step}", why) for step, why in _steps(corpus, purpose)),
+        *(_commented(f"  {line}", why) for line, why in _steps(corpus, purpose, cleaning)),
         "",
         *_splits(corpus),
         _commented("shards: {max_size: 500MB}", "or `count`, for a fixed number"),
@@ -92,17 +95,20 @@ def _sources(corpus: Corpus, folder: Path) -> Iterator[str]:
             yield "      # allow_commands: true"
 
 
-def _steps(corpus: Corpus, purpose: Purpose) -> Iterator[tuple[str, str]]:
-    yield f"resample: {{sample_rate: {_RATES[purpose]}}}", "decodes, and mixes to mono"
+def _steps(corpus: Corpus, purpose: Purpose, cleaning: Sequence[Line]) -> Iterator[Line]:
+    yield f"- resample: {{sample_rate: {_RATES[purpose]}}}", "decodes, and mixes to mono"
     if purpose in (Purpose.tts, Purpose.codec_lm):
-        yield "trim: {top_db: 60}", "cuts silence from both ends"
-    yield "filter: {min_duration: 0.1, min_peak_db: -70}", "drops blips and silence"
+        yield "- trim: {top_db: 60}", "cuts silence from both ends"
+    yield "- filter: {min_duration: 0.1, min_peak_db: -70}", "drops blips and silence"
+    yield from cleaning
     if corpus.median_seconds < _MAX_SECONDS * 2 / 3:
         yield (
-            f"filter: {{max_duration: {_MAX_SECONDS}, only: {{split: train}}}}",
+            f"- filter: {{max_duration: {_MAX_SECONDS}, only: {{split: train}}}}",
             "seconds; longer clips batch badly",
         )
-    yield from (step for step in _STEPS[purpose] if step != _TEXT or "text" in corpus.columns)
+    for step, why in _STEPS[purpose]:
+        if (step, why) != _TEXT or "text" in corpus.columns:
+            yield f"- {step}", why
 
 
 def _splits(corpus: Corpus) -> Iterator[str]:
@@ -117,6 +123,8 @@ def _splits(corpus: Corpus) -> Iterator[str]:
 
 
 def _commented(line: str, comment: str) -> str:
+    if not comment:
+        return line.rstrip()
     return f"{line:<{_COMMENT_COLUMN}}  # {comment}"
 
 

@@ -136,7 +136,7 @@ def test_held_out_sentences_are_counted_or_dropped():
         return {row: (drop.reason, drop.twin) for row, drop in verdicts if drop}
 
     # Row 7 has the audio of row 1, and so its sentence.
-    assert drops(held_out_text="drop") == dict.fromkeys([1, 2, 7], ("held_out_text", 0))
+    assert drops(held_out_text="drop") == dict.fromkeys([1, 2, 7], ("held_out_text", None))
     assert drops(held_out_text="keep") == {7: ("near_duplicate", 1)}
     assert table.warnings == []
     assert drops() == {7: ("near_duplicate", 1)}

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from speechbuild import Audio, Drop
-from speechbuild_models import speaker_embedding
 from speechbuild_models.speaker_embedding import SpeakerEmbedding
 from speechbuild_models.voice_encoder import shorten_pauses
 from tests.support import DEMO_CLIPS, Project, computed, noise, speech
@@ -43,8 +42,8 @@ def test_level_and_pauses_do_not_change_a_voice(embed):
 
 
 def test_a_missing_package_is_refused_with_its_command(monkeypatch):
-    monkeypatch.setattr(speaker_embedding, "find_spec", lambda name: None)
-    with pytest.raises(ValueError, match="pip install --no-deps resemblyzer"):
+    monkeypatch.setattr("speechbuild.extras.find_spec", lambda name: None)
+    with pytest.raises(ValueError, match=r"pip install '\.\[speakers\]'"):
         SpeakerEmbedding().prepare(None)
 
 

@@ -46,17 +46,16 @@ class Dedupe(CorpusStep):
         for row in range(len(table)):
             best = copies.get(row, row)
             if best in unwanted:
-                twin = unwanted[best]
-                yield _drop("held_out_text", "sentence", table, copies.get(twin, twin))
+                held_out = copies.get(unwanted[best], unwanted[best])
+                yield Drop("held_out_text", _detail("sentence", table, held_out))
             elif best != row:
-                yield _drop("near_duplicate", "recording", table, best)
+                yield Drop("near_duplicate", _detail("recording", table, best), twin=best)
             else:
                 yield None
 
 
-def _drop(reason: str, what: str, table: Table, twin: int) -> Drop:
-    detail = f"it has the {what} of {table.ids[twin]!r}, in the split {table.splits[twin]!r}"
-    return Drop(reason, detail, twin=twin)
+def _detail(what: str, table: Table, row: int) -> str:
+    return f"it has the {what} of {table.ids[row]!r}, in the split {table.splits[row]!r}"
 
 
 def _best_first(table: Table) -> list[int]:

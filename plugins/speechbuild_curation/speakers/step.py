@@ -1,6 +1,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -23,6 +23,7 @@ class FindSpeakers(CorpusStep):
     reads = ("speaker_embedding",)
     optional_reads = ("speaker",)
     writes = ("speaker", "speaker_match")
+    score_directions: ClassVar = {"speaker_match": "higher"}
     remembers = "speaker"
     libraries = ("numpy",)
 

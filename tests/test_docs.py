@@ -16,7 +16,14 @@ from tests.support import ROOT, command, noise, run
 
 GUIDES = ROOT / "docs/guides"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
-RECIPE_GUIDES = ["tts-voice", "asr-corpus", "codec-language-model", "a-month-later", "cluster"]
+RECIPE_GUIDES = [
+    "clean-a-corpus",
+    "tts-voice",
+    "asr-corpus",
+    "codec-language-model",
+    "a-month-later",
+    "cluster",
+]
 
 
 def tokens_of(page):
@@ -118,7 +125,18 @@ def test_a_guides_recipe_loads(name, tmp_path):
     recipe["steps"].sort(key=lambda step: "override" not in step)
     (tmp_path / "fixes.csv").write_text("id,text\n")
     (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe))
-    assert len(load_recipe(tmp_path / "recipe.yaml").steps) == len(recipe["steps"])
+    steps = load_recipe(tmp_path / "recipe.yaml").steps
+    assert sum(step.is_registered for step in steps) == len(recipe["steps"])
+
+
+def test_the_cleaning_guide_shows_the_steps_that_init_writes(project, monkeypatch):
+    project.rows.clear()
+    project.add("long", noise(0, 3))
+    project.save().unlink()
+    monkeypatch.chdir(project.folder)
+    command("init", ".", "--clean", "--for", "asr")
+    shown = yaml.safe_load(examples(GUIDES / "clean-a-corpus.md", "yaml")[0])
+    assert yaml.safe_load(project.path.read_text())["steps"] == shown["steps"]
 
 
 def test_the_plugin_guides_test_passes_and_its_steps_drop_an_outlier(project, monkeypatch, inline):

@@ -2,7 +2,7 @@ import pytest
 import soundfile
 
 import speechbuild
-from tests.support import command, noise
+from tests.support import command, noise, speech
 
 ARRAYS = {
     "tts": {"text_tokens", "log_mel", "energy", "pitch", "voiced_mask", "p_voiced"},
@@ -27,6 +27,26 @@ def test_each_purposes_recipe_builds_as_written(
     summary = speechbuild.build("recipe.yaml", workers=1, progress=False, overrides=overrides)
     fields = speechbuild.open_dataset(summary["output"]).info["fields"]
     assert (summary["kept"], set(fields)) == (3, {"audio", *ARRAYS[purpose]})
+
+
+def test_clean_builds_without_the_extras_and_drops_only_the_plainly_bad(
+    project, inline, monkeypatch
+):
+    project.rows.clear()
+    clips = [speech(number, 16000).samples for number in range(3)]
+    for number, samples in enumerate(clips):
+        project.add(f"good{number}", samples, speaker="a")
+    project.add("hiss", noise(0, 2), speaker="a")
+    project.add("quieter", clips[1][800:] / 2, speaker="a")
+    project.save().unlink()
+    monkeypatch.chdir(project.folder)
+    monkeypatch.setattr("speechbuild.extras.find_spec", lambda name: None)
+
+    shown = command("init", ".", "--clean", "--for", "classification").stderr
+    for extra in ("mos", "models", "speakers"):
+        assert f"pip install '.[{extra}]'" in shown
+    summary = speechbuild.build("recipe.yaml", workers=1, progress=False)
+    assert (summary["kept"], summary["drops"]) == (3, {"excluded": 1, "near_duplicate": 1})
 
 
 @pytest.mark.parametrize("name", ["a: b, #c", "~me", "007", 'q"\\\n  plugins: x', "é*{1..2}"])

@@ -45,7 +45,7 @@ class CommonVoice(Source):
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
         """Yield each row of the tables, marking those that dev.tsv or test.tsv holds out."""
-        return self._rows(PathIds(self._rows, has_audio_root=True))
+        return self._rows(PathIds(self._rows, has_audio_root=True).make_id)
 
     def _rows(self, make_id: IdMaker) -> Iterator[Utterance | BadRow]:
         for table in self._tables():

@@ -51,7 +51,7 @@ def locate(root: Root, written: str) -> str:
     """Return the path or URL that a row means, even if it has backslashes or NFD accents."""
     if "://" in written and _SCHEME.match(written):
         return written
-    if isinstance(root, Url):
+    if not isinstance(root, str):
         if written.startswith("/"):
             return written
         return os.fspath(root / written.replace("\\", "/"))

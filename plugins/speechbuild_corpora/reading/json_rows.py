@@ -37,7 +37,7 @@ def read_json_rows(path: lines.StrPath) -> Iterator[Row | BadRow]:
             yield item
             continue
         origin, line = item
-        if line.startswith(("#", "//")) or lines.is_comment(line):
+        if line[0] != "{" and (line.startswith(("#", "//")) or lines.is_comment(line)):
             continue
         try:
             yield _row(origin, _parse(line))

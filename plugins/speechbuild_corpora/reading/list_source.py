@@ -49,7 +49,7 @@ class ListSource(RowSource):
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
         """Yield each row of each list."""
-        return self._utterances(PathIds(self._utterances, self.audio_root is not None))
+        return self._utterances(PathIds(self._utterances, self.audio_root is not None).make_id)
 
     @classmethod
     def guess_settings(cls, file: Path) -> SourceSettings:

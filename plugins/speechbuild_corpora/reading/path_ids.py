@@ -11,6 +11,7 @@ from speechbuild_corpora.reading.files import Root, composed, relative
 #: Takes a path as the row has it, the file that it means, and the folder that it is relative to.
 IdMaker = Callable[[str, str, Root], str]
 
+_PLAIN = re.compile(r"([\w-]++(?:/[\w-]++)*+)\.\w++", re.ASCII)
 _HOME = re.compile(r"/(home|Users)/[^/]+")
 
 
@@ -26,7 +27,12 @@ class PathIds:
         """`read` goes through the source's rows. It is called only if a path is absolute."""
         self._read, self._has_audio_root = read, has_audio_root
 
-    def __call__(self, written: str, path: str, root: Root) -> str:
+    def make_id(self, written: str, path: str, root: Root) -> str:
+        """Return the id for a path as a row has it, which means the file `path`."""
+        # Most paths are of this form, and os.path is slow enough to show in a rebuild.
+        plain = _PLAIN.fullmatch(written)
+        if plain and isinstance(root, str):
+            return plain[1]
         if not self._is_absolute(written, path, root):
             return _without_extension(relative(path, root))
         file = _without_extension(os.path.normpath(path))
@@ -43,7 +49,7 @@ class PathIds:
             if self._is_absolute(written, path, root):
                 absolute[_folder_name(file)].add(file)
             else:
-                taken[self(written, path, root)] = file
+                taken[self.make_id(written, path, root)] = file
             return relative(path, root)
 
         for _ in self._read(note):

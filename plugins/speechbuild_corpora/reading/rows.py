@@ -1,9 +1,10 @@
 """Makes utterances of the rows of a manifest, a table or a Parquet file."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from speechbuild import BadRow, Origin, Recording, Utterance
 from speechbuild_corpora.guessing.cutting import column_names, guess_cutting
@@ -20,7 +21,8 @@ from speechbuild_corpora.reading.spans import Channels, Cutting, TimeUnit, named
 ROWS_SAMPLED = 200
 
 
-class Row(NamedTuple):
+@dataclass(slots=True)
+class Row:
     """A row whose columns have their fields' names, and whose audio is not cut yet."""
 
     origin: Origin
@@ -59,8 +61,7 @@ def utterance_of(
 
 def cut_row(row: Row, cutting: Cutting, header_of: HeaderReader) -> Utterance | BadRow:
     """Return the utterance for a row. The columns that are not its times become fields."""
-    origin, recording, values, name, has_default_id = row
-    own_id = None if has_default_id else name
+    origin, recording, values, name = row.origin, row.recording, row.values, row.id
     skip = values.pop("_skipme", None)
     if skip and str(skip).lower() not in ("0", "false", "nan"):
         return BadRow(origin, f"its _skipme is {skip!r:.200}", name, reason="skipped")
@@ -72,9 +73,9 @@ def cut_row(row: Row, cutting: Cutting, header_of: HeaderReader) -> Utterance | 
             if "samples" in map(cutting.unit_of, columns):
                 header = header_of(recording)
             span = cutting.span(values, columns, header.rate if header else None)
-        channel = cutting.channel(values.get("channel"))
+        channel = cutting.channel(values["channel"]) if "channel" in values else None
     except ValueError as error:
-        return BadRow(origin, str(error), own_id)
+        return BadRow(origin, str(error), None if row.has_default_id else name)
     # A row without a span is the whole file, and its duration is only a rounded note.
     stated = stated_seconds(values.pop("duration", None), cutting.comma_is_decimal)
     if stated and cutting.time_unit == "milliseconds":
@@ -86,9 +87,9 @@ def cut_row(row: Row, cutting: Cutting, header_of: HeaderReader) -> Utterance | 
         recording = Recording(
             recording.path, offset, duration, recording.member, recording.digest, channel=channel
         )
-        if has_default_id and offset:
+        if row.has_default_id and offset:
             name += f"@{offset!r}"
-        if has_default_id and channel:
+        if row.has_default_id and channel:
             name += f"-ch{channel}"
     return Utterance(name, recording, tidied(values), origin, None if span else stated)
 
@@ -114,7 +115,7 @@ class RowSource(PartedSource):
         cut_files: set[object] = set()
         uncut: list[Utterance] = []
         for row in chain(head, rest):
-            item = row if isinstance(row, BadRow) else cut_row(row, cutting, header_of)
+            item = cut_row(row, cutting, header_of) if isinstance(row, Row) else row
             if needs_start and isinstance(item, Utterance):
                 if not item.recording.offset and item.recording.duration is None:
                     uncut.append(item)

@@ -56,7 +56,24 @@ class Part:
             return f"its spans are not within the audio. {cite(self.past_the_end)}"
         if not self.utterances or 2 * (len(self.faults) - self.missing) > self.rows:
             return self.describe_faults()
-        return None
+        return self._describe_shared_audio()
+
+    def _describe_shared_audio(self) -> str | None:
+        """Return an error if many rows give other texts to the same audio, under the same id."""
+        first: dict[object, Utterance] = {}
+        clashes = []
+        for row in self.utterances:
+            other = first.setdefault((row.id, row.recording), row)
+            if other.fields.get("text") != row.fields.get("text"):
+                clashes.append(row)
+        if 2 * len(clashes) < len(self.utterances):
+            return None
+        cause = (
+            "like most rows, it has the audio of an earlier row and another text. Name the columns "
+            "that cut the audio, as with `columns: {start: NAME, end: NAME}` or "
+            "`columns: {channel: NAME}`. If the texts are alternatives, give each row an `id`."
+        )
+        return cite(BadRow(clashes[0].origin, cause))
 
     def describe_faults(self) -> str:
         """Return how many rows cannot be read, and the first of them."""

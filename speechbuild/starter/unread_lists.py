@@ -2,7 +2,10 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from speechbuild.dataset.format import DESCRIPTION, EXPORTED
@@ -10,23 +13,73 @@ from speechbuild.errors import RecipeError
 from speechbuild.starter.recognition import Corpus, UnknownLayoutError, recognise
 
 _LIST = re.compile(
-    r"[^.].*\.(csv|tsv|psv|txt|list|lst|json|jsonl|ndjson|manifest|xlsx?|ods)(\.gz|\.cleaned)?",
+    r"text|[^.].*\.(csv|tsv|psv|txt|list|lst|json|jsonl|ndjson|manifest|parquet|xlsx?|ods)"
+    r"(\.gz|\.cleaned)?",
     re.IGNORECASE,
 )
 _PROSE = re.compile(r"readme|licen[cs]e|copying|changelog|citation", re.IGNORECASE)
 # Deeper down, these belong to one clip or one chapter.
 _SIDECARS, _SIDECAR_DEPTH = (".txt", ".json", ".trans.tsv", ".book.tsv"), 1
+_TRANSCRIPT = re.compile(r".*\.(txt|lab|json|trn|srt|vtt|textgrid|eaf|xml)", re.IGNORECASE)
+#: So many transcripts in a folder show that its other files of that kind are transcripts too.
+_CROWD = 4
 _LISTS_TRIED = 50
 
 
 def unread_lists(path: Path, corpus: Corpus) -> Iterator[tuple[Path, str]]:
-    """Yield each list under a folder that the corpus's sources do not read, with the reason."""
-    unread = (file for file in _lists(path) if os.path.abspath(file) not in corpus.files_read)
-    for number, file in enumerate(unread):
-        if number < _LISTS_TRIED:
-            yield file, _reason(file, corpus)
-        else:
-            yield file, f"only the first {_LISTS_TRIED} such lists are tried"
+    """Yield each list or folder of audio that the corpus's sources do not read, with the reason."""
+    yield from _folders_beside(path, corpus)
+    transcripts = _unread_transcripts(path, corpus)
+    if transcripts:
+        cause = "it is named for a clip. A clip's own transcript must be a .txt or .lab beside it."
+        yield transcripts[0], cause
+    # The opening of Parquet files is not noted.
+    reads_parquet = corpus.kind == "parquet"
+    crowded = Counter((file.parent, file.suffix) for file in transcripts)
+    unread = [
+        file
+        for file in _lists(path)
+        if os.path.abspath(file) not in corpus.files_read
+        and not (reads_parquet and file.suffix == ".parquet")
+        and file not in transcripts[:1]
+        and crowded[file.parent, file.suffix] < _CROWD
+    ]
+    for file in unread[:_LISTS_TRIED]:
+        yield file, _reason(file, corpus)
+    for file in unread[_LISTS_TRIED:]:
+        yield file, f"only the first {_LISTS_TRIED} such lists are tried"
+
+
+def _folders_beside(top: Path, corpus: Corpus) -> Iterator[tuple[Path, str]]:
+    """Yield the corpora beside those subfolders that each hold a list and all its audio."""
+    homes = set()
+    for part in corpus.parts:
+        places = [
+            place for row in part.utterances for place in (row.origin.file, row.recording.path)
+        ]
+        tops = {os.path.relpath(place, top).partition(os.sep)[0] for place in places}
+        if len(tops) != 1 or part.settings.get("path") == top:
+            return
+        homes |= tops
+    others = (each for each in sorted(top.glob("[!._]*/")) if each.name not in homes)
+    for folder in islice(others, _LISTS_TRIED):
+        with suppress(RecipeError, OSError):
+            kind = recognise(folder).kind
+            yield folder, f"it needs a {kind} source. To read it, give its path to `init`."
+
+
+def _unread_transcripts(top: Path, corpus: Corpus) -> list[Path]:
+    """Return the files that are named for the first clips, if the corpus has no text."""
+    rows = [row for part in corpus.parts for row in part.utterances]
+    if any(row.fields.get("text") for row in rows):
+        return []
+    stems = {Path(row.recording.path).stem for row in rows if row.recording.member is None}
+    return sorted(
+        Path(folder, name)
+        for folder, _, names in os.walk(top)
+        for name in filter(_TRANSCRIPT.fullmatch, names)
+        if name.partition(".")[0] in stems and os.path.join(folder, name) not in corpus.files_read
+    )
 
 
 def _lists(top: Path) -> Iterator[Path]:

@@ -95,6 +95,10 @@ class Folder(PartedSource):
             }
             stems = {name: composed(os.path.splitext(name)[0]) for name in filter(is_audio, names)}
             ids = [prefix + stem for stem in stems.values()]
+            # Some tools add .txt to the whole name, as in a.wav.txt.
+            for name, stem in stems.items():
+                if composed(name) in transcripts:
+                    transcripts.setdefault(stem, transcripts.pop(composed(name)))
             found = map(transcripts.get, stems.values())
             texts = [{"text": file} if file else {} for file in found]
             self._has_text |= any(texts)

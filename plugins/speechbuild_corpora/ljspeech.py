@@ -7,7 +7,7 @@ from pathlib import Path
 from speechbuild import BadRow, Origin, RecipeError, Recording, Source, Url, Utterance
 from speechbuild_corpora.guessing import values
 from speechbuild_corpora.reading.columns import ALIASES, tidied
-from speechbuild_corpora.reading.files import composed, locate, root_of
+from speechbuild_corpora.reading.files import AUDIO_EXTENSIONS, composed, locate, root_of
 from speechbuild_corpora.reading.lines import file_error
 from speechbuild_corpora.reading.parts import SourceSettings
 from speechbuild_corpora.reading.remote import CachedUrl, FileChecker
@@ -37,8 +37,11 @@ class LJSpeech(Source):
             if sheet.header or len(sheet.sample) > len(_COLUMNS):
                 return []
             rows = islice(source.utterances(), _ROWS_EXAMINED)
-            found = (row for row in rows if isinstance(row, Utterance))
-            if any(os.path.isfile(row.recording.path) for row in found):
+            clips = [Path(row.recording.path) for row in rows if isinstance(row, Utterance)]
+            missing = [clip for clip in clips if not os.path.isfile(clip)]
+            # A `table` finds clips in other formats too.
+            others = (clip.with_suffix(each) for clip in missing for each in AUDIO_EXTENSIONS)
+            if missing != clips and not any(map(os.path.isfile, others)):
                 return [{"path": path}]
         return []
 
@@ -77,7 +80,7 @@ def _open(metadata: Path | Url) -> Sheet:
     # Not CSV, despite the name: in the published file, many quote marks are never closed.
     sheet = Sheet(metadata, "id", ALIASES, _COLUMNS)
     raw, normalised = [*sheet.sample[1:3], (), ()][:2]
-    if any(normalised) and not values.are_alike(raw, normalised):
+    if any(raw) and any(normalised) and not values.are_alike(raw, normalised):
         if _are_names(raw, beside=normalised) or _are_names(normalised, beside=raw):
             raise file_error(
                 Origin(metadata, 1),
@@ -93,7 +96,8 @@ def _open(metadata: Path | Url) -> Sheet:
 
 def _are_names(column: values.Column, beside: values.Column) -> bool:
     if values.repeats(column) and not values.repeats(beside):
-        return not values.are_sentences(column)
+        return True
     if values.are_sentences(column) or values.are_all_different(column):
         return False
-    return values.are_sentences(beside) and 2 * len("".join(column)) < len("".join(beside))
+    is_short = 2 * len("".join(column)) < len("".join(beside))
+    return values.are_sentences(beside) and (is_short or all(map(str.isidentifier, column)))

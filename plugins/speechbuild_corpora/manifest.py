@@ -2,12 +2,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 from pydantic import Field, field_validator
 
 from speechbuild import BadRow, Url
 from speechbuild_corpora.guessing.columns import choose_headers
+from speechbuild_corpora.guessing.values import as_cell
 from speechbuild_corpora.reading.columns import (
     AUDIO,
     ROW_ALIASES,
@@ -47,11 +47,11 @@ class Manifest(ListSource):
         return recognise_lists(cls, path, MANIFESTS)
 
     def _open(self, file: Path | Url) -> OpenList:
-        records = map(_flattened, read_json_rows(file))
-        head = list(islice(records, ROWS_SAMPLED))
+        records = read_json_rows(file)
+        head = list(map(_flattened, islice(records, ROWS_SAMPLED)))
         rows = [record for record in head if not isinstance(record, BadRow)]
         keys = {plain_name(key): key for _, row in rows for key in row}
-        table = {name: [_cell(row.get(key)) for _, row in rows] for name, key in keys.items()}
+        table = {name: [as_cell(row.get(key)) for _, row in rows] for name, key in keys.items()}
         chosen: dict[str, str | None] = {}
         try:
             if rows:
@@ -61,11 +61,9 @@ class Manifest(ListSource):
         except ValueError as error:
             raise file_error(rows[0][0], str(error)) from None
         columns = {as_written(field): key and keys.get(key, key) for field, key in chosen.items()}
+        if not all(AUDIO in row for _, row in rows):
+            records = map(_flattened, records)
         return OpenList(_renamed(chain(head, records), chosen), {"columns": columns})
-
-
-def _cell(value: Any) -> str:
-    return str(value) if isinstance(value, str | int | float) else ""
 
 
 def _flattened(record: Record | BadRow) -> Record | BadRow:

@@ -9,6 +9,8 @@ from typing import IO, Any
 from pydantic import Field
 
 from speechbuild import BadRow, Origin, RecipeError, Recording, Utterance
+from speechbuild_corpora.guessing.columns import choose_headers, unnamed_texts
+from speechbuild_corpora.guessing.values import as_cell
 from speechbuild_corpora.reading.columns import ALIASES, field_names
 from speechbuild_corpora.reading.files import Paths, composed, is_audio, locate
 from speechbuild_corpora.reading.finding import Finder
@@ -56,7 +58,16 @@ class Parquet(RowSource):
         first = Finder().expand(source.path)[0]
         if parquet_export.is_exported(first):
             return {"path": paths}
-        return {"path": paths} | source._cutting_settings(source._read(first, {}, {}), {})
+        audio, fields, chosen = source._read_columns(first)
+        # Only `init` takes a column of sentences for the text: one file's guess must hold for all.
+        if fields.keys().isdisjoint(("text", "normalized_text")):
+            sample = {name: list(map(as_cell, fields[name][:ROWS_SAMPLED])) for name in fields}
+            texts = unnamed_texts(sample)
+            if len(texts) == 1:
+                chosen["text"] = texts[0]
+        cutting = source._cutting_settings(source._read(first, {}, {}), {})
+        columns = {"audio": audio} | chosen | cutting.get("columns", {})
+        return {"path": paths} | cutting | {"columns": columns}
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
         """Yield each row of each file, without reading its audio."""
@@ -86,9 +97,8 @@ class Parquet(RowSource):
 
         return io.BytesIO(read_audio(recording.path, recording.member))
 
-    def _read(
-        self, path: Path, is_usable: dict[str, bool], files_by_id: dict[str, Path]
-    ) -> Iterator[Row | BadRow]:
+    def _read_columns(self, path: Path) -> tuple[str, dict[str, list[Any]], dict[str, str | None]]:
+        """Return the audio's column, the others' values by field, and the header of each field."""
         from speechbuild_corpora.reading import parquet_files as parquet
 
         file = parquet.open_file(path)
@@ -97,15 +107,32 @@ class Parquet(RowSource):
             audio = self._audio_column(holding, naming, file.schema_arrow.names)
             others = parquet.other_columns(file, path)
             others.pop(audio, None)
-            mapped = {field: each for field, each in self.columns.items() if field != "audio"}
-            columns = dict(
-                zip(field_names(list(others), ALIASES, mapped), others.values(), strict=True)
-            )
+            headers = dict(zip(field_names(list(others), {}, {}), others, strict=True))
+            table = {
+                name: list(map(as_cell, others[header][:ROWS_SAMPLED]))
+                for name, header in headers.items()
+            }
+            stated = {field: each for field, each in self.columns.items() if field != "audio"}
+            chosen = choose_headers(table, ALIASES, stated, exist=lambda column: False)
+            fields = field_names(list(others), {}, chosen)
         except ValueError as error:
             raise RecipeError(f"{path}: {error}") from None
+        named = {field: headers.get(field) for field in ALIASES if field in headers}
+        named |= {field: name and headers.get(name, name) for field, name in chosen.items()}
+        # To state the ids' column would keep it even where its values repeat.
+        named.pop("id", None)
+        return audio, dict(zip(fields, others.values(), strict=True)), named
+
+    def _read(
+        self, path: Path, is_usable: dict[str, bool], files_by_id: dict[str, Path]
+    ) -> Iterator[Row | BadRow]:
+        from speechbuild_corpora.reading import parquet_files as parquet
+
+        file = parquet.open_file(path)
+        audio, columns, _ = self._read_columns(path)
         names, root = parquet.audio_paths(file, path, audio), os.path.abspath(path.parent)
         if names and not is_usable:
-            by_id = bool(mapped.get("id")) or _tells_apart(columns.get("id", ()))
+            by_id = bool(self.columns.get("id")) or _tells_apart(columns.get("id", ()))
             is_usable |= {"id": by_id, "path": _tells_apart(names)}
         for number, member in enumerate(parquet.audio_members(file, path, audio)):
             row, name = {field: each[number] for field, each in columns.items()}, names[number]
@@ -115,7 +142,7 @@ class Parquet(RowSource):
             utterance_id = "" if utterance_id is None else composed(str(utterance_id))
             # Some datasets count from 0 again in each file.
             if not utterance_id or (
-                files_by_id.setdefault(utterance_id, path) != path and "id" not in mapped
+                files_by_id.setdefault(utterance_id, path) != path and "id" not in self.columns
             ):
                 utterance_id = f"{Path(root).name}/{path.stem}/{number}"
             origin = Origin(path, number + 1)

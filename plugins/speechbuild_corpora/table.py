@@ -27,7 +27,7 @@ class Table(ListSource):
     #: The character between cells. By default a tab, `|`, `;` or `,`, whichever the file uses.
     delimiter: str | None = Field(None, pattern=r'^[^"\r\n]$')
     #: For a pipe list that a spreadsheet saved as CSV, the delimiter of that CSV.
-    outer_delimiter: Literal[",", ";"] | None = None
+    outer_delimiter: Literal[",", ";", "\t"] | None = None
     #: Whether quote marks follow CSV's rules or are text.
     quotes: Quotes = "auto"
     #: `,` reads the comma in a number as a decimal mark.
@@ -81,7 +81,7 @@ class Table(ListSource):
             "columns": [as_written(name) for name in sheet.names],
         }
         if sheet.header:
-            named = {*ROW_ALIASES, "start", "end"}
+            named = {*ROW_ALIASES, "start", "end", "channel"}
             headers = zip(sheet.names, sheet.header, strict=False)
             settings["columns"] = {as_written(f): each for f, each in headers if f in named}
         if isinstance(self.columns, Mapping) and self.columns:

@@ -9,14 +9,17 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from speechbuild_corpora.reading.audio_by_name import AudioByName
 from speechbuild_corpora.reading.files import composed, is_audio, locate
+from speechbuild_corpora.reading.finding import Finder
 from speechbuild_corpora.reading.parts import names_a_split
 
 _USUAL_FOLDERS = ("wavs", "wav", "audio", "clips")
 # SpeechBrain's {data_root} and $data_root, and the links that VITS asks its users to make.
 _PLACEHOLDER = re.compile(r"(\{\w+\}|\$\w+|DUMMY\d*)/")
+_FOR_LISTS = re.compile(r"(transcript(ion)?|(file)?list|meta(data)?|te?xt|label)s?", re.IGNORECASE)
 _ABSOLUTE = re.compile(r"([A-Za-z]:)?/")
-_PATHS_TRIED, _SUBFOLDERS_TRIED, _FOLDERS_ABOVE = 20, 50, 3
+_PATHS_TRIED, _SUBFOLDERS_TRIED, _FOLDERS_ABOVE, _FOLDERS_SEARCHED = 20, 50, 3, 5000
 
 
 class AudioLocation(NamedTuple):
@@ -51,6 +54,34 @@ def find_audio(
             if found:
                 return AudioLocation(found[0], prefix)
     return None
+
+
+def find_audio_by_name(file: Path, written: Sequence[str], root: Path | None) -> Path | None:
+    """Return the folder under which most of these names are audio files, at any depth.
+
+    That is `root`, or the list's folder, or the folder above one such as transcript/.
+    """
+    names = set(filter(None, written))
+    folder = Path(os.path.abspath(root or file.parent))
+    if not root and _FOR_LISTS.fullmatch(folder.name):
+        folder = folder.parent
+    with suppress(OSError):
+        audio = _audio_under(str(folder), folder.stat().st_mtime_ns)
+        found = [paths[0] for paths in map(audio.paths, names) if paths]
+        if names_a_split(file.name):
+            found = [path for path in found if not _is_of_another_split(path, file)]
+        if 2 * len(found) > len(names):
+            return folder
+    return None
+
+
+def _is_of_another_split(path: str, file: Path) -> bool:
+    return any(names_a_split(each) and each not in file.name for each in path.split("/")[:-1])
+
+
+@lru_cache(maxsize=4)
+def _audio_under(folder: str, modified: int) -> AudioByName:
+    return AudioByName(folder, islice(Finder().walk(folder), _FOLDERS_SEARCHED))
 
 
 def _prefixes(paths: list[str], may_have_moved: bool) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Decides the field of each column of a list. Every function raises ValueError if it cannot."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import TypeVar
@@ -7,7 +8,7 @@ from typing import TypeVar
 from speechbuild_corpora.guessing import values
 from speechbuild_corpora.guessing.values import Column
 from speechbuild_corpora.reading.columns import AUDIO, Aliases, as_written, plain_name
-from speechbuild_corpora.reading.spans import Cutting, is_time_column
+from speechbuild_corpora.reading.spans import Cutting, channel_number, is_time_column
 
 #: Tells whether the cells of a column name files that exist, with or without an extension.
 FileTest = Callable[[Column], bool]
@@ -19,6 +20,13 @@ _NOT_TRANSCRIPTS = (
     *("answer", "caption", "comment", "description", "instruction", "label", "note", "pred"),
     *("prompt", "summary", "title", "translation", "wav_opts"),
 )
+# These names count only where the values agree, since they also have other meanings.
+_SPEAKERS = (
+    *("voice", "sprecher", "spreker", "locuteur", "locutor", "hablante", "parlante"),
+    *("диктор", "спикер", "说话人", "話者", "화자"),
+)
+_WORDS = ("word", "words", "wort", "mot", "palabra", "слово", "texte", "texto", "txt", "текст")
+_CHANNELS = re.compile(r"(ch|chan|channel|side|track|[kc]anal|канал|声道)_?(id|idx|index|no|num)?")
 
 
 def choose_headers(
@@ -52,19 +60,23 @@ def choose_headers(
             )
         chosen[AUDIO] = _only(AUDIO, candidates, table)
         free.pop(str(chosen[AUDIO]), None)
-    if AUDIO in aliases and "offset" not in stated:
-        audio = table.get(plain_name(chosen.get(AUDIO) or AUDIO), ())
-        chosen |= _unnamed_span(free, audio)
+    audio = table.get(plain_name(chosen.get(AUDIO) or AUDIO), ())
+    if values.repeats(audio):
+        chosen = _unnamed_channel(free) | chosen
+        if "offset" not in stated:
+            chosen |= _unnamed_span(free, audio)
     # A list with NeMo's name for the audio has its name for the text too, if it has any text.
     if {"text", "normalized_text"} <= set(lacking) and AUDIO in aliases and AUDIO not in table:
-        plain = {name: free[name] for name in free if not name.startswith(_NOT_TRANSCRIPTS)}
-        texts = [name for name in plain if values.are_sentences(plain[name])]
-        texts = [name for name in texts if not values.repeats(plain[name])]
+        texts = unnamed_texts(free)
         if texts:
             chosen["text"] = _only("text", texts, free)
-            names = [name for name in plain if _could_be_speakers(plain[name])]
-            if {AUDIO, "speaker"} <= set(lacking) and len(names) == 1:
-                chosen["speaker"] = names[0]
+    # Headers that needed a guess are in another language, so the speaker's may be too.
+    if "speaker" in lacking and any(chosen.get(field) for field in {AUDIO, "text"} & {*lacking}):
+        names = [name for name in free if name in _SPEAKERS]
+        if not names and {AUDIO, "text"} <= set(lacking) and "text" in chosen:
+            names = [name for name in free if _could_be_speakers(name, free[name])]
+        if len(names) == 1:
+            chosen["speaker"] = names[0]
     return chosen
 
 
@@ -96,9 +108,8 @@ def name_columns(table: Sequence[Column], exist: FileTest) -> list[str]:
             break
     fractions = [at for at in free if values.are_fractions(free[at])]
     if len(fractions) > 1:
-        times = dict(zip(fractions, ("start", "duration"), strict=False))
-        raise _two_readings(table, fields | times, fields)
-    take("duration", fractions)
+        take("start", fractions[:1])
+    take("duration", fractions[1:] or fractions)
     take("text", _text_column(table, free, fields))
     for text in [at for at, field in fields.items() if field == "text"]:
         later = [at for at in free if at > text]
@@ -113,6 +124,9 @@ def name_columns(table: Sequence[Column], exist: FileTest) -> list[str]:
     names = [at for at in names if not values.are_spelt_out(free[at])]
     names = [at for at in names if values.repeats(free[at]) or not values.are_sentences(free[at])]
     take("speaker", sorted(names, key=lambda at: not values.repeats(free[at])))
+    # Two such numbers may be scores, unless rows give several texts for one file.
+    if len(fractions) > 1 and not ("text" in fields.values() and values.repeats(table[paths[0]])):
+        raise _two_readings(table, fields, {at: fields[at] for at in fields.keys() - fractions})
     return _in_order(table, fields)
 
 
@@ -157,6 +171,7 @@ def _text_column(
     # Each test sets aside what is not a transcript, unless that leaves nothing.
     tests: list[Callable[[Column], bool]] = [
         lambda column: not values.are_languages(column),
+        lambda column: not values.are_codes(column),
         lambda column: not values.repeats(column),
     ]
     for test in tests:
@@ -168,12 +183,8 @@ def _text_column(
         return [first]
     if shares[first]:
         raise _two_readings(table, {**fields, first: "text"}, {**fields, second: "text"})
-    # Between two columns of single words, digits tell speakers such as p225.
-    with_digits = [values.share(_has_digit, free[at]) > 0.9 for at in (first, second)]
-    if with_digits == [False, True]:
+    if values.are_numbers(free[second]) and not values.are_numbers(free[first]):
         return [first]
-    if with_digits == [True, False] and not values.are_numbers(free[first]):
-        return [second]
     raise _two_readings(
         table,
         {**fields, first: "text", second: "speaker"},
@@ -181,11 +192,26 @@ def _text_column(
     )
 
 
+def unnamed_texts(table: Mapping[str, Column]) -> list[str]:
+    """Return the headers whose names are unknown, and whose columns could be the transcripts."""
+    names = [name for name in table if not name.startswith(_NOT_TRANSCRIPTS)]
+    names = [name for name in names if not values.repeats(table[name])]
+    sentences = [name for name in names if values.are_sentences(table[name])]
+    return sentences or [name for name in names if name in _WORDS]
+
+
+def _unnamed_channel(table: Mapping[str, Column]) -> dict[str, str]:
+    """Return the header of a column that picks a channel, if it is not called `channel`."""
+    if "channel" not in table:
+        for name in filter(_CHANNELS.fullmatch, table):
+            if {channel_number(cell) for cell in table[name] if cell} in ({0, 1}, {1, 2}):
+                return {"channel": name}
+    return {}
+
+
 def _unnamed_span(table: Mapping[str, Column], audio: Column) -> dict[str, str]:
-    """Return the headers of a start and an end whose names are unknown, if rows share files."""
-    if values.repeats(audio) and not any(
-        is_time_column(name) for name in table.keys() - {"duration"}
-    ):
+    """Return the headers of a start and an end whose names are unknown."""
+    if not any(map(is_time_column, table.keys() - {"duration"})):
         for first, second in pairwise(table):
             if _are_spans(table[first], table[second], audio):
                 return {"start": first, "end": second}
@@ -205,7 +231,9 @@ def _are_spans(starts: Column, ends: Column, audio: Column) -> bool:
     return times >= 0.9 * len(starts)
 
 
-def _could_be_speakers(column: Column) -> bool:
+def _could_be_speakers(name: str, column: Column) -> bool:
+    if name.startswith(_NOT_TRANSCRIPTS) or all(len(cell) < 2 for cell in column):
+        return False
     return values.repeats(column) and not (values.are_times(column) or values.are_languages(column))
 
 

@@ -1,16 +1,26 @@
 """Decides how a delimited file is written: its delimiter, its header and its quoting."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from speechbuild import BadRow
-from speechbuild_corpora.guessing.values import is_sentence, names_audio
+from speechbuild_corpora.guessing.values import (
+    Column,
+    are_codes,
+    are_sentences,
+    are_times,
+    is_sentence,
+    names_audio,
+    repeats,
+)
 from speechbuild_corpora.reading.columns import plain_name
 from speechbuild_corpora.reading.lines import Line, is_comment
 from speechbuild_corpora.reading.records import BadQuoting, Record, loose_cells
 
 DELIMITERS = "\t|;,"
+#: These are common in a text too, so the last column has the rest of its line.
+KEY_DELIMITERS = " :"
 
 _LINES_ABOVE_A_HEADER = 30
 _BEGINS_WITH_AN_ID = re.compile(r"[^\s|;,]*\d[^\s|;,]*([\t|;,]|$)")
@@ -34,7 +44,7 @@ def guess_outer_delimiter(texts: Sequence[str]) -> str | None:
     sees fit, and pads each row to the width of the widest.
     """
     rows = [text for text in texts if not is_comment(text)]
-    for outer in ",;":
+    for outer in ",;\t":
         table = [loose_cells(text, outer) for text in rows]
         if not table or not all("|" in cells[0] for cells in table):
             continue
@@ -45,6 +55,22 @@ def guess_outer_delimiter(texts: Sequence[str]) -> str | None:
         is_even = len(set(map(len, table))) == 1
         if is_even and (is_quoted or (is_padded and len(padded) < len(rows))):
             return outer
+    return None
+
+
+def guess_key_delimiter(rows: Sequence[str], exist: Callable[[Column], bool]) -> str | None:
+    """Return the space or colon in a list of `id text` or `id:text`, or None for any other list."""
+    for delimiter in KEY_DELIMITERS:
+        pattern = re.compile(rf"([^\s|;,:]+){delimiter} *([^\s|;,][^\t|]*)")
+        found = [each for each in map(pattern.fullmatch, rows) if each]
+        keys, rests = [each[1] for each in found], [each[2] for each in found]
+        if len(found) <= 0.9 * len(rows) or repeats(keys) or any(map(_names_audio, rests)):
+            continue
+        # Lists of segments, speakers and labels look the same, but for their second words.
+        words = [rest.split()[0] for rest in rests]
+        has_names = 10 * len(set(words)) < len(words) or are_codes(words) or are_times(words)
+        if not has_names and (are_sentences(rests) or not repeats(rests)) and exist(keys):
+            return delimiter
     return None
 
 

@@ -12,6 +12,8 @@ Column = Sequence[str]
 
 # Han, kana, Thai, Lao, Tibetan, Burmese and Khmer are written without spaces.
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_HAN = re.compile("[\u3400-\u9fff]")
+_CODE = re.compile(r"(?=.*[0-9])(?=.*[a-z])[a-z0-9_-]+", re.IGNORECASE)
 _NUMBER = re.compile(r"[0-9]+([.,][0-9]+)?")
 _TIME = re.compile(r"([0-9]+:){0,2}[0-9]+([.,][0-9]+)?")
 # With JP, KR and SP, which the lists of Bert-VITS2 and MeloTTS have.
@@ -23,6 +25,11 @@ _LANGUAGE = re.compile(
     re.IGNORECASE,
 )
 _CHARACTERS_COMPARED, _MOST_LONE_SPEAKERS = 80, 100
+
+
+def as_cell(value: object) -> str:
+    """Return a value of JSON or Parquet as a table would have it. A list or a mapping is empty."""
+    return str(value) if isinstance(value, str | int | float) else ""
 
 
 def share(test: Callable[[str], object], column: Column) -> float:
@@ -79,6 +86,11 @@ def are_numbers(column: Column) -> bool:
     return share(_NUMBER.fullmatch, column) > 0.9
 
 
+def are_codes(column: Column) -> bool:
+    """Tell whether a column holds names of letters and digits, such as p225."""
+    return share(_CODE.fullmatch, column) > 0.9
+
+
 def are_times(column: Column) -> bool:
     """Tell whether a column holds numbers, or times such as 00:01:02.5."""
     return share(_TIME.fullmatch, column) > 0.9
@@ -113,7 +125,9 @@ def is_alike(first: str, second: str) -> bool:
         for text in (first, second)
     )
     blocks = SequenceMatcher(None, one, other, autojunk=False).get_matching_blocks()
-    shared = sum(block.size for block in blocks if block.size > 1 or one == other)
+    # One letter in common is chance, but one Chinese character is a word.
+    shortest = 1 if one == other or _HAN.search(one) else 2
+    shared = sum(block.size for block in blocks if block.size >= shortest)
     return shared > 0.6 * min(len(one), len(other)) and 4 * shared > max(len(one), len(other))
 
 

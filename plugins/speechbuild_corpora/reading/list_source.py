@@ -1,14 +1,16 @@
 """What manifests and tables share: each row names an audio file."""
 
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from speechbuild import BadRow, Origin, RecipeError, Url, Utterance
-from speechbuild_corpora.guessing.audio_root import AudioLocation, find_audio
+from speechbuild_corpora.guessing.audio_root import AudioLocation, find_audio, find_audio_by_name
 from speechbuild_corpora.guessing.values import names_audio
+from speechbuild_corpora.reading.audio_by_name import AudioByName
 from speechbuild_corpora.reading.columns import AUDIO
 from speechbuild_corpora.reading.files import (
     AUDIO_EXTENSIONS,
@@ -46,19 +48,26 @@ class ListSource(RowSource):
     audio_root: Url | Path | None = None
     #: What to take off the front of audio paths, such as a folder on another machine.
     strip_prefix: str = ""
+    #: Whether to find each clip by its name alone, at any depth and with any extension.
+    by_name: bool = False
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
         """Yield each row of each list."""
         return self._utterances(PathIds(self._utterances, self.audio_root is not None).make_id)
 
     @classmethod
-    def guess_settings(cls, file: Path) -> SourceSettings:
+    def guess_settings(cls, file: Path, **stated: Any) -> SourceSettings:
         """Return the settings that state all that a build would guess about a list."""
-        source = cls(path=file)
+        source = cls(path=file, **stated)
         opened = source._open(file)
         head = list(islice(opened.records, ROWS_SAMPLED))
         settings: SourceSettings = {"path": file}
         root, prefix = source._find_audio(file, _paths(head), may_have_moved=True)
+        is_lost = not source._search(file, _paths(head), may_have_moved=True)
+        above = source._search_by_name(file, _paths(head)) if is_lost else None
+        if above:
+            root, settings["by_name"] = root_of(above), True
+            head = list(source._found_by_name(head, root))
         if root != root_of(file.parent):
             settings["audio_root"] = Path(root)
         if prefix:
@@ -80,16 +89,36 @@ class ListSource(RowSource):
         for file in self._finder.expand_places(self.path):
             records, settings = self._open(file)
             head = list(islice(records, ROWS_SAMPLED))
-            root, prefix = self._find_audio(file, _paths(head))
-            rows = _rows(file, chain(head, records), root, prefix, make_id)
-            is_metadata, folders = file.name.startswith("metadata."), set()
+            records = chain(head, records)
+            if self.by_name:
+                root, prefix = root_of(self.audio_root or file.parent), ""
+                records = self._found_by_name(records, root)
+            else:
+                root, prefix = self._find_audio(file, _paths(head))
+            rows = _rows(file, records, root, prefix, make_id)
+            may_mix_splits, folders = self.by_name or file.name.startswith("metadata."), set()
             for item in self._cut(rows, settings["columns"], settings.get("decimal") == ","):
-                if is_metadata:
+                if may_mix_splits:
                     folders.add((item.id or "").rpartition("/")[0])
                 yield item
-            # Hugging Face takes the splits of one metadata.csv from its clips' folders.
+            # Hugging Face and AISHELL take the splits of one list from its clips' folders.
             named = {part for each in folders for part in each.split("/") if names_a_split(part)}
             self._parts |= named or {file.name}
+
+    def _found_by_name(
+        self, records: Iterable[Record | BadRow], root: Root
+    ) -> Iterator[Record | BadRow]:
+        """Yield the records with the path of each name."""
+        audio = AudioByName(os.fspath(root), self._finder.walk(root))
+        for record in records:
+            if not isinstance(record, BadRow) and isinstance(record[1].get(AUDIO), str):
+                origin, values = record
+                try:
+                    values[AUDIO] = audio.find(_without_prefix(values[AUDIO], self._prefix))
+                except ValueError as error:
+                    yield BadRow(origin, str(error))
+                    continue
+            yield record
 
     def _find_audio(
         self, file: Path | Url, paths: Sequence[str], may_have_moved: bool = False
@@ -109,7 +138,8 @@ class ListSource(RowSource):
             root, is_file = root_of(self.audio_root or file.parent), FileChecker().is_file
             return any(is_file(locate(root, _with_extension(root, p, is_file))) for p in paths[:1])
         with suppress(ValueError):
-            return self._search(file, paths, may_have_moved=True) is not None
+            if self._search(file, paths, may_have_moved=True) is None:
+                return self._search_by_name(file, paths) is not None
         return True
 
     def _search(
@@ -119,6 +149,11 @@ class ListSource(RowSource):
             return None
         paths = [_without_prefix(path, self._prefix) for path in paths]
         return find_audio(file, paths, self.audio_root, may_have_moved)
+
+    def _search_by_name(self, file: Path | Url, names: Sequence[str]) -> Path | None:
+        if isinstance(file, Url) or isinstance(self.audio_root, Url):
+            return None
+        return find_audio_by_name(file, names, self.audio_root)
 
     @property
     def _prefix(self) -> str:
@@ -140,7 +175,7 @@ def _rows(
             continue
         origin, values = record
         audio = values.get(AUDIO)
-        if isinstance(audio, str) and (prefix or not names_audio(audio)):
+        if isinstance(audio, str) and (prefix or not (is_audio(audio) or names_audio(audio))):
             values[AUDIO] = _with_extension(root, _without_prefix(audio, prefix), is_file)
         text_file = values.pop("text_filepath", None)
         if text_file and values.get("text") is None:
@@ -170,5 +205,5 @@ def _with_extension(root: Root, written: str, is_file: Callable[[str], bool]) ->
         stem, mark, query = written.partition("?")
     if not written or is_audio(stem) or is_file(locate(root, written)):
         return written
-    names = (stem + extension + mark + query for extension in AUDIO_EXTENSIONS)
+    names = (stem + extension + mark + query for extension in (*AUDIO_EXTENSIONS, ".WAV", ".MP3"))
     return next((name for name in names if is_file(locate(root, name))), written)

@@ -8,11 +8,14 @@ from itertools import islice
 from pathlib import Path
 
 from speechbuild import BadRow, RecipeError, Source, Utterance, open_text
+from speechbuild_corpora.guessing.values import are_sentences
+from speechbuild_corpora.reading.columns import AUDIO, ROW_ALIASES, as_fields
 from speechbuild_corpora.reading.files import AUDIO_EXTENSIONS, composed, is_audio
 from speechbuild_corpora.reading.finding import Finder
 from speechbuild_corpora.reading.list_source import ListSource
 from speechbuild_corpora.reading.parts import SourceSettings, as_sources, names_a_split
 from speechbuild_corpora.reading.rows import ROWS_SAMPLED
+from speechbuild_corpora.reading.sheet import Sheet
 
 MANIFESTS = (".json", ".jsonl", ".ndjson", ".manifest", ".json.gz", ".jsonl.gz")
 TABLES = (".csv", ".tsv", ".psv", ".txt", ".list", ".lst", ".csv.gz", ".tsv.gz")
@@ -32,9 +35,10 @@ def recognise_lists(
     if path.is_file():
         return _recognise_file(source, path, extensions)
     for pattern in ("[!.]*", "[!.]*/[!.]*", "[!.]*/[!.]*/[!.]*"):
-        parts = {}
-        for file in sorted(islice(_lists(path, pattern, extensions), _FILES)):
-            settings = _recognise_in_folder(source, file, path)
+        parts: dict[Path, SourceSettings] = {}
+        found = sorted(islice(_lists(path, pattern, extensions), _FILES))
+        for file in sorted(found, key=lambda file: -file.stat().st_size):
+            settings = _recognise_in_folder(source, file, path, _like_siblings(file, parts))
             if settings:
                 parts[file] = settings
         if parts:
@@ -54,7 +58,7 @@ def _recognise_file(
     source: type[ListSource], file: Path, extensions: tuple[str, ...]
 ) -> list[SourceSettings]:
     name = file.name.lower()
-    if name.endswith(extensions):
+    if _has_format(file, extensions):
         return [source.guess_settings(file)]
     # Only a file with one of this format's extensions is taken to be a damaged list.
     with suppress(RecipeError):
@@ -66,10 +70,10 @@ def _recognise_file(
 
 
 def _recognise_in_folder(
-    source: type[ListSource], file: Path, folder: Path
+    source: type[ListSource], file: Path, folder: Path, stated: SourceSettings
 ) -> SourceSettings | None:
     try:
-        settings = source.guess_settings(file)
+        settings = source.guess_settings(file, **stated)
         rows = _first_rows(source(**settings))
     except RecipeError as error:
         if _mentions(file, _audio_names(folder)):
@@ -92,9 +96,34 @@ def _recognise_in_folder(
     return None
 
 
+def _like_siblings(file: Path, longer: dict[Path, SourceSettings]) -> SourceSettings:
+    """Return the columns of a longer split beside this one. A few rows may not decide their own."""
+    for other, settings in longer.items():
+        is_sibling = other.parent == file.parent and other.suffix == file.suffix
+        columns = settings.get("columns")
+        if is_sibling and names_a_split(file.name) and isinstance(columns, list):
+            with suppress(RecipeError):
+                sheet = Sheet(file, AUDIO, ROW_ALIASES, as_fields(columns))
+                # The longer list decides only what this one's values leave open.
+                is_plain = any(map(are_sentences, sheet.sample))
+                if not (sheet.header or is_plain) and len(sheet.sample) == len(columns):
+                    return {"columns": columns}
+    return {}
+
+
+def _has_format(file: Path, extensions: tuple[str, ...]) -> bool:
+    """Tell whether a file is of the formats with these extensions."""
+    name = file.name.lower()
+    # WeNet's data.list is JSON Lines.
+    if name.endswith(".list"):
+        with suppress(RecipeError, OSError), open_text(file) as stream:
+            name = ".jsonl" if stream.read(2) == '{"' else name
+    return name.endswith(extensions) or (name == "text" and ".txt" in extensions)
+
+
 def _lists(folder: Path, pattern: str, extensions: tuple[str, ...]) -> Iterator[Path]:
     for file in folder.glob(pattern):
-        if not (file.name.lower().endswith(extensions) and file.is_file()):
+        if not (_has_format(file, extensions) and file.is_file()):
             continue
         # A built dataset's lists name clips too.
         if not _is_sidecar(file) and not file.with_name(".speechbuild").exists():
@@ -104,6 +133,8 @@ def _lists(folder: Path, pattern: str, extensions: tuple[str, ...]) -> Iterator[
 def _is_sidecar(file: Path) -> bool:
     """Tell whether a file belongs to one clip. There may be millions of those."""
     beside = map(file.with_suffix, AUDIO_EXTENSIONS)
+    if is_audio(file.stem):
+        return True
     return file.suffix.lower() in (".txt", ".json") and any(each.exists() for each in beside)
 
 

@@ -17,6 +17,7 @@ from speechbuild_corpora.reading.lines import StrPath
 
 # Threads that hash a file are up to half of this apart, and must find their rows still held.
 _ROWS_PER_BATCH = 256
+_TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _RATES = ("sampling_rate", "sample_rate", "sr")
 # At the top level, a list of numbers under another name is more likely to be features or tokens.
 _SAMPLES = ("array", "audio", "audio_array", "samples", "speech", "wav", "waveform")
@@ -87,11 +88,7 @@ def other_columns(
         names = [name for name in names if name in only]
     with _wrap_errors(path):
         table = file.read(names)
-        # JSON has no times, and Python's have no nanoseconds.
-        columns: dict[str, list[Any]] = {
-            name: (each.cast(pa.string()) if pa.types.is_temporal(each.type) else each).to_pylist()
-            for name, each in zip(table.column_names, table.columns, strict=True)
-        }
+        columns = dict(zip(table.column_names, map(_as_list, table.columns), strict=True))
     for name, feature in _features(file).items():
         if name in columns and feature.get("_type") == "ClassLabel":
             labels = dict(enumerate(feature.get("names") or ()))
@@ -134,6 +131,17 @@ def read_audio(path: StrPath, member: str) -> bytes:
 
         return as_audio_file(cell, int(rate))
     return bytes(cell.as_py() or b"")
+
+
+def _as_list(column: Any) -> list[Any]:
+    """Return a column's values as JSON can hold them: durations in seconds, and dates as text."""
+    if pa.types.is_duration(column.type):
+        ticks = column.cast(pa.int64()).cast(pa.float64(), safe=False)
+        column = pyarrow.compute.divide(ticks, _TICKS_PER_SECOND[column.type.unit])
+    elif pa.types.is_temporal(column.type):
+        column = column.cast(pa.string())
+    values: list[Any] = column.to_pylist()
+    return values
 
 
 def _is_rate(value: Any) -> bool:

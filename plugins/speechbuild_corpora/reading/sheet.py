@@ -24,6 +24,7 @@ Quotes = Literal["auto", "csv", "text"]
 Columns = Mapping[str, str | None] | Sequence[str]
 
 _LINES_SAMPLED = 200
+_KEYED = (AUDIO, "text")
 # The rule under a Markdown table's header.
 _RULE = re.compile(r"[\s|:]*---[\s|:-]*")
 
@@ -55,6 +56,13 @@ class Sheet:
             outer_delimiter = dialect.guess_outer_delimiter([text for _, text in lines])
         self.outer_delimiter = outer_delimiter
         lines = list(map(self._unwrapped, lines))
+        if delimiter is None and key == AUDIO and columns in ({}, _KEYED):
+            texts = [text for _, text in lines if not is_comment(text)]
+            delimiter = dialect.guess_key_delimiter(texts, exist)
+            if delimiter:
+                columns = _KEYED
+            if delimiter and quotes == "auto" and not all(text[-1] == '"' for text in texts):
+                self._quotes = "text"
         delimiters = delimiter or dialect.DELIMITERS
         self.delimiter, self.header, self._last_above = self._top(
             lines, delimiters, aliases, columns
@@ -101,6 +109,8 @@ class Sheet:
             cells = record.cells
             if len(cells) > width and self.delimiter == "|":
                 cells = records.with_dandas(cells, width if "text" in self.names[-1] else None)
+            elif self.delimiter in dialect.KEY_DELIMITERS and self.names[-1] == "text":
+                cells = [*cells[: width - 1], self.delimiter.join(cells[width - 1 :])]
             cells = [cell.strip() for cell in cells]
             # Spreadsheets add empty rows and cells, and `cat` repeats the header.
             if any(cells[width:]):
@@ -124,6 +134,10 @@ class Sheet:
         key = [plain_name(chosen)] if chosen else [self._key, *aliases.get(self._key, ())]
         known = {name for field, others in aliases.items() for name in (field, *others)}
         top = dialect.guess_top(lines, delimiters, key, known)
+        # Between spaces, the words of any sentence might pass for headers.
+        if top.delimiter in dialect.KEY_DELIMITERS and columns == _KEYED:
+            is_header = top.header and known.issuperset(map(plain_name, top.header))
+            return top if is_header else dialect.Top(top.delimiter, [], 0)
         # A recipe that lists the columns says there is no header, unless a name is known.
         is_doubtful = top.header and known.isdisjoint(map(plain_name, top.header))
         if is_doubtful and not isinstance(columns, Mapping):

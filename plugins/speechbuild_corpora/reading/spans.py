@@ -18,17 +18,18 @@ _UNITS: dict[str, TimeUnit] = {
     **dict.fromkeys(("sample", "samples"), "samples"),
 }
 _EDGES = {
-    "offset": "offset|start|begin|onset|tmin|xmin",
-    "end": "end|stop|tmax|xmax",
-    "duration": "duration|dur|length",
+    "offset": "offset|start|beginn?|onset|tmin|xmin|anfang|d[eé]but|in[ií]cio|начало|开始|開始",
+    "end": "end|stop|tmax|xmax|ende|fin|fim|конец|结束|終了",
+    "duration": "duration|dur|length|dauer",
 }
 _TIME_COLUMN = re.compile(
     r"(?:(?:seg|segment|utt|clip|audio|time|t)_?)?"
     rf"(?:{'|'.join(f'(?P<{edge}>{names})' for edge, names in _EDGES.items())})"
-    r"(?:_?(?:time|timestamp|frame))?"
+    r"(?:_?(?:time|timestamp|frame|zeit|时间|時間))?"
     rf"(?:_?(?:in_)?[(\[]?(?P<unit>{'|'.join(_UNITS)})[)\]]?)?"
 )
-_CLOCK = re.compile(r"(?:([0-9]+):)?([0-9]+):([0-5]?[0-9](?:[.,][0-9]+)?)")
+# pandas writes a Timedelta with its days.
+_CLOCK = re.compile(r"(?:0 days )?(?:([0-9]+):)?([0-9]+):([0-5]?[0-9](?:[.,][0-9]+)?)")
 _SIDES = {"a": 0, "l": 0, "left": 0, "b": 1, "r": 1, "right": 1}
 _CHANNEL_NUMBER = re.compile(r"(?:ch|channel)?[ _]?([0-9]{1,2})(?:[.,]0)?")
 

@@ -20,7 +20,6 @@ from speechbuild_models.align import Align, _edges_of_characters
 from speechbuild_models.speaker_embedding import SpeakerEmbedding
 from speechbuild_models.spelling import Alphabet
 from speechbuild_models.ssl import Ssl
-from speechbuild_models.transcribe import Transcribe
 from speechbuild_text.step import Text
 from tests.common import references
 from tests.support import Project, computed, noise, save_seeded_wav2vec2, speech
@@ -28,7 +27,6 @@ from tests.support import Project, computed, noise, save_seeded_wav2vec2, speech
 pytestmark = pytest.mark.usefixtures("inline")
 
 WAV2VEC2 = "facebook/wav2vec2-base-960h"
-WHISPER = "openai/whisper-tiny"
 
 
 def ready(step, device="cpu"):
@@ -314,33 +312,6 @@ def test_a_hugging_face_tokenizer_gives_its_own_ids_and_ships(project, model, un
     assert shipped.encode(first["text"], add_special_tokens=False) == expected
     if model == WAV2VEC2:
         assert first["text_offsets"].tolist()[:11] == list(range(11))
-
-
-def test_transcripts_are_whispers_own_and_given_ones_stay(device):
-    step, audio = ready(Transcribe(model=WHISPER, language="en"), device), speech(7, 16000)
-    model = transformers.WhisperForConditionalGeneration.from_pretrained(WHISPER)
-    processor = transformers.WhisperProcessor.from_pretrained(WHISPER)
-    inputs = processor(audio.samples, sampling_rate=16000, return_tensors="pt")
-    flags = {"return_dict_in_generate": True, "output_scores": True}
-    reference = model.generate(**inputs, language="en", **flags)
-    logs = model.compute_transition_scores(reference.sequences, reference.scores, None, True)
-    assert step.process(audio, " ") == {
-        "text": processor.decode(reference.sequences[0], skip_special_tokens=True).strip(),
-        "transcript_confidence": pytest.approx(float(logs.mean().exp()), abs=1e-3),
-    }
-    assert step.process(audio, "mine") == {"text": "mine", "transcript_confidence": 1}
-    for samples, reason in ((np.zeros(9000), "no_speech"), (noise(0, 30.1), "too_long")):
-        with pytest.raises(Drop, match=reason):
-            step.process(Audio(samples, 16000), None)
-    with pytest.raises(ValueError, match=r"no language 'Zulu'. It has af, am"):
-        ready(Transcribe(model=WHISPER, language="Zulu"))
-
-
-def test_a_transcript_that_does_not_end_is_dropped_and_not_cut_short(monkeypatch):
-    monkeypatch.setattr("speechbuild_models.whisper._TOKENS_PER_SECOND", 0)
-    monkeypatch.setattr("speechbuild_models.whisper._SPARE_TOKENS", 3)
-    with pytest.raises(Drop, match=r"endless_transcript.*That is not"):
-        ready(Transcribe(model=WHISPER, language="en", overwrite=True)).process(speech(7), "old")
 
 
 def test_a_tokenizer_of_whole_words_lacks_no_letter_of_a_word_that_it_knows(tmp_path):

@@ -20,8 +20,7 @@ from numpy.typing import NDArray
 
 from benchmarks.kernels import speech_files
 from benchmarks.processes import Measured, Report, python, speechbuild
-from speechbuild import Audio, Recording
-from speechbuild_audio.decoding.spans import decode_spans
+from speechbuild import Audio, Recording, decode_spans
 from tests.common.encoding import encode
 
 RATE, SECONDS, SEGMENTS, ROUNDS = 44100, 3600, 200, 3

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from speechbuild.audio import Audio
     from speechbuild.builder import build
     from speechbuild.dataset.reader import DatasetReader
+    from speechbuild.decoding.spans import decode_spans, decode_windows
     from speechbuild.errors import BuildError, DatasetError, RecipeError, SpeechbuildError
     from speechbuild.extras import require_extra
     from speechbuild.kernel_cache import compiling_librosa
@@ -51,6 +52,7 @@ else:
         "audio": ("Audio",),
         "builder": ("build",),
         "dataset.reader": ("DatasetReader",),
+        "decoding.spans": ("decode_spans", "decode_windows"),
         "errors": ("BuildError", "DatasetError", "RecipeError", "SpeechbuildError"),
         "extras": ("require_extra",),
         "kernel_cache": ("compiling_librosa",),
@@ -108,7 +110,9 @@ __all__ = [
     "build",
     "choose_hop_length",
     "compiling_librosa",
+    "decode_spans",
     "decode_text",
+    "decode_windows",
     "downloading_model",
     "fetch_model",
     "hookimpl",

@@ -45,7 +45,7 @@ class Resample(Step):
         return list(results)
 
     def _results(self, recording: list[Recording]) -> Iterator[dict[str, Any] | Drop]:
-        from speechbuild_audio.decoding.spans import decode_spans
+        from speechbuild import decode_spans
 
         for _, spans in groupby(recording, key=lambda span: (span.digest, span.path)):
             for decoded in decode_spans(list(spans), self.channel, self.max_duration):

@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from speechbuild import Drop, Recording
-from speechbuild_audio.decoding.ffmpeg import FFmpeg
+from speechbuild.decoding.ffmpeg import FFmpeg
 from speechbuild_audio.resample import Resample
 from tests.common.encoding import encode
 from tests.support import noise, speech

@@ -71,7 +71,7 @@ class Split(Step):
 
     def process(self, recording: Recording, text: Any) -> dict[str, Any] | list[Piece]:
         """Return a piece for each span of speech, or the whole recording if it has a text."""
-        from speechbuild_audio.decoding.spans import decode_windows
+        from speechbuild import decode_windows
         from speechbuild_audio.splitting.activity import FRAME_SECONDS, Frames, by_energy
 
         if text and text.strip():

@@ -8,8 +8,8 @@ import av
 import numpy as np
 import soxr
 
-from speechbuild import Drop
-from speechbuild_audio.decoding.decoder import BLOCK_FRAMES, Block, check_rate, lost_after
+from speechbuild.api.step import Drop
+from speechbuild.decoding.decoder import BLOCK_FRAMES, Block, check_rate, lost_after
 
 # As in FFmpeg's `aresample=async=1`. Recorders' clocks jitter by less.
 _MAX_LAG_SECONDS = 0.1

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from speechbuild_audio.decoding.decoder import Block, faulty
+from speechbuild.decoding.decoder import Block, faulty
 
 # Float files may exceed full scale, but near float32's limit the resampler overflows.
 _MAX_SAMPLE = 1e20

@@ -6,8 +6,8 @@ from typing import IO
 
 import soundfile
 
-from speechbuild_audio.decoding import headers
-from speechbuild_audio.decoding.decoder import (
+from speechbuild.decoding import headers
+from speechbuild.decoding.decoder import (
     BLOCK_FRAMES,
     Block,
     Decoder,
@@ -15,7 +15,7 @@ from speechbuild_audio.decoding.decoder import (
     faulty,
     lost_after,
 )
-from speechbuild_audio.decoding.ogg import Pages, walk_pages
+from speechbuild.decoding.ogg import Pages, walk_pages
 
 # In any other encoding a sample depends on where decoding began.
 _EXACTLY_SEEKABLE = re.compile(r"PCM_.*|FLOAT|DOUBLE|ULAW|ALAW")

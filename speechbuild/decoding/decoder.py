@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from speechbuild import Drop
+from speechbuild.api.step import Drop
 
 #: (frames, channels)
 Block = NDArray[np.float32]

@@ -6,7 +6,7 @@ from typing import Any
 
 import av
 
-from speechbuild_audio.decoding.decoder import faulty, lost_after
+from speechbuild.decoding.decoder import faulty, lost_after
 
 #: Yields frames, and returns the second at which they end.
 Frames = Generator[av.AudioFrame, None, float]

@@ -9,12 +9,12 @@ from typing import IO
 import av
 from av.container import InputContainer
 
-from speechbuild import Drop
-from speechbuild_audio.decoding import headers, packets
-from speechbuild_audio.decoding.decoder import Block, Sequential, faulty
-from speechbuild_audio.decoding.frames import Pause, as_blocks, with_pauses
-from speechbuild_audio.decoding.ogg import find_links
-from speechbuild_audio.decoding.streams import part_of
+from speechbuild.api.step import Drop
+from speechbuild.decoding import headers, packets
+from speechbuild.decoding.decoder import Block, Sequential, faulty
+from speechbuild.decoding.frames import Pause, as_blocks, with_pauses
+from speechbuild.decoding.ogg import find_links
+from speechbuild.decoding.streams import part_of
 
 # FFmpeg would also follow a playlist, to other files or hosts.
 _OPTIONS = {

@@ -8,9 +8,9 @@ from typing import IO
 
 import soundfile
 
-from speechbuild import Drop
-from speechbuild_audio.decoding.decoder import faulty
-from speechbuild_audio.decoding.ogg import walk_pages
+from speechbuild.api.step import Drop
+from speechbuild.decoding.decoder import faulty
+from speechbuild.decoding.ogg import walk_pages
 
 _XING = re.compile(rb"(?:Xing|Info)\0\0\0(.)(.{8})", re.DOTALL)
 _HAS_FRAMES_AND_BYTES = 3

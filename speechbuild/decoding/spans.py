@@ -5,12 +5,14 @@ from contextlib import closing
 from functools import partial
 from typing import IO
 
-from speechbuild import Audio, Drop, Recording
-from speechbuild_audio.decoding.decoder import Decoder, check_rate, faulty
-from speechbuild_audio.decoding.headers import start_of_container
-from speechbuild_audio.decoding.mixing import mix_to_mono
-from speechbuild_audio.decoding.sndfile import open_with_libsndfile
-from speechbuild_audio.decoding.streams import part_of
+from speechbuild.api.source import Recording
+from speechbuild.api.step import Drop
+from speechbuild.audio import Audio
+from speechbuild.decoding.decoder import Decoder, check_rate, faulty
+from speechbuild.decoding.headers import start_of_container
+from speechbuild.decoding.mixing import mix_to_mono
+from speechbuild.decoding.sndfile import open_with_libsndfile
+from speechbuild.decoding.streams import part_of
 
 # Stated lengths are rounded, so a span may end this far past its recording.
 _SLACK_SECONDS = 0.1
@@ -59,7 +61,7 @@ def _decoder_for(stream: IO[bytes]) -> Decoder:
     stream = part_of(stream, start_of_container(stream))
     decoder = open_with_libsndfile(stream)
     if decoder is None:
-        from speechbuild_audio.decoding.ffmpeg import FFmpeg
+        from speechbuild.decoding.ffmpeg import FFmpeg
 
         decoder = FFmpeg(stream)
     check_rate(decoder.rate)

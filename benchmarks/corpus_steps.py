@@ -9,11 +9,16 @@ import argparse
 import json
 import sys
 import time
+import tracemalloc
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
 
 from benchmarks.processes import Report, speechbuild
 from benchmarks.scale import SECONDS_TO_SETTLE, write_clips
+from speechbuild import build
+from speechbuild.steps import corpus
 
 _UNREAD_BYTES = 2000
 
@@ -28,6 +33,21 @@ def write_recipe(work: Path, name: str, steps: list[object]) -> Path:
     return work / f"{name}.yaml"
 
 
+def peak_of_corpus_step(recipe: Path) -> int:
+    """Build in this process, and return the most bytes that the corpus step's task allocated."""
+    run_corpus_step, peaks = corpus.run_corpus_step, []
+
+    def traced(*arguments: Any) -> None:
+        tracemalloc.start()
+        run_corpus_step(*arguments)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+
+    with patch.object(corpus, "run_corpus_step", traced):
+        build(recipe, debug=True, progress=False)
+    return max(peaks)
+
+
 def measure(work: Path, count: int) -> int:
     rows = (json.loads(line) for line in write_clips(work, range(count)))
     lines = (json.dumps(row | {"notes": "x" * _UNREAD_BYTES}) + "\n" for row in rows)
@@ -36,21 +56,17 @@ def measure(work: Path, count: int) -> int:
     report, select = Report(), {"best": "snr_db", "share": 0.9, "per": "speaker"}
     recipe = write_recipe(work, "selected", [{"select": select}])
     first = speechbuild("build", recipe)
-    # With one worker each, so that the same process does all the tasks.
-    plain = speechbuild("build", write_recipe(work, "plain", []), "--workers=1", memory=True)
-    again = speechbuild("build", recipe, "--set=select.share=0.7", "--workers=1", memory=True)
-    report.at_most(
-        f"bytes for each row, beside {_UNREAD_BYTES} that are not read",
-        (again.worker - plain.worker) * 1e6 / count,
-        1000,
-        f"{again.worker:.0f} MB, and {plain.worker:.0f} MB without select",
-    )
     again = speechbuild("build", recipe, "--set=select.share=0.8")
     work_done = {name for name, each in again.summary["steps"].items() if each["computed"]}
     if work_done != {"select"}:
         raise SystemExit(f"a new share ran {work_done}")
     detail = f"{again.seconds:.1f} / {first.seconds:.1f} s"
     report.at_most("a new share / the first build", again.seconds / first.seconds, 0.5, detail)
+    peak = peak_of_corpus_step(
+        write_recipe(work, "selected", [{"select": select | {"share": 0.7}}])
+    )
+    name = f"bytes for each row, beside {_UNREAD_BYTES} that are not read"
+    report.at_most(name, peak / count, 1000, f"{peak / 1e6:.0f} MB")
     return report.exit_status
 
 

@@ -1,7 +1,7 @@
 """Audio as a value: mono samples that can be resampled, stored and read back."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import IO
 
 import numpy as np
@@ -18,6 +18,11 @@ class Audio:
 
     samples: NDArray[np.float32]
     sample_rate: int
+    _: KW_ONLY
+    #: For a step that changes a clip's length: the second of the given audio at which this begins,
+    #: and how many times as fast this plays. Word times are moved to match.
+    start: float | None = None
+    speed: float = 1.0
 
     def __post_init__(self) -> None:
         samples = np.asarray(self.samples, dtype=np.float32)
@@ -39,7 +44,8 @@ class Audio:
 
         length = -(-len(self.samples) * sample_rate // self.sample_rate)
         samples = soxr.resample(self.samples, self.sample_rate, sample_rate, quality="HQ")[:length]
-        return Audio(np.pad(samples, (0, length - len(samples))), sample_rate)
+        padded = np.pad(samples, (0, length - len(samples)))
+        return Audio(padded, sample_rate, start=self.start, speed=self.speed)
 
 
 def encode_flac(audio: Audio) -> bytes:

@@ -8,7 +8,7 @@ class Pad(Step):
     """Add zeros on the right, up to a multiple of some number of samples."""
 
     name = "pad"
-    version = 1
+    version = 2
     reads = ("audio",)
     writes = ("audio",)
 
@@ -18,4 +18,4 @@ class Pad(Step):
     def process(self, audio: Audio) -> dict[str, Audio]:
         """Return the padded audio."""
         lacking = -len(audio.samples) % self.multiple
-        return {"audio": Audio(np.pad(audio.samples, (0, lacking)), audio.sample_rate)}
+        return {"audio": Audio(np.pad(audio.samples, (0, lacking)), audio.sample_rate, start=0)}

@@ -11,7 +11,7 @@ class Speed(Step):
     """A copy for each factor, resampled so that its tempo and its pitch both change."""
 
     name = "speed"
-    version = 1
+    version = 2
     reads = ("audio",)
     optional_reads = ("gain",)
     writes = ("audio", "gain", "speed_factor")
@@ -33,7 +33,7 @@ class Speed(Step):
         for factor in self.factors:
             changed, own_gain = within_full_scale(_played_at(audio, factor).samples)
             fields = {
-                "audio": Audio(changed, audio.sample_rate),
+                "audio": Audio(changed, audio.sample_rate, speed=factor),
                 "gain": own_gain * (gain if isinstance(gain, float) else 1),
                 "speed_factor": factor,
             }

@@ -18,7 +18,7 @@ class Trim(Step):
     """Cut leading and trailing silence, where `librosa.effects.trim` would."""
 
     name = "trim"
-    version = 2
+    version = 3
     reads = ("audio",)
     writes = ("audio",)
 
@@ -52,7 +52,8 @@ class Trim(Step):
         margin = round(self.margin * audio.sample_rate)
         start = max(0, loud[0] * self.hop_length - margin)
         stop = (loud[-1] + 1) * self.hop_length + margin
-        return {"audio": Audio(audio.samples[start:stop], audio.sample_rate)}
+        rate = audio.sample_rate
+        return {"audio": Audio(audio.samples[start:stop], rate, start=start / rate)}
 
     def _reference(self, power: NDArray[np.float64]) -> float:
         if self.ref == "peak":

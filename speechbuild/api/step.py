@@ -58,7 +58,8 @@ class Piece:
     """One of several utterances that a step makes. Its id is the parent's plus `suffix`."""
 
     suffix: str
-    fields: Mapping[str, Any]
+    #: The fields that the step writes, or a Drop for a part that it leaves out.
+    fields: Mapping[str, Any] | Drop
 
 
 @dataclass(frozen=True)
@@ -143,9 +144,17 @@ class Step(Plugin):
         def field_bounds(self) -> Sequence[tuple[str, float]]:
             """Each limit that it sets on a field. The report marks those on scores."""
 
+        @property
+        def timed_fields(self) -> Sequence[str]:
+            """The written fields that are lists of `[label, start, end]`, in seconds of the clip.
+
+            Their times are kept right when a later step cuts the clip or changes its speed.
+            """
+
     else:
         score_directions: ClassVar = {}
         field_bounds: ClassVar = ()
+        timed_fields: ClassVar = ()
         preceded_by: ClassVar = ()
         writes: ClassVar = ()
         statistics: ClassVar = ()

@@ -29,6 +29,10 @@ class Output(Struct, frozen=True, omit_defaults=True):
     blobs: dict[str, Blob] = {}
     #: A new offset and duration within the same recording.
     cut: tuple[float, float | None] | None = None
+    #: The `start` and the `speed` of its audio, if the step gave either.
+    timing: tuple[float, float] | None = None
+    #: Those of `scalars` that hold times.
+    timed: tuple[str, ...] = ()
 
 
 class Result(Struct, frozen=True, omit_defaults=True):
@@ -36,6 +40,8 @@ class Result(Struct, frozen=True, omit_defaults=True):
 
     outputs: list[Output] = []
     drop: DropRecord | None = None
+    #: The pieces that the step left out, by their suffixes.
+    left_out: dict[str, DropRecord] = {}
 
     def blobs(self) -> Iterator[Blob]:
         """Yield the blobs of every output."""

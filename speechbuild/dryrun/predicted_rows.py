@@ -38,6 +38,8 @@ class PredictedRow(NamedTuple):
 
     def awaiting(self, written: frozenset[str]) -> "PredictedRow":
         """Return the row after a step that has yet to compute these fields."""
+        if not written.isdisjoint(("audio", "recording")):
+            written = written.union(self.row.timed)
         return self._replace(
             unknown=self.unknown | written, is_pending=True, previewed=self._previewed_but(written)
         )

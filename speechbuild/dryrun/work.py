@@ -17,13 +17,13 @@ from speechbuild.publish.previous import old_values
 from speechbuild.recipe.schema import Only
 from speechbuild.sources.partition_manifest import PartitionManifest, is_usable, load_manifest
 from speechbuild.sources.rows import Row
-from speechbuild.steps import corpus, statistics
+from speechbuild.steps import corpus, repartitioning, statistics
 from speechbuild.steps.advancing import drop_after_splitting, finish_row
 from speechbuild.steps.calling import fields_read_by
 from speechbuild.steps.corpus_table import gather_table
 from speechbuild.steps.fields import FieldLoader, is_selected
 from speechbuild.steps.lookup import StepLookup
-from speechbuild.steps.records import load_statistics, manifest_before
+from speechbuild.steps.records import load_statistics, manifest_after, manifest_before
 
 
 @dataclass
@@ -69,6 +69,9 @@ class WorkCounter:
         self._reach = 0
         #: Whether that step is a corpus step whose whole table is in the cache.
         self._is_table_known = False
+        #: The last point at which manifests and summaries can be named. Where the pieces cannot be
+        #: partitioned as in a build, they are followed within their recordings' partitions.
+        self._last_named = len(self.steps)
         while self._reach < len(self.steps) and self._settle(self._reach):
             self._reach += 1
         # To settle a corpus step is to follow rows, which must not be counted twice.
@@ -105,16 +108,32 @@ class WorkCounter:
     def _settle(self, step_index: int) -> bool:
         """Get what a step needs from the whole corpus, and return False if that is costly."""
         step = self._run.job.steps[step_index]
+        if step_index == self._run.job.repartition_at and not self._repartition(step_index):
+            self._last_named = step_index - 1
         if step.statistics:
             return self._settle_statistics(step_index)
         if step.is_corpus_step:
             return self._settle_verdicts(step_index)
         return True
 
+    def _repartition(self, step_index: int) -> bool:
+        """Partition the pieces as a build would if all are cached, and return whether it did."""
+        run = self._run
+        manifests = (manifest_after(run, step_index - 1, each) for each in run.partitions)
+        if not all(is_usable(manifest, run.cache.packs) for manifest in manifests):
+            return False
+        try:
+            repartitioning.repartition(run, step_index)
+        except CacheDamage:
+            return False
+        return True
+
     def _settle_statistics(self, step_index: int) -> bool:
         """Gather a step's statistics if they need no new summary, and return whether it did."""
         run = self._run
         partitions = statistics.partitions_to_summarize(run, step_index)
+        if partitions and step_index > self._last_named:
+            return False
         files = (statistics.summaries_file(run, step_index, each) for each in partitions)
         if not all(load_if_sound(file, statistics.Summaries) is not None for file in files):
             return False
@@ -147,7 +166,7 @@ class WorkCounter:
 
     def _last_manifest(self, partition: int) -> PartitionManifest:
         run = self._run
-        for step_index in range(self._reach, 0, -1):
+        for step_index in range(min(self._reach, self._last_named), 0, -1):
             file = manifest_before(run, step_index, partition)
             if is_usable(file, run.cache.packs):
                 try:

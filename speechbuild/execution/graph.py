@@ -25,7 +25,7 @@ from speechbuild.shards.layout import lay_out, load_layout
 from speechbuild.shards.writing import stage_shards
 from speechbuild.sources.partition_manifest import is_usable
 from speechbuild.sources.sample_digests import load_digests
-from speechbuild.steps import corpus, leaks, statistics
+from speechbuild.steps import corpus, leaks, repartitioning, statistics
 from speechbuild.steps.records import manifest_after
 from speechbuild.steps.runner import StepRunner
 
@@ -53,6 +53,7 @@ class RunTask(BuildTask):
         own = [
             run.paths.statistics_folder,
             run.paths.verdicts_folder,
+            run.paths.pieces_folder,
             attempt.folder,
             attempt.staging,
             attempt.findings_folder,
@@ -64,11 +65,15 @@ class RunTask(BuildTask):
         return cls.of(self.paths.folder, self.attempt, **parameters)
 
     def step_before(self, step_index: int, partition: int) -> list[BuildTask]:
-        """Return the task that brings a partition to a step, or none for the first step."""
-        if step_index == 0:
+        """Return the task that brings a partition to a step, or none if it was just made."""
+        if step_index in (0, self.context.job.repartition_at):
             return []
-        family = named_family(StepTask, self.context.job.steps[step_index - 1].plugin.name)
-        return [self.sibling(family, step_index=step_index - 1, partition=partition)]
+        return [self.step_task(step_index - 1, partition)]
+
+    def step_task(self, step_index: int, partition: int) -> BuildTask:
+        """Return the task that takes a partition through a step."""
+        family = named_family(StepTask, self.context.job.steps[step_index].plugin.name)
+        return self.sibling(family, step_index=step_index, partition=partition)
 
     def steps_before(self, step_index: int) -> list[BuildTask]:
         """Return the tasks that bring every partition to a step."""
@@ -111,6 +116,21 @@ class StepTask(RunTask):
             report(1.0)
         else:
             StepRunner(self.context, self.step_index, self.partition, device).run(report)
+
+
+class Repartition(RunTask):
+    """Partitions the pieces again, before the step that follows the last cut."""
+
+    step_index = luigi.IntParameter()
+
+    def requires(self) -> list[BuildTask]:
+        return [self.step_task(self.step_index - 1, each) for each in self.context.partitions]
+
+    def is_done(self) -> bool:
+        return repartitioning.is_repartitioned(self.context)
+
+    def work(self, device: str, report: ShareReport) -> None:
+        repartitioning.repartition(self.context, self.step_index)
 
 
 class Verdicts(RunTask):

@@ -7,14 +7,14 @@ from speechbuild.execution.graph import (
     Index,
     Layout,
     Leaks,
+    Repartition,
     RunTask,
     Statistics,
-    StepTask,
     Verdicts,
     named_family,
 )
+from speechbuild.execution.meter import Meter
 from speechbuild.execution.task import (
-    BuildTask,
     Pending,
     TaskReport,
     ignore_percentage,
@@ -39,7 +39,7 @@ def run_stages(
     run: Run, dispatch: Callable[[Pending, TaskReport], None], progress: Progress
 ) -> None:
     """Return once a run is done. `dispatch` runs the tasks of one stage."""
-    meter = _Meter(run, progress)
+    meter = Meter(run, progress)
     while stage := next_stage(run):
         pending = pending_tasks(stage)
         if pending:
@@ -49,10 +49,11 @@ def run_stages(
             stage[0].invalidate()
 
 
-def run_in_order(pending: Pending, _report: TaskReport) -> None:
+def run_in_order(pending: Pending, report: TaskReport) -> None:
     """Run a stage's tasks in this process, one after another."""
     for task in pending:
         task.execute("cuda", ignore_percentage)
+        report(task, 1.0)
 
 
 def _stages(run: Run) -> Iterator[list[RunTask]]:
@@ -62,6 +63,8 @@ def _stages(run: Run) -> Iterator[list[RunTask]]:
         return cls.of(run.paths.folder, attempt, **parameters)
 
     for step_index, step in enumerate(run.job.steps):
+        if step_index == run.job.repartition_at:
+            yield [task(Repartition, step_index=step_index)]
         if step.statistics:
             yield [task(Statistics, step_index=step_index)]
         elif step.is_corpus_step:
@@ -74,41 +77,3 @@ def _stages(run: Run) -> Iterator[list[RunTask]]:
         for check_index, check in enumerate(run.job.checks)
     ]
     yield checks or [task(Index)]
-
-
-class _Meter:
-    """Shows how many rows have been through each step."""
-
-    def __init__(self, run: Run, progress: Progress) -> None:
-        self._run = run
-        self._progress = progress
-        self._sizes = [partition.rows for partition in run.setup.partitions]
-        self._labels = [step.plugin.label for step in run.job.steps]
-        #: By step and partition: the share that is done.
-        self._shares = [[0.0] * len(self._sizes) for _ in self._labels]
-        if self._sizes:
-            for step_index in range(len(self._labels)):
-                self._show(step_index)
-
-    def begin(self, root: RunTask, pending: Pending) -> None:
-        """Show what is already done of a stage."""
-        if not isinstance(root, Layout | Leaks | Statistics | Verdicts):
-            checks = (each.label for each in self._run.job.checks)
-            self._progress.announce(", ".join(["shards", *checks]))
-            return
-        due = {(task.step_index, task.partition) for task in pending if isinstance(task, StepTask)}
-        end = root.step_index if isinstance(root, Statistics | Verdicts) else len(self._labels)
-        for step_index in range(end):
-            is_done = ((step_index, each) not in due for each in self._run.partitions)
-            self._shares[step_index] = list(map(float, is_done))
-            self._show(step_index)
-
-    def report(self, task: BuildTask, share: float) -> None:
-        if isinstance(task, StepTask) and share != self._shares[task.step_index][task.partition]:
-            self._shares[task.step_index][task.partition] = share
-            self._show(task.step_index)
-
-    def _show(self, step_index: int) -> None:
-        pairs = zip(self._shares[step_index], self._sizes, strict=True)
-        done = sum(share * size for share, size in pairs)
-        self._progress.update(self._labels[step_index], int(done), sum(self._sizes))

@@ -46,6 +46,8 @@ class StepSpec(Struct, frozen=True):
     #: The fingerprints of the statistics that it asks for. With any, it follows a barrier.
     statistics: list[str]
     is_corpus_step: bool
+    #: Whether it writes `recording`.
+    cuts: bool
     #: The temporary fields that no later step reads.
     removes: list[str]
     #: Set for the last step that writes `speaker`, where splits go by speaker.
@@ -96,6 +98,12 @@ class Job(Struct, frozen=True):
     def namespaces(self) -> list[str]:
         specs = [*(step.plugin for step in self.steps), self.writer, *self.checks]
         return list(dict.fromkeys(spec.namespace for spec in specs))
+
+    @property
+    def repartition_at(self) -> int | None:
+        """The index of the step that follows the last cut, where rows are partitioned again."""
+        followers = [index + 1 for index, step in enumerate(self.steps[:-1]) if step.cuts]
+        return max(followers, default=None)
 
     def fixed_count(self, split: str) -> int | None:
         """Return the number of shards that the recipe sets for a split, if it sets one."""

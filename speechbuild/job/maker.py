@@ -128,6 +128,7 @@ class JobMaker:
             only=only,
             statistics=[each.fingerprint for each in asked],
             is_corpus_step=isinstance(step, CorpusStep),
+            cuts="recording" in step.writes,
             removes=chain.removed[step_index],
             splits=_speaker_splits(recipe) if step_index == chain.splitting_step else None,
             earlier_scores=scores,

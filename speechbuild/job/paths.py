@@ -20,6 +20,9 @@ class RunPaths:
         self.partitions_with_copies = folder / "copies"
         self.statistics_folder = folder / "statistics"
         self.verdicts_folder = folder / "verdicts"
+        self.pieces_folder = folder / "pieces"
+        #: Describes the partitions after the last cut. Written once their files are there.
+        self.partitions_of_pieces = self.pieces_folder / "partitions"
         self.warnings = folder / "warnings"
 
     def first_manifest(self, partition: int) -> Path:
@@ -29,6 +32,14 @@ class RunPaths:
     def locations(self, partition: int) -> Path:
         """Return the file with the paths and origins that a partition's rows leave out."""
         return self.folder / "locations" / str(partition)
+
+    def manifest_of_pieces(self, partition: int) -> Path:
+        """Return the file with a partition's rows once the pieces are partitioned again."""
+        return self.pieces_folder / f"rows-{partition}"
+
+    def locations_of_pieces(self, partition: int) -> Path:
+        """Return the file that takes the place of `locations`, if pieces came to the partition."""
+        return self.pieces_folder / f"locations-{partition}"
 
     def statistics(self, step_index: int) -> Path:
         """Return the file with the statistics that a step asks for, or those after the last."""

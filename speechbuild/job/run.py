@@ -16,7 +16,7 @@ from speechbuild.job.plugins import LoadedPlugins, PluginSetup
 
 
 class Partition(Struct, frozen=True):
-    #: The digest of its rows before any step.
+    #: The digest of its rows, as they are before any step or after the last cut.
     identity: str
     rows: int
 

@@ -39,6 +39,7 @@ def check_declarations(entry: Entry[Plugin], plugin: Plugin) -> None:
     if isinstance(plugin, Step):
         _check_writes(entry, plugin)
         _check_scores(entry, plugin)
+        _check_timed(entry, plugin)
         _check_preceding(entry, plugin)
     if isinstance(plugin, CorpusStep):
         _check_corpus_step(entry, plugin)
@@ -72,6 +73,11 @@ def _check_scores(entry: Entry[Plugin], step: Step) -> None:
     for name, better in scores.items():
         if name not in step.writes or better not in ("higher", "lower"):
             raise entry.error('`score_directions` should map written fields to "higher" or "lower"')
+
+
+def _check_timed(entry: Entry[Plugin], step: Step) -> None:
+    if not set(step.timed_fields) <= set(step.writes) - {"audio", "recording"}:
+        raise entry.error("`timed_fields` should be a tuple of fields that it writes as JSON")
 
 
 def _check_preceding(entry: Entry[Plugin], step: Step) -> None:

@@ -104,7 +104,7 @@ def lay_out(run: Run, attempt: int) -> None:
         drops=Counter(drop.reason for drop in summary.dropped),
         flags=Counter(line.reason for line in flagged),
         scores=scores.describe(),
-        unreadable=summary.unreadable,
+        unreadable=sorted(summary.unreadable),
     )
     files.save(paths.layout, layout)
 

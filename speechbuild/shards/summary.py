@@ -70,7 +70,7 @@ class DatasetSummary:
         self.dropped = files.load(run.paths.rejected, list[DropRecord])
         self.steps = [StepTotal(step.plugin.label) for step in run.job.steps]
         #: The keys of the rows that a step found faulty.
-        self.unreadable: list[int] = []
+        self.unreadable: set[int] = set()
         self._faulty = Counter(run.setup.faulty)
         self._kept: Counter[str] = Counter()
         self._types: dict[str, set[str]] = defaultdict(set)
@@ -158,12 +158,12 @@ class DatasetSummary:
 
     def _add_dropped(self, dropped: list[DropRecord], origins: dict[str, str]) -> None:
         self.dropped += (replace(drop, origin=origins[drop.root_key]) for drop in dropped)
-        # The pieces of one row count once.
-        sources_by_root = {drop.root_key: drop.source for drop in dropped if drop.faulty}
-        self._faulty.update(sources_by_root.values())
-        self.unreadable += map(number_of, sources_by_root)
         steps = {step.label: step for step in self.steps}
         for drop in dropped:
+            # The pieces of one row count once.
+            if drop.faulty and number_of(drop.root_key) not in self.unreadable:
+                self.unreadable.add(number_of(drop.root_key))
+                self._faulty[drop.source] += 1
             if drop.reason in INCOMPLETE and drop.step in steps:
                 steps[drop.step].incomplete.append(number_of(drop.root_key))
 

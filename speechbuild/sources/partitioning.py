@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from speechbuild.cache import files
-from speechbuild.digests import digest_unordered
+from speechbuild.digests import digest_of, digest_unordered
 from speechbuild.job.paths import RunPaths
 from speechbuild.job.plugins import PluginSetup
 from speechbuild.job.run import Partition, RunSetup
@@ -17,6 +18,7 @@ from speechbuild.sources.scan import Scan
 
 _PARTITIONS_PER_WORKER = 4
 _ROWS_PER_PARTITION = 1000
+_SHORTEST_STRETCH_SECONDS = 30
 
 
 class Capacity(NamedTuple):
@@ -32,12 +34,15 @@ def partition_rows(scan: Scan, rows: RowTable, capacity: Capacity, folder: Path)
     """Write a run of these rows into a folder, from which `open_run` can open it."""
     recipe, ancestor, paths = scan.recipe, scan.settled.ancestor, RunPaths(folder)
     count = _partition_count(len(rows), len(scan.job.steps), capacity)
-    groups = rows.traits["recording"] % count
+    groups = assign_partitions(rows.traits["recording"], rows.numbers["offset"], count)
     partitions: list[Partition] = []
-    for group in np.unique(groups):
+    # A partition that is empty now may get pieces after a cut.
+    for group in range(count) if scan.job.repartition_at else np.unique(groups).tolist():
         numbers = np.flatnonzero(groups == group)
         _write_partition(paths, len(partitions), [rows[number] for number in numbers.tolist()])
-        identity = digest_unordered(rows.numbers["digest"][numbers])
+        identity = digest_of("empty", group)
+        if len(numbers):
+            identity = digest_unordered(rows.numbers["digest"][numbers])
         partitions.append(Partition(identity, len(numbers)))
     setup = RunSetup(
         identity=scan.identity_with(rows),
@@ -60,6 +65,26 @@ def partition_rows(scan: Scan, rows: RowTable, capacity: Capacity, folder: Path)
     files.save(paths.listed, rows.row_digests().tobytes())
     files.save(paths.inherited, ancestor.statistics if ancestor else {})
     files.save(paths.setup, setup, private=True)
+
+
+def assign_partitions(
+    recordings: NDArray[np.uint64], offsets: NDArray[np.float64], count: int
+) -> NDArray[np.int64]:
+    """Return each span's partition, given the number of its recording and its offset.
+
+    A recording's spans stay together, unless they would fill more than two partitions. The
+    recording is then divided into equal stretches of time, which go to different partitions. The
+    stretches are few, since an MP3 is decoded from its start for each one.
+    """
+    _, owners, spans = np.unique(recordings, return_inverse=True, return_counts=True)
+    extents = np.zeros(len(spans))
+    np.maximum.at(extents, owners, offsets)
+    wanted = np.minimum(spans * count / (2 * len(recordings)), extents / _SHORTEST_STRETCH_SECONDS)
+    # A power of two seldom changes as a corpus grows.
+    stretches = 2 ** np.ceil(np.log2(np.maximum(wanted, 1)))
+    stretch = offsets * stretches[owners] // (extents[owners] + 1)
+    first = (recordings % count).astype(np.int64)
+    return (first + stretch.astype(np.int64)) % count
 
 
 def is_partitioned(scan: Scan) -> bool:

@@ -26,8 +26,10 @@ TRAITS = np.dtype(
     [(name, "<u8") for name in ("key", "recording", "span", "text", "columns", "split")]
 )
 # `citation` is a hash of the row with its origin and its stated duration.
-_NUMBERS = np.dtype([("traits", TRAITS), ("digest", "<u8", 2), ("citation", "<u8")])
-_pack_numbers = struct.Struct("<6Q16sQ").pack
+_NUMBERS = np.dtype(
+    [("traits", TRAITS), ("digest", "<u8", 2), ("citation", "<u8"), ("offset", "<f8")]
+)
+_pack_numbers = struct.Struct("<6Q16sQd").pack
 
 
 class LocatedRow(Struct, frozen=True, array_like=True, gc=False):
@@ -86,6 +88,7 @@ class RowTable:
             _hash(row.split),
             digest,
             xxh3_64_intdigest(digest + f"{located.origin} {located.stated_duration}".encode()),
+            row.span.offset,
         )
 
     def reject(self, source: str, utterance_id: str | None, origin: str, drop: DropRecord) -> None:

@@ -46,6 +46,8 @@ class Row(Struct, frozen=True, array_like=True, gc=False):
     audio_digests: tuple[int, ...] = ()
     #: The publisher's list that holds it out.
     held_out_in: str | None = None
+    #: Those of `scalars` whose times must follow the audio.
+    timed: tuple[str, ...] = ()
 
     @property
     def duration(self) -> float:

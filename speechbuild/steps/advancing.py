@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from speechbuild.cache.records import Result
 from speechbuild.drops import DropRecord
+from speechbuild.errors import BuildError
 from speechbuild.job.job import StepSpec
 from speechbuild.sources.partition_manifest import PartitionManifest
 from speechbuild.sources.rows import Row, drop_row
@@ -24,7 +25,13 @@ def apply_results(
         if result and result.drop:
             after.add_drop(row, step, result.drop)
             continue
-        pieces = [apply_output(row, output) for output in result.outputs] if result else [row]
+        pieces = [row]
+        if result:
+            pieces = _pieces_of(step, row, result)
+            for suffix, drop in result.left_out.items():
+                after.dropped.append(
+                    drop_row(replace(row, id=row.id + suffix), step.plugin.label, drop)
+                )
         for piece in pieces:
             finished = finish_row(step, piece)
             withheld = drop_after_splitting(step, finished)
@@ -33,6 +40,13 @@ def apply_results(
             else:
                 after.rows.append(finished)
     return after
+
+
+def _pieces_of(step: StepSpec, row: Row, result: Result) -> list[Row]:
+    try:
+        return [apply_output(row, output) for output in result.outputs]
+    except BuildError as error:
+        raise BuildError(f"the step {step.plugin.label} failed: {error}") from None
 
 
 def finish_row(step: StepSpec, row: Row) -> Row:

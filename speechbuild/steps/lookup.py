@@ -16,6 +16,7 @@ from speechbuild.recipe.schema import Only
 from speechbuild.sources.rows import Row, Span, seconds_of
 from speechbuild.steps.calling import fields_read_by
 from speechbuild.steps.fields import identify, is_selected
+from speechbuild.steps.times import moved_times
 
 
 class StepLookup:
@@ -65,17 +66,19 @@ def apply_output(row: Row, output: Output) -> Row:
         span = Span(span.digest, *output.cut, span.channel, span.overrun)
     scalars = {name: value for name, value in row.scalars.items() if name not in output.blobs}
     blobs = {name: blob for name, blob in row.blobs.items() if name not in output.scalars}
+    timed = [name for name in row.timed if name in scalars and name not in output.scalars]
     return Row(
         id=row.id + output.suffix,
         source=row.source,
         split=row.split,
         root_key=row.root_key,
         span=span,
-        scalars=scalars | output.scalars,
+        scalars=scalars | moved_times(row, output) | output.scalars,
         blobs=blobs | output.blobs,
         decoded_seconds=decoded,
         sidecars=row.sidecars,
         uncut=uncut,
         audio_digests=sounds,
         held_out_in=row.held_out_in,
+        timed=(*timed, *output.timed),
     )

@@ -18,6 +18,7 @@ from speechbuild.errors import BuildError
 from speechbuild.redaction import redact_urls
 from speechbuild.sources.rows import Row
 from speechbuild.sources.scalars import as_json, printable
+from speechbuild.steps.times import check_times
 
 Encode = Callable[[Audio], bytes]
 
@@ -29,8 +30,14 @@ def store_outcome(
     try:
         if isinstance(outcome, Drop):
             raise outcome
-        pieces = _as_pieces(outcome)
-        return Result([_store_piece(step, row, piece, pack, encode) for piece in pieces])
+        result = Result([], left_out={})
+        for piece in _as_pieces(outcome):
+            if isinstance(piece.fields, Drop):
+                result.left_out[str(piece.suffix)] = _record_of(piece.fields)
+            else:
+                output = _store_fields(step, row, piece.fields, pack, encode)
+                result.outputs.append(replace(output, suffix=str(piece.suffix)))
+        return result
     except Drop as drop:
         return Result(drop=_record_of(drop))
 
@@ -78,25 +85,37 @@ def _as_pieces(outcome: Outcome) -> Sequence[Piece]:
     return outcome
 
 
-def _store_piece(step: Step, row: Row, piece: Piece, pack: PackWriter, encode: Encode) -> Output:
-    _check_names(step, piece.fields)
+def _store_fields(
+    step: Step, row: Row, fields: Mapping[str, Any], pack: PackWriter, encode: Encode
+) -> Output:
+    _check_names(step, fields)
     scalars, blobs, cut = {}, {}, None
     for field in step.writes:
         if isinstance(field, Array):
-            value = piece.fields[field.name]
+            value = fields[field.name]
             if isinstance(value, Audio):
                 blobs[field.name] = _store_audio(field.name, value, pack, encode)
             else:
                 blobs[field.name] = _store_array(field, value, pack)
             continue
-        value = piece.fields[field]
+        value = fields[field]
         if field == "recording":
             cut = _cut_of(value, row)
         elif field == "audio" or isinstance(value, Audio):
             blobs[field] = _store_audio(field, value, pack, encode)
         else:
             scalars[field] = as_scalar(field, value)
-    return Output(str(piece.suffix), scalars, blobs, cut)
+    for name in step.timed_fields:
+        check_times(name, scalars[name])
+    return Output(
+        "", scalars, blobs, cut, _timing_of(fields.get("audio")), tuple(step.timed_fields)
+    )
+
+
+def _timing_of(audio: Audio | None) -> tuple[float, float] | None:
+    if audio is None or (audio.start is None and audio.speed == 1):
+        return None
+    return float(audio.start or 0), float(audio.speed)
 
 
 def _cut_of(recording: Any, row: Row) -> tuple[float, float | None]:

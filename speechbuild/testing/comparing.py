@@ -37,9 +37,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Drop):
         return {"a drop's reason": value.reason, "its detail": value.detail, "its twin": value.twin}
     if isinstance(value, Audio):
-        return {"samples": value.samples, "sample_rate": value.sample_rate}
+        return vars(value)
     if isinstance(value, Piece):
-        return {"suffix": value.suffix, **value.fields}
+        return {"suffix": value.suffix, **_plain(value.fields)}
     if isinstance(value, list | tuple):
         return dict(enumerate(value))
     is_array = isinstance(value, float) or hasattr(value, "__array__")

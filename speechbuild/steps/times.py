@@ -1,0 +1,54 @@
+"""Keeps the times of words right, when later steps cut a clip or change its speed.
+
+This happens outside the cache, so a corrected word does not make `trim` run again.
+"""
+
+import math
+from typing import Any
+
+import msgspec
+
+from speechbuild.cache.records import Output
+from speechbuild.errors import BuildError
+from speechbuild.sources.rows import Row, seconds_of
+
+# Resampling changes a clip's length by less than this.
+_SLACK_SECONDS = 0.01
+
+
+def check_times(field: str, value: Any) -> None:
+    """Raise BuildError unless a timed field is None or a list of `[label, start, end]`."""
+    try:
+        msgspec.convert(value, list[tuple[Any, float, float]] | None)
+    except msgspec.ValidationError as error:
+        raise BuildError(f"{field!r} should be a list of [label, start, end]: {error}") from None
+
+
+def moved_times(row: Row, output: Output) -> dict[str, Any]:
+    """Return the timed fields of a row that a step's output moves, with their new times."""
+    names = [name for name in row.timed if name not in output.scalars and row.scalars.get(name)]
+    if not names:
+        return {}
+    start, speed, length = 0.0, 1.0, math.inf
+    if output.cut:
+        start, length = output.cut[0] - row.span.offset, output.cut[1] or math.inf
+    elif "audio" in output.blobs:
+        length = seconds_of(output.blobs["audio"])
+        if output.timing:
+            start, speed = output.timing
+        elif "audio" in row.blobs and abs(length - row.duration) > _SLACK_SECONDS:
+            raise BuildError(
+                f"it changed the audio of {row.id!r} from {row.duration:.3f} to {length:.3f} s, "
+                f"which would leave the times in {names[0]!r} wrong. It should give the `start` or "
+                "`speed` of the Audio that it returns, or come before the step that writes them."
+            )
+    else:
+        return {}
+
+    def move(seconds: float) -> float:
+        return min(max(0.0, round((seconds - start) / speed, 3)), length)
+
+    return {
+        name: [[label, move(first), move(last)] for label, first, last in row.scalars[name]]
+        for name in names
+    }

@@ -13,6 +13,7 @@ from speechbuild_corpora.nemo_tarred import NemoTarred
 from speechbuild_corpora.override import Override
 from speechbuild_corpora.parquet import Parquet
 from speechbuild_corpora.speech_commands import SpeechCommands
+from speechbuild_corpora.subtitles.source import Subtitles
 from speechbuild_corpora.table import Table
 from speechbuild_corpora.timit import Timit
 from speechbuild_corpora.vctk import Vctk
@@ -32,7 +33,8 @@ def speechbuild_sources() -> list[type[Source]]:
         Timit,
         Vctk,
     ]
-    return [Manifest, Table, Folder, Kaldi, Lhotse, NemoTarred, Parquet, WebDataset, *published]
+    packed: list[type[Source]] = [NemoTarred, Parquet, WebDataset]
+    return [Manifest, Table, Folder, Subtitles, Kaldi, Lhotse, *packed, *published]
 
 
 @hookimpl

@@ -1,4 +1,3 @@
-import codecs
 import re
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -9,6 +8,7 @@ from pydantic import Field, field_validator
 
 from speechbuild import BadRow, Url
 from speechbuild_corpora.reading.columns import AUDIO, ROW_ALIASES, TEXTS, as_fields, as_written
+from speechbuild_corpora.reading.lines import Encoding
 from speechbuild_corpora.reading.list_source import ListSource, OpenList, Record
 from speechbuild_corpora.reading.lists import TABLES, recognise_lists
 from speechbuild_corpora.reading.numbers import NumberColumns
@@ -33,7 +33,7 @@ class Table(ListSource):
     #: `,` reads the comma in a number as a decimal mark.
     decimal: Literal["auto", ","] = "auto"
     #: Such as `cp1252`. By default UTF-8 or UTF-16.
-    encoding: str | None = None
+    encoding: Encoding = None
 
     @field_validator("columns")
     @classmethod
@@ -44,15 +44,6 @@ class Table(ListSource):
         if AUDIO not in names or len(set(names)) < len(names):
             raise ValueError("should name each column once, and one of them `audio`")
         return names
-
-    @field_validator("encoding")
-    @classmethod
-    def _know_the_encoding(cls, encoding: str | None) -> str | None:
-        try:
-            "".encode(codecs.lookup(encoding or "utf-8").name)
-        except LookupError:
-            raise ValueError("should be one that Python knows, such as cp1252") from None
-        return encoding
 
     @classmethod
     def recognise(cls, path: Path) -> list[SourceSettings]:

@@ -1,9 +1,13 @@
 """Reads the lines of a corpus's text files, and gives a BadRow for each that is not text."""
 
+import codecs
 import re
 from collections.abc import Iterator
 from functools import partial
 from os import PathLike
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 from speechbuild import BadRow, Origin, RecipeError, open_text
 
@@ -15,6 +19,18 @@ _COMMENT = re.compile(r"#( |#|[^\t|;,]*$)|```\w*[\s,;]*$")
 
 StrPath = str | PathLike[str]
 Line = tuple[Origin, str]
+
+
+def _known_encoding(encoding: str | None) -> str | None:
+    try:
+        "".encode(codecs.lookup(encoding or "utf-8").name)
+    except LookupError:
+        raise ValueError("should be one that Python knows, such as cp1252") from None
+    return encoding
+
+
+#: The type of a setting that names an encoding.
+Encoding = Annotated[str | None, AfterValidator(_known_encoding)]
 
 
 def read_lines(

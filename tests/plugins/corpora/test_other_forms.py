@@ -139,8 +139,8 @@ def test_parquet_gets_its_columns_and_its_durations_are_times(corpus):
 
 def test_transcripts_beside_clips_are_read_or_named(corpus):
     corpus.audio("a.wav")
-    corpus.text("a.TextGrid", "File type")
-    assert unread(corpus) == ["a.TextGrid"]
+    corpus.text("a.eaf", "File type")
+    assert unread(corpus) == ["a.eaf"]
     corpus.text("a.wav.txt", "Hello.")
     assert (fields_of(corpus, "text"), unread(corpus)) == ([("Hello.",)], [])
 

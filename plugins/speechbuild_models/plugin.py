@@ -2,6 +2,7 @@ from speechbuild import Statistic, Step, hookimpl
 from speechbuild_models.align import Align
 from speechbuild_models.alignments import Alignments
 from speechbuild_models.check_text import CheckText
+from speechbuild_models.segmenting.step import Segment
 from speechbuild_models.speaker_embedding import SpeakerEmbedding
 from speechbuild_models.ssl import Ssl
 from speechbuild_models.text_checks import TextChecks
@@ -10,7 +11,7 @@ from speechbuild_models.transcribe import Transcribe
 
 @hookimpl
 def speechbuild_steps() -> list[type[Step]]:
-    return [Align, Ssl, SpeakerEmbedding, Transcribe, CheckText]
+    return [Segment, Align, Ssl, SpeakerEmbedding, Transcribe, CheckText]
 
 
 @hookimpl

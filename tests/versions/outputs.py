@@ -150,7 +150,11 @@ class Parts:
             for earlier in step.preceded_by:
                 plugins.append(earlier.prepare(audio.sample_rate))
                 plugins[-1].setup("cpu")
-                fields = fields | plugins[-1].process(audio=audio)
+                if "recording" in earlier.reads:
+                    [heard] = plugins[-1].process_batch([fields["recording"]])
+                    fields = fields | heard
+                else:
+                    fields = fields | plugins[-1].process(audio=audio)
             own = {name: (given | fields).get(name) for name in (*step.reads, *step.optional_reads)}
             own |= {name: fields[name] for name in fields.keys() & {"sidecar"}}
             try:
@@ -177,6 +181,9 @@ class Parts:
                 ]
             case "split":
                 return [({}, wav), ({"margin": 0.3}, mp3)]
+            case "segment":
+                said = "Bring a thicker coat. Who moved the blue jug?"
+                return [({}, wav | {"text": said, "sidecar": None})]
             case "trim":
                 return [({}, {}), ({"top_db": 20, "margin": 0.05}, {})]
             case "quality":

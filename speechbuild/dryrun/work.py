@@ -56,7 +56,7 @@ class WorkCounter:
         self.steps = [Work() for _ in run.job.steps]
         #: Whether the number of utterances is itself unknown.
         self.is_open_ended = False
-        #: Whether some row's split awaits its speaker.
+        #: Whether some row's split awaits its speaker or its cut.
         self.has_unknown_splits = False
         #: The steps that are known to make several utterances of one.
         self._multiplying = {
@@ -199,10 +199,10 @@ class WorkCounter:
                 yield predicted.awaiting(written)
 
     def _finished(self, step_index: int, rows: Iterator[PredictedRow]) -> Iterator[PredictedRow]:
-        """Yield the rows without their used-up fields, and in the splits of their speakers."""
+        """Yield the rows without their used-up fields, and in their final splits."""
         step = self._run.job.steps[step_index]
         for predicted in rows:
-            if step.splits and "speaker" in predicted.unknown:
+            if step.splits and step.splits.follows in predicted.unknown:
                 self.has_unknown_splits = True
                 yield predicted._replace(unknown=predicted.unknown | {"split"})
             elif step.splits or step.removes:

@@ -31,9 +31,11 @@ class PluginSpec(Struct, frozen=True):
         return replace(self, settings="", class_path=None)
 
 
-class SpeakerSplits(Struct, frozen=True):
-    """How to assign splits again, once the speakers are final."""
+class LateSplits(Struct, frozen=True):
+    """How to assign splits again, once the speakers or the cuts are final."""
 
+    #: "speaker" or "recording".
+    follows: str
     shares: dict[str, float]
     #: The sources that have no `split` of their own.
     sources: list[str]
@@ -50,8 +52,8 @@ class StepSpec(Struct, frozen=True):
     cuts: bool
     #: The temporary fields that no later step reads.
     removes: list[str]
-    #: Set for the last step that writes `speaker`, where splits go by speaker.
-    splits: SpeakerSplits | None
+    #: Set for the last step that writes the field which the splits follow.
+    splits: LateSplits | None
     #: The scores of the steps before it, which go into its drops.
     earlier_scores: list[str]
     #: Whether it reads one of them, so that a clip which it drops may be worth hearing.

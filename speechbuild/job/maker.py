@@ -14,7 +14,7 @@ from speechbuild.api.plugin import Plugin
 from speechbuild.api.step import Step, wants_gpu
 from speechbuild.dataset.format import is_training_split
 from speechbuild.job.fingerprints import Fingerprinter, fingerprint_of, settings_of
-from speechbuild.job.job import Job, PluginSpec, ScoreSpec, SpeakerSplits, StepSpec
+from speechbuild.job.job import Job, LateSplits, PluginSpec, ScoreSpec, StepSpec
 from speechbuild.recipe.ancestry import Ancestor
 from speechbuild.recipe.chain import Chain
 from speechbuild.recipe.model import Entry, Recipe
@@ -41,9 +41,10 @@ def check_portable(entry: Entry[Plugin]) -> None:
             raise entry.error(f"its setting {name} does not survive being written as JSON")
 
 
-def _speaker_splits(recipe: Recipe) -> SpeakerSplits:
+def _late_splits(recipe: Recipe) -> LateSplits:
     sources = [source.label for source in recipe.sources if source.split is None]
-    return SpeakerSplits(recipe.splits.shares, sources, recipe.splits.leaks == "drop")
+    splits = recipe.splits
+    return LateSplits(splits.follows or "", splits.shares, sources, splits.leaks == "drop")
 
 
 def _scores_of(steps: list[Step]) -> dict[str, ScoreSpec]:
@@ -130,7 +131,7 @@ class JobMaker:
             is_corpus_step=isinstance(step, CorpusStep),
             cuts="recording" in step.writes,
             removes=chain.removed[step_index],
-            splits=_speaker_splits(recipe) if step_index == chain.splitting_step else None,
+            splits=_late_splits(recipe) if step_index == chain.splitting_step else None,
             earlier_scores=scores,
             reads_scores=not {*step.reads, *step.optional_reads}.isdisjoint(scores),
         )

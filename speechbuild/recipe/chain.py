@@ -10,9 +10,9 @@ from speechbuild.api.source import Utterance
 from speechbuild.api.step import Array, Step, written_names
 from speechbuild.errors import BuildError, RecipeError, describe, suggest
 from speechbuild.recipe.declarations import check_declarations
+from speechbuild.recipe.late_splits import find_splitting_step
 from speechbuild.recipe.model import Entry, Recipe, StepEntry
 from speechbuild.recipe.schema import Only
-from speechbuild.recipe.speaker_splits import find_splitting_step
 from speechbuild.recipe.statistics import FinalStatistics, vocabulary_name
 
 _ALWAYS_THERE = frozenset({"id", "source", "split", "recording", "seed"})
@@ -63,7 +63,7 @@ class Chain:
         for name in (name for names in self.removed for name in names):
             self._available.discard(name)
             self.arrays.pop(name, None)
-        #: The step after which `splits: {by: speaker}` can be applied, if any step writes speakers.
+        #: The step after which splits are assigned again, by the speakers or pieces that it gives.
         self.splitting_step = find_splitting_step(recipe, self.steps)
         for check in recipe.checks:
             self._check_inputs(check, [])

@@ -144,8 +144,13 @@ class Shares(RootModel[dict[Name, Share]]):
 
 class Splits(Settings):
     shares: dict[str, float]
-    by: Literal["utterance", "speaker", "recording"] = "utterance"
+    by: Literal["utterance", "speaker", "recording", "piece"] = "utterance"
     leaks: Literal["drop", "keep"] = "drop"
+
+    @property
+    def follows(self) -> str | None:
+        """The field that decides a row's split, if a step can rewrite it."""
+        return {"speaker": "speaker", "piece": "recording"}.get(self.by)
 
 
 class Shards(Settings):

@@ -49,7 +49,7 @@ def hash_sources(
 
 def _names_will_do(recipe: Recipe, cache: Cache) -> bool:
     """Return whether this is a dry run in which the audio's content would decide nothing."""
-    if not cache.read_only or recipe.extends or recipe.splits.by == "recording":
+    if not cache.read_only or recipe.extends or recipe.splits.by in ("recording", "piece"):
         return False
     return not any(each.exists() for each in (cache.packs.root, cache.builds, recipe.output))
 
@@ -97,7 +97,8 @@ class _RowMaker:
     def _add(self, scanned: ScannedRow, digest: str) -> None:
         key, splits = sample_key(self._label, scanned.id), self._recipe.splits
         speaker = scanned.fields.get("speaker")
-        split = self._source.entry.split or split_of(splits, key, speaker, digest)
+        span = Span(digest, scanned.offset, scanned.duration, scanned.channel, scanned.overrun)
+        split = self._source.entry.split or split_of(splits, key, speaker, span)
         withheld = drop_if_withheld(split, scanned.held_out_in)
         if withheld and splits.leaks == "drop":
             self._reject(scanned, withheld)
@@ -114,7 +115,7 @@ class _RowMaker:
             source=self._label,
             split=split,
             root_key=key,
-            span=Span(digest, scanned.offset, scanned.duration, scanned.channel, scanned.overrun),
+            span=span,
             scalars=scanned.fields,
             blobs={},
             sidecars=sidecars or None,

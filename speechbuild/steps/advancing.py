@@ -10,7 +10,7 @@ from speechbuild.errors import BuildError
 from speechbuild.job.job import StepSpec
 from speechbuild.sources.partition_manifest import PartitionManifest
 from speechbuild.sources.rows import Row, drop_row
-from speechbuild.sources.splits import drop_if_withheld, split_of_group
+from speechbuild.sources.splits import drop_if_withheld, split_of_group, stretch_of
 from speechbuild.steps.lookup import apply_output
 
 
@@ -50,19 +50,21 @@ def _pieces_of(step: StepSpec, row: Row, result: Result) -> list[Row]:
 
 
 def finish_row(step: StepSpec, row: Row) -> Row:
-    """Remove the temporary fields that are used up, and let the split follow a final speaker."""
+    """Remove the temporary fields that are used up, and let the split follow a speaker or a cut."""
     if step.removes:
         scalars = {name: value for name, value in row.scalars.items() if name not in step.removes}
         blobs = {name: blob for name, blob in row.blobs.items() if name not in step.removes}
         row = replace(row, scalars=scalars, blobs=blobs)
     if step.splits and row.source in step.splits.sources:
         group = row.scalars.get("speaker") or row.root_key
+        if step.splits.follows == "recording":
+            group = stretch_of(row.span)
         row = replace(row, split=split_of_group(step.splits.shares, group))
     return row
 
 
 def drop_after_splitting(step: StepSpec, row: Row) -> DropRecord | None:
-    """Return the drop for a row that its publisher holds out, and whose speaker is in train."""
+    """Return the drop for a row that its publisher holds out, and that is now in train."""
     if step.splits and step.splits.drops_leaks:
         return drop_if_withheld(row.split, row.held_out_in)
     return None

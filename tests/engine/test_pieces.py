@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from speechbuild import BuildError
+from speechbuild import BuildError, RecipeError
 from speechbuild.execution.meter import StepMeter
 from speechbuild.progress import show_progress
 from speechbuild.sources.partitioning import assign_partitions
@@ -112,6 +112,29 @@ def test_a_corrected_word_changes_one_clip_and_plan_stays_exact(book):
         ]
     book.recipe["steps"].pop()
     book.assert_equals_a_clean_build()
+
+
+def test_splits_by_piece_divide_one_recording_as_they_would_its_spans(book):
+    book.recipe["splits"] = {"valid": 0.4, "by": "piece"}
+    book.build()
+    splits = {each["text"]: each["split"] for each in book.open().index.to_pylist()}
+    assert set(splits.values()) == {"train", "valid"}
+    book.rows[0]["text"] = WORDS.replace("-", "three")
+    assert not book.plan()["warnings"]
+    assert book.build()["changes"] == {"added": 1, "removed": 0, "changed": 0, "moved": 0}
+
+    book.recipe["steps"].insert(0, {"filter": {"min_chars": 1, "only": {"split": "train"}}})
+    with pytest.raises(RecipeError, match=r"the pieces that `cut` gives\. Move it below `cut`"):
+        book.build()
+
+    del book.recipe["steps"][:2]
+    spans = enumerate(WORDS.split())
+    book.rows = [
+        book.rows[0] | {"offset": 10 * at, "duration": 1, "text": word} for at, word in spans
+    ]
+    del book.rows[2]
+    book.build(accept_changes=True)
+    assert {each["text"]: each["split"] for each in book.open().index.to_pylist()} == splits
 
 
 def test_word_times_follow_the_audio_through_trim_speed_and_pad(book):

@@ -49,7 +49,8 @@ def fetch_model(model: Path | str, patterns: Sequence[str], *, fail_fast: bool =
     """Return the folder with a model's files, downloading those that match `patterns` if need be.
 
     `model` is the value of a `Model` setting: a local folder, or a name on the Hugging Face hub.
-    Once the files are downloaded, the hub is not asked again. Files in subfolders are left out.
+    Once the files are downloaded, the hub is not asked again. Files in subfolders are left out,
+    unless a pattern has a `/`.
 
     Call it in `prepare`, and return a copy of the step with the folder as its setting, so that the
     files' content is part of the cache key. A failed download raises BuildError. With `fail_fast`
@@ -78,7 +79,7 @@ def _record_path(name: str, patterns: Sequence[str]) -> Path:
 
 def _record_download(name: str, patterns: Sequence[str], folder: Path) -> None:
     record = _record_path(name, patterns)
-    files = [file.name for pattern in patterns for file in folder.glob(pattern)]
+    files = [str(file.relative_to(folder)) for each in patterns for file in folder.glob(each)]
     with suppress(OSError):
         record.parent.mkdir(exist_ok=True)
         record.write_text(json.dumps([os.path.relpath(folder, record.parent), files]))
@@ -106,18 +107,19 @@ def _find_by_names(name: str, patterns: Sequence[str]) -> Path | None:
         return None
     cached = [try_to_load_from_cache(name, file) for file in patterns]
     if all(isinstance(path, str) for path in cached):
-        return Path(str(cached[0])).parent
+        return Path(str(cached[0])).parents[patterns[0].count("/")]
     return None
 
 
 def _download(name: str, patterns: Sequence[str], fail_fast: bool) -> Path:
     from huggingface_hub import model_info, snapshot_download
 
+    ignored = None if any("/" in pattern for pattern in patterns) else "*/*"
     with downloading_model(name):
         if fail_fast:
             # The first request of `snapshot_download` has no timeout.
             model_info(name, timeout=_PROBE_TIMEOUT_SECONDS)
-        return Path(snapshot_download(name, allow_patterns=list(patterns), ignore_patterns="*/*"))
+        return Path(snapshot_download(name, allow_patterns=list(patterns), ignore_patterns=ignored))
 
 
 @contextmanager

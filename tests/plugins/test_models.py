@@ -288,6 +288,16 @@ def test_a_model_that_was_fetched_is_found_without_the_hub(monkeypatch):
         fetch_model(WAV2VEC2, ["never asked for"])
 
 
+def test_a_file_in_a_subfolder_is_fetched_and_found_again(monkeypatch):
+    name, file = "onnx-community/pyannote-segmentation-3.0", "onnx/model.onnx"
+    folder = fetch_model(name, [file])
+    assert (folder / file).is_file()
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: 1 / 0)
+    assert fetch_model(name, [file]) == folder
+    monkeypatch.setattr("speechbuild.api.models._find_recorded", lambda *_: None)
+    assert fetch_model(name, [file]) == folder
+
+
 @pytest.mark.parametrize(
     ("model", "unknown"),
     [("openai-community/gpt2", ""), (WAV2VEC2, "É☃<>"), ("google-t5/t5-small", "☃<")],

@@ -23,7 +23,7 @@ print(len(run(sys.argv[2])), time.perf_counter() - start)
 """
 OURS = """
 from speechbuild import Recording
-from speechbuild_audio.splitting.step import Split
+from speechbuild_models.splitting.step import Split
 step = Split(detector={!r})
 step.setup("cpu")
 run = lambda path: step.process(Recording(path), None)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from speechbuild.api.languages import Language
     from speechbuild.api.models import Model, downloading_model, fetch_model
     from speechbuild.api.numbering import Numbering
+    from speechbuild.api.offset import find_offset, without_offset
     from speechbuild.api.source import BadRow, Origin, Recording, Source, Utterance
     from speechbuild.api.statistic import Statistic
     from speechbuild.api.step import Array, BuildIds, Drop, Piece, Sidecar, Step, choose_hop_length
@@ -41,6 +42,7 @@ else:
         "api.languages": ("Language",),
         "api.models": ("Model", "downloading_model", "fetch_model"),
         "api.numbering": ("Numbering",),
+        "api.offset": ("find_offset", "without_offset"),
         "api.source": ("BadRow", "Origin", "Recording", "Source", "Utterance"),
         "api.statistic": ("Statistic",),
         "api.step": ("Array", "BuildIds", "Drop", "Piece", "Sidecar", "Step", "choose_hop_length"),
@@ -115,6 +117,7 @@ __all__ = [
     "decode_windows",
     "downloading_model",
     "fetch_model",
+    "find_offset",
     "hookimpl",
     "is_among",
     "open_dataset",
@@ -122,4 +125,5 @@ __all__ = [
     "read_text",
     "require_extra",
     "tidy_fields",
+    "without_offset",
 ]

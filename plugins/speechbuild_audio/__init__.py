@@ -1,1 +1,1 @@
-"""Steps that decode, cut and select audio."""
+"""Steps that decode, change and select audio."""

@@ -8,12 +8,11 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
-from speechbuild import BuildIds, Drop, Step, Url, Utterance
+from speechbuild import BuildIds, Drop, Step, Url, Utterance, find_offset, without_offset
 from speechbuild_audio.conditions import Condition
 from speechbuild_audio.ignore_file import comparable
 from speechbuild_audio.ignored_ids import IgnoredIds, PieceId
 from speechbuild_audio.matching import match
-from speechbuild_audio.offset import find_offset, without_offset
 
 _ENTRIES_SHOWN = 10
 #: For each measure: its fields, its unit, and the reasons for too little and too much.

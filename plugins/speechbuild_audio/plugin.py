@@ -4,10 +4,9 @@ from speechbuild_audio.pad import Pad
 from speechbuild_audio.pitch_shift import PitchShift
 from speechbuild_audio.resample import Resample
 from speechbuild_audio.speed import Speed
-from speechbuild_audio.splitting.step import Split
 from speechbuild_audio.trim import Trim
 
 
 @hookimpl
 def speechbuild_steps() -> list[type[Step]]:
-    return [Split, Resample, Trim, Filter, Pad, Speed, PitchShift]
+    return [Resample, Trim, Filter, Pad, Speed, PitchShift]

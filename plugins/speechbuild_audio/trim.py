@@ -5,8 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from pydantic import Field
 
-from speechbuild import Audio, Drop, Step
-from speechbuild_audio.offset import find_offset, without_offset
+from speechbuild import Audio, Drop, Step, find_offset, without_offset
 
 # Levels below -100 dB count as -100 dB, as in librosa.
 _POWER_FLOOR = 1e-10

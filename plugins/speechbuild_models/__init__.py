@@ -1,1 +1,1 @@
-"""Steps that run a speech model from `transformers`."""
+"""Steps that run a speech model, and those that cut long recordings."""

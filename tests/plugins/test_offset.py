@@ -9,8 +9,8 @@ import soundfile
 from speechbuild import Audio, Drop, Recording
 from speechbuild.audio import decode_flac, encode_flac
 from speechbuild_audio.filter import Filter
-from speechbuild_audio.splitting.step import Split
 from speechbuild_audio.trim import Trim
+from speechbuild_models.splitting.step import Split
 from tests.support import noise, speech
 
 RATE = 8000

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from speechbuild import Audio, Drop, RecipeError, Recording
-from speechbuild_audio.splitting.activity import Frames, Silero
-from speechbuild_audio.splitting.cuts import Cutter, Limits
-from speechbuild_audio.splitting.step import Split
+from speechbuild_models.splitting.activity import Frames, Silero
+from speechbuild_models.splitting.cuts import Cutter, Limits
+from speechbuild_models.splitting.step import Split
 from tests.support import noise, speech
 
 

@@ -8,8 +8,7 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
-from speechbuild import Audio
-from speechbuild_audio.offset import find_offset, without_offset
+from speechbuild import Audio, find_offset, without_offset
 
 # What Silero VAD takes.
 _RATE, _SAMPLES = 16000, 512

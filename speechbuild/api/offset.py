@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from speechbuild import Audio
+from speechbuild.audio import Audio
 
 _BLOCK_SECONDS = 0.02
 _QUIET_SHARE = 0.1

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from speechbuild import Drop, Piece, Recording, Step, require_extra
-from speechbuild_audio.splitting.cuts import Cutter, Limits
+from speechbuild_models.splitting.cuts import Cutter, Limits
 
 if TYPE_CHECKING:
-    from speechbuild_audio.splitting.activity import Silero
+    from speechbuild_models.splitting.activity import Silero
 
 
 class Split(Step):
@@ -65,14 +65,14 @@ class Split(Step):
 
     def setup(self, device: str) -> None:
         """Load Silero, if it is the detector."""
-        from speechbuild_audio.splitting import activity
+        from speechbuild_models.splitting import activity
 
         self._silero: Silero | None = activity.Silero() if self.detector == "silero" else None
 
     def process(self, recording: Recording, text: Any) -> dict[str, Any] | list[Piece]:
         """Return a piece for each span of speech, or the whole recording if it has a text."""
         from speechbuild import decode_windows
-        from speechbuild_audio.splitting.activity import FRAME_SECONDS, Frames, by_energy
+        from speechbuild_models.splitting.activity import FRAME_SECONDS, Frames, by_energy
 
         if text and text.strip():
             return {"recording": recording}

@@ -1,3 +1,4 @@
+from collections import defaultdict
 from collections.abc import Sequence
 from importlib.metadata import distribution
 from pathlib import Path
@@ -11,7 +12,10 @@ from speechbuild import Array, Audio, Drop, Model, require_extra
 from speechbuild_models.base import ModelStep
 
 _RESEMBLYZER = "resemblyzer"
-_WINDOWS_PER_PASS = 8
+#: The most windows in one pass of Resemblyzer and of an x-vector model.
+_WINDOWS_PER_PASS = {"cpu": (64, 8), "cuda": (512, 64)}
+
+Floats = NDArray[np.float32]
 
 
 class SpeakerEmbedding(ModelStep):
@@ -21,6 +25,7 @@ class SpeakerEmbedding(ModelStep):
     version = 1
     reads = ("audio",)
     writes = (Array("speaker_embedding", time_axis=None),)
+    batch_tolerance = 1e-4
 
     #: Or the hub name or folder of an x-vector model.
     model: Literal["resemblyzer"] | Model = _RESEMBLYZER
@@ -48,49 +53,78 @@ class SpeakerEmbedding(ModelStep):
         """Find the model, and settle the windows."""
         window, step = self._window_and_step
         if self.model == _RESEMBLYZER:
-            _find_resemblyzer_weights()
+            find_resemblyzer_weights()
             return self.model_copy(update={"window": window, "step": step})
         return super().prepare(sample_rate).model_copy(update={"window": window, "step": step})
 
     def setup(self, device: str) -> None:
         """Load the model onto the device."""
+        self._device_kind = device.partition(":")[0]
         if self.model != _RESEMBLYZER:
             super().setup(device)
             return
         from speechbuild_models.voice_encoder import VoiceEncoder
 
-        self._encoder = VoiceEncoder(_find_resemblyzer_weights(), device)
+        self._encoder = VoiceEncoder(find_resemblyzer_weights(), device)
 
     def process(self, audio: Audio) -> dict[str, Any]:
         """Return the embedding."""
-        if self.model != _RESEMBLYZER:
-            vectors = self._x_vectors(audio)
-        elif audio.samples.any():
-            vectors = self._encoder.embed_windows(audio, *self._window_and_step)
-        else:
-            raise Drop("no_embedding", "it is digital silence")
-        mean = vectors.mean(axis=0)
-        length = np.linalg.norm(mean)
-        if not 0 < length < np.inf:
-            raise Drop("no_embedding", f"the model gives a vector of length {length}")
-        return {"speaker_embedding": mean / length}
+        [outcome] = self.embed_together([audio])
+        if isinstance(outcome, Drop):
+            raise outcome
+        return outcome
 
-    def _x_vectors(self, audio: Audio) -> NDArray[np.float32]:
-        """Return a vector for each window. A clip that is too short for the model is repeated."""
-        network = self._network
-        samples = audio.resampled(network.sample_rate).samples
-        size, step = (round(each * network.sample_rate) for each in self._window_and_step)
+    def process_batch(self, audio: list[Audio]) -> list[dict[str, Any] | Drop]:
+        """Return each clip's embedding. On the CPU clips run alone, so that results are exact."""
+        if self._device_kind == "cpu":
+            return [outcome for clip in audio for outcome in self.embed_together([clip])]
+        return self.embed_together(audio)
+
+    def embed_together(self, clips: list[Audio]) -> list[dict[str, Any] | Drop]:
+        """Return each clip's embedding. Windows of one length share passes, so none is padded."""
+        by_length: dict[int, list[tuple[int, Floats]]] = defaultdict(list)
+        for number, clip in enumerate(clips):
+            for window in self._windows_of(clip):
+                by_length[len(window)].append((number, window))
+        vectors: list[list[Floats]] = [[] for _ in clips]
+        for group in by_length.values():
+            numbers, windows = zip(*group, strict=True)
+            for number, vector in zip(numbers, self._embed(list(windows)), strict=True):
+                vectors[number].append(vector)
+        return list(map(_mean_embedding, vectors))
+
+    def _windows_of(self, audio: Audio) -> list[Floats]:
+        """Return the model's input for each window. Resemblyzer has none for digital silence."""
+        if self.model != _RESEMBLYZER:
+            return self._waveform_windows(audio)
+        if not audio.samples.any():
+            return []
+        return self._encoder.windows_of(audio, *self._window_and_step)
+
+    def _waveform_windows(self, audio: Audio) -> list[Floats]:
+        """Return the samples of each window. A clip that is too short for the model is repeated."""
+        rate = self._network.sample_rate
+        samples = audio.resampled(rate).samples
+        size, step = (round(each * rate) for each in self._window_and_step)
+        least = self._least_samples()
         windows = [
             samples[at : at + size] for at in range(0, max(len(samples) - size, 0) + 1, step)
         ]
-        least = self._least_samples()
         if len(windows[0]) < least:
-            windows = [np.resize(each, least) for each in windows]
-        vectors = [
-            network.run(windows[at : at + _WINDOWS_PER_PASS]).embeddings.cpu().numpy()
-            for at in range(0, len(windows), _WINDOWS_PER_PASS)
-        ]
-        return np.concatenate(vectors)
+            return [np.resize(each, least) for each in windows]
+        return windows
+
+    def _embed(self, windows: list[Floats]) -> Floats:
+        """Return a vector for each of some windows of one length."""
+        for_resemblyzer, for_x_vectors = _WINDOWS_PER_PASS[self._device_kind]
+        if self.model == _RESEMBLYZER:
+            run, most = self._encoder.embed, for_resemblyzer
+        else:
+            run, most = self._x_vectors, for_x_vectors
+        return np.concatenate([run(windows[at : at + most]) for at in range(0, len(windows), most)])
+
+    def _x_vectors(self, windows: list[Floats]) -> Floats:
+        return np.asarray(self._network.run(windows).embeddings.cpu())
 
     def _least_samples(self) -> int:
         """The model takes a deviation over time, which needs two frames after its last layer."""
@@ -99,7 +133,17 @@ class SpeakerEmbedding(ModelStep):
         return self._network.samples_for(2 + sum((kernel - 1) * gap for kernel, gap in layers))
 
 
-def _find_resemblyzer_weights() -> Path:
+def _mean_embedding(vectors: list[Floats]) -> dict[str, Any] | Drop:
+    if not vectors:
+        return Drop("no_embedding", "it is digital silence")
+    mean = np.mean(vectors, axis=0)
+    length = np.linalg.norm(mean)
+    if not 0 < length < np.inf:
+        return Drop("no_embedding", f"the model gives a vector of length {length}")
+    return {"speaker_embedding": mean / length}
+
+
+def find_resemblyzer_weights() -> Path:
     """Return the file in the installed package, without importing the package."""
     require_extra("speakers", "its default model")
     return Path(str(distribution(_RESEMBLYZER).locate_file("resemblyzer/pretrained.pt")))

@@ -18,7 +18,6 @@ _FFT, _HOP, _BANDS = 400, 160, 40
 _LEVEL_DB = -30
 #: The last window is left out if less than this share of it is audio.
 _MIN_COVERAGE = 0.75
-_WINDOWS_PER_PASS = 64
 #: A pause is made of frames of 30 ms that are 30 dB under the loud ones. Three stay on each side.
 _PAUSE_FRAME, _PAUSE_DB, _PAUSE_MARGIN = 480, 30, 3
 
@@ -39,8 +38,8 @@ class VoiceEncoder:
         self._device = device
         self._filters = torch.from_numpy(librosa.filters.mel(sr=_RATE, n_fft=_FFT, n_mels=_BANDS))
 
-    def embed_windows(self, audio: Audio, window: float, step: float) -> NDArray[np.float32]:
-        """Return a vector of length 1 for each window of a clip that is not digital silence."""
+    def windows_of(self, audio: Audio, window: float, step: float) -> list[NDArray[np.float32]]:
+        """Return the mels of each window of a clip that is not digital silence."""
         samples = shorten_pauses(audio.resampled(_RATE).samples)
         # The mels are not logarithmic, so the level would otherwise change the voice.
         samples = samples * (10 ** (_LEVEL_DB / 20) / np.sqrt(np.mean(samples**2)))
@@ -51,25 +50,24 @@ class VoiceEncoder:
             starts.pop()
         samples = np.pad(samples, (0, max((starts[-1] + size) * _HOP - len(samples), 0)))
         mels = self._mels(samples)
-        windows = [mels[start : start + size] for start in starts]
-        passes = range(0, len(windows), _WINDOWS_PER_PASS)
-        return np.concatenate([self._run(windows[at : at + _WINDOWS_PER_PASS]) for at in passes])
+        return [mels[start : start + size] for start in starts]
 
-    def _mels(self, samples: NDArray[np.float32]) -> torch.Tensor:
+    def embed(self, windows: list[NDArray[np.float32]]) -> NDArray[np.float32]:
+        """Return a vector of length 1 for each window."""
+        exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+        with torch.inference_mode(), exact:
+            batch = torch.from_numpy(np.stack(windows)).to(self._device)
+            _, (hidden, _) = self._layers["lstm"](batch)
+            vectors = self._layers["linear"](hidden[-1]).relu()
+            return torch.nn.functional.normalize(vectors).cpu().numpy()
+
+    def _mels(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
         """Return `librosa.feature.melspectrogram`, whose module is slow to load, frames first."""
         wave, window = torch.from_numpy(samples).float(), torch.hann_window(_FFT)
         spectra = torch.stft(
             wave, _FFT, _HOP, window=window, pad_mode="constant", return_complex=True
         )
-        return (self._filters @ spectra.abs().square()).T
-
-    def _run(self, windows: list[torch.Tensor]) -> NDArray[np.float32]:
-        exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
-        with torch.inference_mode(), exact:
-            batch = torch.stack(windows).to(self._device)
-            _, (hidden, _) = self._layers["lstm"](batch)
-            vectors = self._layers["linear"](hidden[-1]).relu()
-            return torch.nn.functional.normalize(vectors).cpu().numpy()
+        return np.asarray((self._filters @ spectra.abs().square()).T)
 
 
 def shorten_pauses(samples: NDArray[np.float32]) -> NDArray[np.float32]:

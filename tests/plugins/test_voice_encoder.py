@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from speechbuild import Audio, Drop
+from speechbuild.testing.comparing import difference
 from speechbuild_models.speaker_embedding import SpeakerEmbedding
 from speechbuild_models.voice_encoder import shorten_pauses
-from tests.support import DEMO_CLIPS, Project, computed, noise, speech
+from tests.support import DEMO_CLIPS, Project, computed, noise, save_seeded_wav2vec2, speech
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +40,23 @@ def test_level_and_pauses_do_not_change_a_voice(embed):
     assert embed(np.r_[noise(0, 5) / 1000, samples, np.zeros(48000)]) @ embed(samples) > 0.97
     with pytest.raises(Drop, match="no_embedding"):
         embed(np.zeros(16000))
+
+
+@pytest.mark.parametrize("is_x_vector", [False, True])
+def test_clips_that_share_passes_as_on_a_gpu_keep_their_embeddings(tmp_path, device, is_x_vector):
+    step = SpeakerEmbedding()
+    if is_x_vector:
+        save_seeded_wav2vec2(tmp_path, "ForXVector")
+        step = SpeakerEmbedding(model=tmp_path)
+    step = step.prepare(None)
+    step.setup(device)
+    short = Audio(speech(5).samples[:15000], 22050)
+    clips = [speech(0), short, Audio(np.zeros(8000), 16000), speech(4), speech(8)]
+    alone = [step.embed_together([clip])[0] for clip in clips]
+    assert difference(alone, step.embed_together(clips), step.batch_tolerance) is None
+    assert difference(alone[0], alone[3], 10 * step.batch_tolerance)
+    exact_on_cpu = 0 if device == "cpu" else step.batch_tolerance
+    assert difference(alone, step.process_batch(clips), exact_on_cpu) is None
 
 
 def test_a_missing_package_is_refused_with_its_command(monkeypatch):

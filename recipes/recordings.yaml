@@ -1,4 +1,5 @@
-# Long recordings without transcripts, to an Orpheus dataset. It needs the extras `models` and `vad`.
+# Long recordings without transcripts, to clean clips of one voice each, as an Orpheus dataset.
+# It needs the extras `models`, `mos`, `speakers` and `vad`.
 #   RECORDINGS=/data/podcasts speechbuild build recipes/recordings.yaml
 # Then, in Python:
 #   data = speechbuild.open_dataset("build/recordings", split="train")
@@ -12,8 +13,14 @@ sources:
   - folder: {path: "${RECORDINGS}"}
 
 steps:
-  - split: {detector: silero, min_duration: 2, max_duration: 20}
+  - split: {by_speaker: true, detector: silero, min_duration: 2, max_duration: 20}
   - resample: {sample_rate: 24000}
+  - quality
+  - filter: {where: {snr_db: {min: 15}, clipped_share: {max: 0.005}}}
+  - mos
+  - filter: {where: {mos: {min: 2.8}}}
+  - speaker_embedding
+  - find_speakers
   - transcribe: {model: openai/whisper-large-v3-turbo, language: en}
   - filter: {where: {transcript_confidence: {min: 0.5}}}
   - text: {spaces: collapse, tokenizer: huggingface, model: canopylabs/orpheus-3b-0.1-pretrained}

@@ -104,7 +104,9 @@ def test_recordings(load, snac_folders, tmp_path, monkeypatch):
     assert (batch["input_ids"] >= 128266).sum() == sum(len(each["snac"]) for each in data)
     record("two.flac", [1])
     data, _ = load("recordings", **settings)
-    assert (len(data), set(computed(load.summary).values())) == (3, {1})
+    counts = computed(load.summary)
+    assert (len(data), counts.pop("find_speakers"), set(counts.values())) == (3, 3, {1})
+    assert len({each["speaker"] for each in data}) == 3
 
 
 def test_asr(load):

@@ -38,8 +38,9 @@ from speechbuild.registry import Registry
 from speechbuild.sources.scalars import as_json
 from speechbuild.testing import build_samples, check_step
 from speechbuild_text.tokenizers.sentencepiece import Training
+from tests.common.podcasts import mix
 from tests.inline import builds_inline
-from tests.support import DEMO_CLIPS, Project, noise, save_seeded_wav2vec2
+from tests.support import DEMO_CLIPS, Project, noise, save_seeded_wav2vec2, speech
 
 RECORD = Path(__file__).with_name("recorded.json")
 #: Two processors' floats differ by less than this share, and two resamplers' by more.
@@ -150,7 +151,9 @@ class Parts:
             for earlier in step.preceded_by:
                 plugins.append(earlier.prepare(audio.sample_rate))
                 plugins[-1].setup("cpu")
-                if "recording" in earlier.reads:
+                if cls.name == "split":
+                    fields = fields | plugins[-1].process(fields["recording"], None)
+                elif "recording" in earlier.reads:
                     [heard] = plugins[-1].process_batch([fields["recording"]])
                     fields = fields | heard
                 else:
@@ -180,7 +183,7 @@ class Parts:
                     ({"channel": 1}, {"recording": wav["recording"].cut(0.3, 1)}),
                 ]
             case "split":
-                return [({}, wav), ({"margin": 0.3}, mp3)]
+                return [({}, wav), ({"margin": 0.3}, mp3), ({"by_speaker": True}, self.talk())]
             case "segment":
                 said = "Bring a thicker coat. Who moved the blue jug?"
                 return [({}, wav | {"text": said, "sidecar": None})]
@@ -231,6 +234,13 @@ class Parts:
             case "speaker_embedding":
                 return [({"model": self.seeded("ForXVector")}, {}), ({}, {})]
         return [({}, {})]
+
+    def talk(self):
+        """Three voices, of which the last interrupts."""
+        turns = [("a", 0.3, 0), ("b", 4.2, 4), ("c", 6.5, 8)]
+        parts = [(name, start, speech(number, 16000).samples) for name, start, number in turns]
+        soundfile.write(self.folder / "talk.wav", mix(parts).samples, 16000)
+        return {"recording": Recording(self.folder / "talk.wav", digest="0")}
 
     def seeded(self, kind):
         """Its weights do not depend on the order in which transformers makes them."""

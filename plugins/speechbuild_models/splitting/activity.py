@@ -9,10 +9,8 @@ import soxr
 from numpy.typing import NDArray
 
 from speechbuild import Audio, find_offset, without_offset
+from speechbuild_models.splitting.cuts import FRAME_SAMPLES, FRAME_SECONDS, RATE
 
-# What Silero VAD takes.
-_RATE, _SAMPLES = 16000, 512
-FRAME_SECONDS = _SAMPLES / _RATE
 _SILENCE_DB = -70
 # A larger offset would begin with an audible click, and misleads Silero.
 _LEAST_OFFSET = 0.002
@@ -43,15 +41,15 @@ class Frames:
         held = np.empty(0, np.float32)
         for samples in self._resampled():
             held = np.concatenate([held, samples])
-            whole = len(held) // _SAMPLES * _SAMPLES
-            yield held[:whole].reshape(-1, _SAMPLES)
+            whole = len(held) // FRAME_SAMPLES * FRAME_SAMPLES
+            yield held[:whole].reshape(-1, FRAME_SAMPLES)
             held = held[whole:]
-        yield np.pad(held, (0, -len(held) % _SAMPLES)).reshape(-1, _SAMPLES)
+        yield np.pad(held, (0, -len(held) % FRAME_SAMPLES)).reshape(-1, FRAME_SAMPLES)
 
     def _resampled(self) -> Iterator[NDArray[np.float32]]:
         stream, count = None, 0
         for window in self._windows:
-            stream = stream or soxr.ResampleStream(window.sample_rate, _RATE, 1)
+            stream = stream or soxr.ResampleStream(window.sample_rate, RATE, 1)
             count += len(window.samples)
             self.seconds = count / window.sample_rate
             yield stream.resample_chunk(without_offset(window, find_offset(window, _LEAST_OFFSET)))
@@ -59,11 +57,15 @@ class Frames:
             yield stream.resample_chunk(np.empty(0, np.float32), last=True)
 
 
-def by_energy(frames: Frames, top_db: float) -> Activity:
-    """Take a frame for speech if it is above the noise, and within `top_db` of the loudest."""
+def levels_of(frames: NDArray[np.float32]) -> Scores:
+    """Return each frame's level in dB."""
     # The variance, so that an offset from zero is not taken for sound.
-    power = np.concatenate([each.var(axis=1, dtype=np.float64) for each in frames])
-    levels = (10 * np.log10(power + 1e-12)).astype(np.float32)
+    power = frames.var(axis=1, dtype=np.float64)
+    return np.asarray(10 * np.log10(power + 1e-12), np.float32)
+
+
+def by_energy(levels: Scores, top_db: float) -> Activity:
+    """Take a frame for speech if it is above the noise, and within `top_db` of the loudest."""
     # Digital silence, as from an editor, tells nothing of the noise.
     audible = levels[levels > _SILENCE_DB]
     if not len(audible):
@@ -96,7 +98,7 @@ class Silero:
         # Its optimiser would change the last bits of results after the first few calls.
         with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             parts = [
-                np.array([self._model(frame, _RATE).item() for frame in torch.tensor(each)], "f4")
+                np.array([self._model(frame, RATE).item() for frame in torch.tensor(each)], "f4")
                 for each in frames
             ]
         scores = np.concatenate(parts)

@@ -9,6 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+# What Silero VAD takes.
+RATE, FRAME_SAMPLES = 16000, 512
+FRAME_SECONDS = FRAME_SAMPLES / RATE
+
 
 class Limits(NamedTuple):
     """The settings of `split`, in frames."""

@@ -19,7 +19,7 @@ class CheckText(Step):
     """Compare each transcript with what Whisper hears. The transcript stays as it is."""
 
     name = "check_text"
-    version = 1
+    version = 2
     reads = ("_hearing",)
     expected_reads = ("text",)
     writes = ("heard", "cer", "wer", "text_mismatch", "text_unchecked")
@@ -32,6 +32,8 @@ class CheckText(Step):
     #: The language of every row. By default each row's `lang`. For a row without one it is
     #: detected, which errs on short clips.
     language: str | None = None
+    #: The weights' type on a CPU. A GPU takes float32.
+    cpu_precision: Literal["int8", "float32"] = "int8"
 
     @property
     def optional_reads(self) -> list[str]:
@@ -41,7 +43,7 @@ class CheckText(Step):
     @property
     def preceded_by(self) -> list[Step]:
         """The transcription, which is cached apart from the comparison."""
-        return [Hear(model=self.model, language=self.language)]
+        return [Hear(model=self.model, language=self.language, cpu_precision=self.cpu_precision)]
 
     @property
     def score_directions(self) -> dict[str, Literal["higher", "lower"]]:

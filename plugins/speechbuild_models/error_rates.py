@@ -85,8 +85,13 @@ def characters_of(text: str) -> str:
     return "".join(
         each
         for at, each in enumerate(text)
-        if each != " " or _UNSPACED.isdisjoint(map(_script_of, text[at - 1 : at + 2 : 2]))
+        if each != " " or not has_unspaced_script(text[at - 1 : at + 2 : 2])
     )
+
+
+def has_unspaced_script(text: str) -> bool:
+    """Tell whether a text has a letter of a script that is written without spaces."""
+    return not _UNSPACED.isdisjoint(map(_script_of, text))
 
 
 def main_script(text: str) -> str | None:

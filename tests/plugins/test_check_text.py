@@ -6,12 +6,11 @@ import jiwer
 import numpy as np
 import pytest
 
-from speechbuild import Audio, Drop
+from speechbuild import Audio
 from speechbuild_models.check_text import CheckText
 from speechbuild_models.hearing import Hear
 from speechbuild_models.text_checks import TextChecks
-from speechbuild_models.transcribe import Transcribe
-from speechbuild_models.whisper import Hypothesis, Whisper
+from speechbuild_models.whisper.recogniser import Hypothesis, Whisper
 from tests.support import Project, computed, noise, speech
 
 WHISPER = "openai/whisper-tiny"
@@ -125,36 +124,25 @@ def test_a_language_in_which_most_texts_differ_gets_a_warning():
     assert "6 of 6 utterances in 'am'" in warning
 
 
-def test_whisper_gets_the_steps_language_or_else_the_rows_and_all_of_a_long_clip(monkeypatch):
+def test_a_long_clip_is_heard_in_parts_in_the_language_of_the_first(monkeypatch):
     calls = []
 
-    def transcribe(self, audio, language):
-        calls.append((audio.duration, language))
-        return Hypothesis("word", 0.9, True, language or "fr", 0.9)
+    def transcribe(self, clips):
+        for clip in clips:
+            calls.append((len(clip.samples) / 16000, clip.language))
+            yield Hypothesis("word", 0.9, True, clip.language or "fr", 0.9)
 
     monkeypatch.setattr(Whisper, "transcribe", transcribe)
-    steps = [
-        step.prepare(None)
-        for step in (Transcribe(model=WHISPER), Transcribe(model=WHISPER, language="Italian"))
-    ]
     hear = Hear(model=WHISPER).prepare(None)
-    for step in (*steps, hear):
-        step.setup("cpu")
-    audio = Audio(noise(0, 1), 16000)
-    for lang in ("JP", "deu", None):
-        steps[0].process(audio, None, lang)
-    steps[1].process(audio, None, "de")
-    assert [language for _, language in calls] == ["ja", "de", None, "it"]
-    with pytest.raises(Drop, match="no language 'rw'"):
-        steps[0].process(audio, None, "rw")
-    assert steps[0].process(audio, "given", "rw")["text"] == "given"
-
-    calls.clear()
-    samples = noise(0, 61)
+    hear.setup("cpu")
+    long, short = noise(0, 61), noise(0, 1)
     for pause in (24, 50):
-        samples[pause * 16000 : pause * 16000 + 3200] = 0
-    assert hear.process(Audio(samples, 16000))["_hearing"]["text"] == "word word word"
-    assert calls == [(24.1, None), (26, "fr"), (10.9, "fr")]
+        long[pause * 16000 : pause * 16000 + 3200] = 0
+    clips = [Audio(each, 16000) for each in (short, long, short * 0, short)]
+    heard = [each["_hearing"] for each in hear.process_batch(clips, ["rw", None, "de", "JP"])]
+    assert [each["text"] for each in heard] == [None, "word word word", "", "word"]
+    assert [each["language"] for each in heard] == [None, "fr", "de", "ja"]
+    assert calls == [(24.1, None), (26, "fr"), (10.9, "fr"), (1, "ja")]
 
 
 def test_a_wrong_transcript_is_found_and_correcting_it_imports_no_torch(tmp_path, inline):

@@ -157,7 +157,8 @@ class Parts:
                     [heard] = plugins[-1].process_batch([fields["recording"]])
                     fields = fields | heard
                 else:
-                    fields = fields | plugins[-1].process(audio=audio)
+                    [heard] = plugins[-1].process_batch([audio])
+                    fields = fields | heard
             own = {name: (given | fields).get(name) for name in (*step.reads, *step.optional_reads)}
             own |= {name: fields[name] for name in fields.keys() & {"sidecar"}}
             try:
@@ -226,9 +227,11 @@ class Parts:
             case "align":
                 return [({}, {"text": TEXT, "text_tokens": tokens})]
             case "check_text":
-                return [({"model": "openai/whisper-tiny"}, text)]
+                return [({"model": "openai/whisper-tiny", "cpu_precision": "float32"}, text)]
             case "transcribe":
-                return [({"model": "openai/whisper-tiny", "language": "en"}, {})]
+                # The results of int8 differ between kinds of CPU.
+                settings = {"model": "openai/whisper-tiny", "cpu_precision": "float32"}
+                return [(settings | {"words": True}, {})]
             case "ssl":
                 return [({"model": self.seeded("ForCTC")}, {})]
             case "speaker_embedding":

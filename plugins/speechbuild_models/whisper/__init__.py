@@ -1,0 +1,1 @@
+"""Whisper, for `transcribe` and `check_text`."""

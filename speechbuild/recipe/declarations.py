@@ -76,8 +76,9 @@ def _check_scores(entry: Entry[Plugin], step: Step) -> None:
 
 
 def _check_timed(entry: Entry[Plugin], step: Step) -> None:
-    if not set(step.timed_fields) <= set(step.writes) - {"audio", "recording"}:
-        raise entry.error("`timed_fields` should be a tuple of fields that it writes as JSON")
+    for name in step.timed_fields:
+        if name not in step.writes or name in ("audio", "recording"):
+            raise entry.error("`timed_fields` should be a tuple of fields that it writes as JSON")
 
 
 def _check_preceding(entry: Entry[Plugin], step: Step) -> None:

@@ -113,14 +113,15 @@ def test_a_fault_of_the_machine_fails_the_build_and_is_not_remembered_as_a_drop(
 def test_an_error_that_the_decoder_swallows_is_not_taken_for_bad_audio(project, inline, error):
     project.plugin(
         f"""
-        import io
+        import io, traceback
         from speechbuild_corpora.manifest import Manifest
 
         class Failing(io.FileIO):
-            def readinto(self, buffer):
-                if self.tell() + len(buffer) > 9000 and os.environ.get("FLAKY"):
+            def read(self, size):
+                in_callback = any(each.name == "vio_read" for each in traceback.extract_stack())
+                if in_callback and self.tell() + size > 9000 and os.environ.get("FLAKY"):
                     raise {error}
-                return super().readinto(buffer)
+                return super().read(size)
 
         class Flaky(Manifest):
             name = "flaky"

@@ -24,6 +24,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.processes import Report, digits_folder
 from speechbuild import Audio, Step
+from speechbuild.steps.calling import call_step
 from speechbuild_quality.mos import Mos
 from speechbuild_quality.quality import Quality
 
@@ -212,8 +213,7 @@ def order_real_clips(
 
     @cache
     def score(path: Path) -> float:
-        scores: Any = step.process(audio=read(path))
-        return float(scores[field])
+        return float(scores_of(step, read(path))[field])
 
     for kind in kinds:
         right = sum(score(worse) < score(better) for worse, better in pairs[kind])
@@ -224,14 +224,20 @@ def order_real_clips(
             print(f"{name} orders {kind}: {right} of {len(pairs[kind])}, {shown}")
 
 
+def scores_of(step: Step, clip: Audio) -> Any:
+    """Return what `quality` or `mos` writes for one clip."""
+    [scores] = call_step(step, 1, {"audio": [clip]}, {})
+    return scores
+
+
 def speed(step: Step, clips: list[Audio], rounds: int) -> float:
     """Return the median speed in multiples of real time, after a warm-up."""
-    step.process(audio=clips[0])
+    scores_of(step, clips[0])
     times = []
     for _ in range(rounds):
         start = time.perf_counter()
         for clip in clips:
-            step.process(audio=clip)
+            scores_of(step, clip)
         times.append(time.perf_counter() - start)
     return sum(clip.duration for clip in clips) / statistics.median(times)
 
@@ -256,7 +262,7 @@ def measure_models(report: Report) -> None:
         print(f"{name}: {speed(step, clips_in(['ljspeech/wavs/*'])[:4], 3):.1f} x real time")
     errors = []
     for path in sorted(corpora().glob("ljspeech/wavs/*"))[:4]:
-        ours, theirs = steps["dnsmos"].process(read(path)), dnsmos.run(str(path), 16000)
+        ours, theirs = scores_of(steps["dnsmos"], read(path)), dnsmos.run(str(path), 16000)
         errors.append(abs(ours["mos"] - theirs["ovrl_mos"]))
         errors += [abs(ours[f"mos_{at}"] - theirs[f"{at}_mos"]) for at in ("sig", "bak", "p808")]
     report.at_most("dnsmos against its package", float(max(errors)), 0.01, "on 4 clips")

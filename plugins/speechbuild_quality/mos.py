@@ -1,4 +1,5 @@
-from typing import ClassVar, Literal, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal, Self
 
 from speechbuild import Audio, Step, require_extra
 
@@ -12,6 +13,7 @@ class Mos(Step):
     version = 1
     reads = ("audio",)
     score_directions: ClassVar = {"mos": "higher"}
+    batch_tolerance = 1e-3
 
     #: Microsoft's DNSMOS needs the extra `mos`, and its Distill-MOS the extra `distillmos`.
     model: Literal["dnsmos", "distillmos"] = "dnsmos"
@@ -36,13 +38,24 @@ class Mos(Step):
         return self
 
     def setup(self, device: str) -> None:
-        """Load the model."""
+        """Load the model onto the device."""
         from speechbuild_quality.mos_models import DistillMos, Dnsmos
 
-        self._score = Dnsmos() if self.model == "dnsmos" else DistillMos()
+        self._score: Callable[[Any], list[Any]]
+        if self.model == "distillmos":
+            self._score = DistillMos(device)
+        elif device == "cpu":
+            self._score = Dnsmos()
+        else:
+            from speechbuild_quality.mos_torch import TorchDnsmos
 
-    def process(self, audio: Audio) -> dict[str, float]:
-        """Return the model's scores of the clip at 16 kHz."""
+            self._score = TorchDnsmos(device)
+
+    def process_batch(self, audio: list[Audio]) -> list[dict[str, float]]:
+        """Return the model's scores of each clip at 16 kHz."""
         # Resampling can overshoot, which DNSMOS refuses.
-        scores = self._score(audio.resampled(_RATE).samples.clip(-1, 1))
-        return {name: round(score, 4) for name, score in zip(self.writes, scores, strict=True)}
+        clips = [each.resampled(_RATE).samples.clip(-1, 1) for each in audio]
+        return [
+            {name: round(float(score), 4) for name, score in zip(self.writes, scores, strict=True)}
+            for scores in self._score(clips)
+        ]

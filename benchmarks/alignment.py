@@ -32,8 +32,8 @@ def built(work: Path, name: str, rows: list[Row], steps: list[Any]) -> speechbui
     return speechbuild.open_dataset(speechbuild.build(work / f"{name}.yaml")["output"])
 
 
-def splice(digits: Path, work: Path, top_db: int, count: int) -> list[Row]:
-    """Clips of one speaker's digits, of which none is used twice."""
+def splice(digits: Path, work: Path, top_db: int, count: int, pause: float = 0) -> list[Row]:
+    """Return clips of one speaker's digits, none used twice, with a pause around each digit."""
     rows = [json.loads(line) for line in (digits / "manifest.jsonl").read_text().splitlines()]
     random.Random(0).shuffle(rows)
     speakers = sorted({row["speaker"] for row in rows})
@@ -46,12 +46,17 @@ def splice(digits: Path, work: Path, top_db: int, count: int) -> list[Row]:
             librosa.effects.trim(each, top_db=top_db, frame_length=256, hop_length=64)[0]
             for each in whole
         ]
-        soundfile.write(work / f"{top_db}-{number}.wav", np.concatenate(parts), 8000)
+        hush = np.random.default_rng(number).normal(0, 1e-4, round(pause * 8000))
+        samples = np.concatenate([hush, *(each for part in parts for each in (part, hush))])
+        soundfile.write(work / f"{top_db}-{number}.wav", samples, 8000)
+        lengths = np.array(list(map(len, parts))) / 8000
+        ends = np.cumsum(lengths + pause)
         clips.append(
             {
                 "audio_filepath": f"{top_db}-{number}.wav",
                 "text": " ".join(word["text"] for word in words),
-                "joins": (np.cumsum(list(map(len, parts)))[:-1] / 8000).tolist(),
+                "joins": ends[:-1].tolist(),
+                "spans": np.c_[ends - lengths, ends].tolist(),
             }
         )
     return clips
@@ -71,6 +76,20 @@ def boundaries(work: Path, top_db: int, report: Report) -> None:
     print(f"Digits trimmed at {top_db} dB: {len(errors)} joins")
     report.at_most("Further than 80 ms", float(np.mean(np.abs(errors) > 0.08)) * 100, 10, "%")
     report.at_most("Median error", float(np.median(np.abs(errors))) * 1000, 30, "ms")
+
+
+def word_times(work: Path, report: Report) -> None:
+    """Compare `words` with where each digit was put."""
+    clips = splice(digits_folder(), work, 20, CLIPS // 4, pause=0.3)
+    data = built(work, "words", clips, ["resample", "text", {"align": {"words": True}}])
+    errors = np.concatenate(
+        [np.subtract([word[1:] for word in each["words"]], each["spans"]) for each in data]
+    )
+    print(f"Digits between pauses: {len(errors)} words")
+    for name, own in zip(("Starts", "Ends"), errors.T, strict=True):
+        print(f"{name}: {np.mean(np.abs(own) <= 0.08):.1%} within 80 ms, ", end="")
+        print(f"{np.median(own) * 1000:.0f} ms late at the median")
+        report.at_most(f"{name}' median error", float(np.median(np.abs(own))) * 1000, 80, "ms")
 
 
 def swaps(work: Path, report: Report) -> None:
@@ -108,6 +127,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         for top_db in (20, 30):
             boundaries(Path(folder), top_db, report)
+        word_times(Path(folder), report)
         swaps(Path(folder), report)
     return report.exit_status
 

@@ -19,3 +19,9 @@ def test_snac_and_fbank() -> None:
     from benchmarks import gpu_steps
 
     assert gpu_steps.main() == 0
+
+
+def test_align_ssl_and_mos() -> None:
+    from benchmarks import model_batches
+
+    assert model_batches.main() == 0

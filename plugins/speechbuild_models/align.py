@@ -1,6 +1,5 @@
 import math
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -8,17 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import PrivateAttr
 
-from speechbuild import Array, Audio, BuildError, Model
+from speechbuild import Array, Audio, BuildError, Language, Model
 from speechbuild_models.base import FrameStep
-from speechbuild_models.spelling import WILDCARD, Alphabet, Target
+from speechbuild_models.ctc_paths import BestPath, find_best_path
+from speechbuild_models.spelling import Alphabet, Spelling
+from speechbuild_models.whisper.words import word_spans as spans_of_words
 
 Ints = NDArray[np.int32]
-# A letter is written as its sound begins, and the delimiter as the word ends. One that comes later
-# than this many of the model's frames (0.12 s) has been put off into a pause.
-_LONGEST_LAST_LETTER = 6
-# A wildcard fits any frame, at this cost in log probability. So it takes only the frames that the
-# letters and blanks beside it do not fit.
-_WILDCARD_COST = 0.5
 
 
 class Align(FrameStep):
@@ -28,12 +23,32 @@ class Align(FrameStep):
     version = 1
     reads = ("audio", "text", "text_tokens")
     optional_reads = ("text_offsets", "word_spans")
-    writes = (Array("durations"), "align_score", "align_mismatch", "unspelled_symbols")
     score_directions: ClassVar = {"align_score": "higher"}
+    batch_tolerance = 1e-3
 
     model: Model = "facebook/wav2vec2-base-960h"
+    #: Also write `words`: each word of the text, with its start and its end in seconds.
+    words: bool = False
 
     _has_phonemes: bool = PrivateAttr(False)
+
+    @property
+    def writes(self) -> list[str | Array]:
+        """The durations and the scores, and perhaps the words."""
+        scores = ("align_score", "align_mismatch", "unspelled_symbols")
+        return [Array("durations"), *scores, *self.timed_fields]
+
+    @property
+    def libraries(self) -> Sequence[str]:  # type: ignore[override]
+        """The model's, and those that find words."""
+        if self.words:
+            return (*FrameStep.libraries, *Language.libraries)
+        return FrameStep.libraries
+
+    @property
+    def timed_fields(self) -> tuple[str, ...]:
+        """The words, if they are asked for."""
+        return ("words",) if self.words else ()
 
     @property
     def _head(self) -> str:
@@ -62,98 +77,91 @@ class Align(FrameStep):
         super().setup(device)
         self._alphabet = Alphabet(Path(self.model))
 
-    def process(
-        self, audio: Audio, text: str, text_tokens: Ints, text_offsets: Any, word_spans: Any
-    ) -> dict[str, Any]:
-        """Return each token's frames and the text's score.
-
-        If the text cannot be aligned, the frames are spread evenly over its characters.
-        """
-        token_offsets = _token_offsets(len(text), len(text_tokens), text_offsets, word_spans)
-        samples, spelling = self._samples(audio), self._alphabet.spell(text)
-        score: float | None
-        if len(spelling.unspelled) > spelling.spelled:
-            # The few letters that the model has say nothing of whether the text is right.
-            starts, score = None, None
-        else:
-            starts, score = self._align(samples, spelling.targets, len(text), token_offsets)
-        if starts is None:
-            starts = token_offsets * audio.duration / max(len(text), 1)
-        return {
-            "durations": self._durations(starts, audio),
-            "align_score": score,
-            "align_mismatch": 0.0 if score is None else round(1 - score, 6),
-            "unspelled_symbols": "".join(sorted(set(spelling.unspelled))),
-        }
-
-    def _align(
+    def process_batch(
         self,
-        samples: NDArray[np.float32],
-        targets: Sequence[Target],
-        characters: int,
-        token_offsets: NDArray[Any],
-    ) -> tuple[NDArray[Any] | None, float]:
-        """Return the second at which each token starts, and the text's score.
+        audio: list[Audio],
+        text: list[str],
+        text_tokens: list[Ints],
+        text_offsets: list[Any],
+        word_spans: list[Any],
+    ) -> Iterator[dict[str, Any]]:
+        """Yield each clip's frames for each token, and its text's score.
 
-        A text that cannot fit in the audio gets None and 0.
+        If a text cannot be aligned, the frames are spread evenly over its characters.
         """
-        log_probs = self._network.run([samples]).logits[0].log_softmax(1).cpu()
-        frames, labels = len(log_probs), [target.label for target in targets]
-        if not labels or _fewest_frames(labels) > frames:
-            return None, 0.0
-        path, score = _force(log_probs, labels, self._alphabet.blank)
-        edges = _edges_of_characters(path, self._alphabet.blank, targets, characters)
-        seconds = self._network.starts(frames, len(samples))
-        seconds[0], seconds[-1] = -1, len(samples) / self._network.sample_rate + 1
-        in_frames = np.interp(token_offsets, np.arange(len(edges)), edges)
-        return np.interp(in_frames, np.arange(frames + 1), seconds), score
+        offsets = list(map(_token_offsets, text, text_tokens, text_offsets, word_spans))
+        clips = [self._samples(each) for each in audio]
+        spellings = [self._alphabet.spell(each) for each in text]
+        for at, path in enumerate(self._find_paths(clips, spellings)):
+            starts, words = offsets[at] * audio[at].duration / max(len(text[at]), 1), None
+            if path:
+                seconds = self._network.starts(path.frames, len(clips[at]))
+                starts = self._token_starts(path, seconds, text[at], offsets[at], len(clips[at]))
+                if self.words:
+                    words = _timed_words(path, seconds, text[at], spellings[at], audio[at])
+            fields = {"durations": self._durations(starts, audio[at])}
+            yield fields | _scores(path, spellings[at]) | dict.fromkeys(self.timed_fields, words)
+
+    def _find_paths(
+        self, clips: list[NDArray[np.float32]], spellings: list[Spelling]
+    ) -> Iterator[BestPath | None]:
+        """Yield each clip's path, or None for a text that is mostly unspelled or does not fit."""
+        spelled = [clip for clip, own in zip(clips, spellings, strict=True) if _is_spelled(own)]
+        encoded = self._network.encode(spelled)
+        for spelling in spellings:
+            if _is_spelled(spelling):
+                log_probs = next(encoded).logits.log_softmax(1).cpu()
+                yield find_best_path(log_probs, spelling.targets, self._alphabet.blank)
+            else:
+                yield None
+
+    def _token_starts(
+        self, path: BestPath, seconds: NDArray[Any], text: str, offsets: NDArray[Any], samples: int
+    ) -> NDArray[Any]:
+        """Return the second at which each token starts, given those of the model's frames."""
+        edges = path.edges_of_characters(len(text))
+        in_frames = np.interp(offsets, np.arange(len(edges)), edges)
+        # Past both ends, so that the tokens there reach the clip's own ends.
+        reach = [-1, *seconds[1:-1], samples / self._network.sample_rate + 1]
+        return np.asarray(np.interp(in_frames, np.arange(len(reach)), reach))
 
 
-def _fewest_frames(labels: list[int]) -> int:
-    """CTC needs a frame for each letter, and a blank between two that are alike."""
-    return len(labels) + sum(a == b for a, b in pairwise(labels))
+def _is_spelled(spelling: Spelling) -> bool:
+    """Tell whether the model has most of a text's letters. A few say nothing of the text."""
+    return spelling.spelled >= len(spelling.unspelled)
 
 
-def _force(log_probs: Any, labels: list[int], blank: int) -> tuple[NDArray[np.int64], float]:
-    """Return the class of each frame on the best path through the labels, and that path's score."""
-    import torch
-    from torchaudio.functional import forced_align
-
-    best = log_probs.max(1, keepdim=True).values
-    # The wildcard is one more class, as in torchaudio's alignment with a star token.
-    wildcard = log_probs.shape[1]
-    emissions = torch.cat([log_probs, best - _WILDCARD_COST], dim=1)
-    targets = torch.tensor([[wildcard if label == WILDCARD else label for label in labels]])
-    paths, scores = forced_align(emissions[None], targets, blank=blank)
-    shortfall = (scores[0].double() - best[:, 0].double())[paths[0] != wildcard].sum()
-    score = math.exp(min(0.0, float(shortfall)) / (len(labels) - labels.count(WILDCARD)))
-    return paths[0].numpy(), float(f"{score:.4g}")
+def _scores(path: BestPath | None, spelling: Spelling) -> dict[str, Any]:
+    """Return the fields that rate a text. One that cannot fit in its audio scores 0."""
+    score = None
+    if _is_spelled(spelling):
+        score = path.score if path else 0.0
+    return {
+        "align_score": score,
+        "align_mismatch": 0.0 if score is None else round(1 - score, 6),
+        "unspelled_symbols": "".join(sorted(set(spelling.unspelled))),
+    }
 
 
-def _edges_of_characters(
-    path: NDArray[np.int64], blank: int, targets: Sequence[Target], characters: int
-) -> NDArray[Any]:
-    """Return the model's frame at which each character starts, and one more for the end.
-
-    Blank frames go to the letter before them, and those between two words to the space. The
-    characters that a wildcard stands for share its frames evenly.
-    """
-    is_written = path != blank
-    firsts = np.flatnonzero(is_written & (np.diff(path, prepend=blank) != 0))
-    stops = np.flatnonzero(is_written & (np.diff(path, append=blank) != 0)) + 1
-    are_gaps = [target.is_gap for target in targets]
-    starts = np.where(
-        are_gaps, np.minimum(firsts, np.roll(stops, 1) + _LONGEST_LAST_LETTER), firsts
-    )
-    starts[0] = 0
-    frames = np.zeros(characters)
-    for target, length in zip(targets, np.diff(starts, append=len(path)), strict=True):
-        frames[target.start : target.stop] += length / (target.stop - target.start)
-    return np.concatenate([[0], np.cumsum(frames)])
+def _timed_words(
+    path: BestPath, seconds: NDArray[Any], text: str, spelling: Spelling, audio: Audio
+) -> list[list[Any]]:
+    """Return `[word, start, end]` for each word that is said, in whole milliseconds."""
+    spans = np.interp(path.spans_of_characters(len(text)), np.arange(len(seconds)), seconds)
+    spans = spans.round(3).clip(max=math.floor(audio.duration * 1000) / 1000)
+    # A sign that is said, such as &, makes a word as a digit does.
+    signs = {ord(each): "0" for each in spelling.unspelled if not each.isalnum()}
+    words = []
+    for first, stop in spans_of_words(text.translate(signs)):
+        said = [span for span in spans[first:stop].tolist() if not math.isnan(span[0])]
+        if said:
+            words.append([text[first:stop], said[0][0], said[-1][1]])
+    return words
 
 
-def _token_offsets(characters: int, tokens: int, offsets: Any, word_spans: Any) -> NDArray[Any]:
+def _token_offsets(text: str, text_tokens: Ints, offsets: Any, word_spans: Any) -> NDArray[Any]:
     """Return where in the text each token starts. Phonemes share their word's letters."""
+    characters, tokens = len(text), len(text_tokens)
     if isinstance(word_spans, np.ndarray):
         in_text = [0, *word_spans[:, :2].ravel(), characters]
         in_tokens = [0, *word_spans[:, 2:].ravel(), tokens]

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class ModelStep(Step):
-    """Each clip runs alone: padding changes what most of these models give."""
+    """Runs a model from `transformers`, on a GPU if there is one."""
 
     libraries = ("numpy", "torch", "torchaudio", "transformers")
     gpu = True
@@ -65,9 +65,9 @@ class FrameStep(ModelStep):
     """Gives durations, in the frames of `features`."""
 
     #: Samples from one frame to the next. By default that of `features`, or else 256.
-    hop_length: int | None = Field(None, ge=1)
+    hop_length: int | None = Field(default=None, ge=1)
     #: Seconds. A clip is encoded whole, and attention's cost grows with its square.
-    max_duration: float = Field(120, gt=0)
+    max_duration: float = Field(default=120, gt=0)
 
     def prepare_beside(self, arrays: Mapping[str, Array]) -> Self:
         """Settle `hop_length`."""

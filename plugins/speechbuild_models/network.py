@@ -1,10 +1,10 @@
 """Loads a model from `transformers`, as data alone, and runs it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ import transformers
 from numpy.typing import NDArray
 
 from speechbuild import BuildError
+from speechbuild_models.padding import can_pad, run_padded
 
 _LOADERS = {"ForCTC": "AutoModelForCTC", "ForXVector": "AutoModelForAudioXVector", "": "AutoModel"}
 # Used in training alone, and missing from many published checkpoints.
@@ -52,6 +53,15 @@ def exact_inference() -> Iterator[None]:
         yield
 
 
+class Frames(NamedTuple):
+    """What an encoder gives for one clip: tensors with a row for each of its frames."""
+
+    #: The CTC head's output, if the model has that head.
+    logits: Any
+    #: The hidden state, if one was asked for.
+    hidden: Any
+
+
 class Network:
     """An encoder with its feature extractor, on a device."""
 
@@ -71,9 +81,31 @@ class Network:
 
     def run(self, clips: list[NDArray[np.float32]], **options: bool) -> Any:
         """Return the model's output for clips that all have one length."""
-        inputs = self._extractor(clips, sampling_rate=self.sample_rate, return_tensors="pt")
         with exact_inference():
-            return self._model(**inputs.to(self._device), **options)
+            return self._model(**self._inputs(clips), **options)
+
+    def encode(
+        self, clips: Sequence[NDArray[np.float32]], layer: int | None = None
+    ) -> Iterator[Frames]:
+        """Yield the frames of clips of any lengths, with the hidden state of this layer.
+
+        A GPU takes the clips together. The CPU takes one at a time, since there a result must not
+        depend on the batch even in its last bit.
+        """
+        options = {"output_hidden_states": layer is not None}
+        if self._device == "cpu" or len(clips) < 2 or not can_pad(self.config):
+            for clip in clips:
+                yield _frames_in(self.run([clip], **options), layer, 0, None)
+            return
+        inputs = [self._inputs([clip]) for clip in clips]
+        with exact_inference():
+            output, lengths = run_padded(self._model, inputs, **options)
+        for row, length in enumerate(lengths):
+            yield _frames_in(output, layer, row, length)
+
+    def _inputs(self, clips: list[NDArray[np.float32]]) -> Any:
+        inputs = self._extractor(clips, sampling_rate=self.sample_rate, return_tensors="pt")
+        return inputs.to(self._device)
 
     def samples_for(self, frames: int) -> int:
         """Return the fewest samples that give this many frames."""
@@ -90,3 +122,10 @@ class Network:
             return np.linspace(0, samples / self.sample_rate, frames + 1)
         overlap = self.samples_for(1) - stride
         return (np.arange(frames + 1) * stride + overlap / 2) / self.sample_rate
+
+
+def _frames_in(output: Any, layer: int | None, row: int, length: int | None) -> Frames:
+    """Return one clip's part of a model's output, without the padding after `length` frames."""
+    logits = output.logits[row, :length] if "logits" in output else None
+    hidden = None if layer is None else output.hidden_states[layer][row, :length]
+    return Frames(logits, hidden)

@@ -1,5 +1,6 @@
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,6 +8,9 @@ from numpy.typing import NDArray
 from speechbuild import Array, Audio, Model
 from speechbuild_models.base import FrameStep
 from speechbuild_models.files import read_json
+
+if TYPE_CHECKING:
+    from speechbuild_models.network import Frames
 
 
 class Ssl(FrameStep):
@@ -27,6 +31,11 @@ class Ssl(FrameStep):
     merge_repeats: bool = False
 
     @property
+    def batch_tolerance(self) -> float:  # type: ignore[override]
+        """Rounding shows most in the logarithms of tiny probabilities."""
+        return 1e-2 if self.kind == "log_probs" else 1e-3
+
+    @property
     def _head(self) -> str:
         if self.merge_repeats or self.kind != "embedding":
             return "ForCTC"
@@ -40,23 +49,27 @@ class Ssl(FrameStep):
             raise ValueError(f"`layer` is {self.layer}, and the model has {layers} layers")
         return step
 
-    def process(self, audio: Audio) -> dict[str, Any]:
-        """Return the content features, and the number of `features` frames that each lasts."""
-        samples = self._samples(audio)
-        output = self._network.run([samples], output_hidden_states=True)
+    def process_batch(self, audio: list[Audio]) -> Iterator[dict[str, Any]]:
+        """Yield each clip's content features, and how many `features` frames each of them lasts."""
+        clips = [self._samples(each) for each in audio]
+        layer = self.layer if self.kind.startswith("embedding") else None
+        for own, clip, frames in zip(audio, clips, self._network.encode(clips, layer), strict=True):
+            values = self._values(frames)
+            starts = self._network.starts(len(values), len(clip))[:-1]
+            if self.merge_repeats:
+                firsts = np.flatnonzero(np.diff(frames.logits.argmax(1).cpu().numpy(), prepend=-1))
+                values, starts = _means_of_runs(values, firsts), starts[firsts]
+            yield {"content_embedding": values.T, "content_durations": self._durations(starts, own)}
+
+    def _values(self, frames: "Frames") -> NDArray[np.float32]:
+        """Return what `kind` asks for, with a row for each frame."""
         parts = []
         if self.kind.startswith("embedding"):
-            hidden = output.hidden_states[self.layer][0]
-            parts.append(hidden / hidden.norm(dim=1, keepdim=True).clamp_min(1e-12))
+            parts.append(frames.hidden / frames.hidden.norm(dim=1, keepdim=True).clamp_min(1e-12))
         if self.kind.endswith("probs"):
-            log_probs = output.logits[0].log_softmax(1)
+            log_probs = frames.logits.log_softmax(1)
             parts.append(log_probs if self.kind == "log_probs" else log_probs.exp())
-        values = np.concatenate([part.cpu().numpy() for part in parts], axis=1)
-        starts = self._network.starts(len(values), len(samples))[:-1]
-        if self.merge_repeats:
-            firsts = np.flatnonzero(np.diff(output.logits[0].argmax(1).cpu().numpy(), prepend=-1))
-            values, starts = _means_of_runs(values, firsts), starts[firsts]
-        return {"content_embedding": values.T, "content_durations": self._durations(starts, audio)}
+        return np.concatenate([part.cpu().numpy() for part in parts], axis=1)
 
 
 def _means_of_runs(values: NDArray[np.float32], firsts: NDArray[np.intp]) -> NDArray[np.float32]:

@@ -16,7 +16,8 @@ import yaml
 from huggingface_hub.utils import filter_repo_objects
 
 from speechbuild import Audio, BuildError, Drop, RecipeError, fetch_model
-from speechbuild_models.align import Align, _edges_of_characters
+from speechbuild_models.align import Align
+from speechbuild_models.ctc_paths import BestPath, starts_of_targets
 from speechbuild_models.speaker_embedding import SpeakerEmbedding
 from speechbuild_models.spelling import Alphabet
 from speechbuild_models.ssl import Ssl
@@ -42,13 +43,19 @@ def heard(model, samples, **options):
 
 @pytest.fixture(scope="module")
 def aligner():
-    return ready(Align())
+    return ready(Align(words=True))
 
 
 def align(aligner, audio, text, **tokenizer):
     fields = ready(Text(**tokenizer)).process(text, None, None)
     names = ("text_tokens", "text_offsets", "word_spans")
-    return fields | aligner.process(audio, text, *map(fields.get, names))
+    [aligned] = aligner.process_batch([audio], [text], *([fields.get(name)] for name in names))
+    return fields | aligned
+
+
+def encode(step, audio):
+    [fields] = step.process_batch([audio])
+    return fields
 
 
 def test_durations_sum_to_the_frames_and_swapped_transcripts_score_worst(corpora, tmp_path):
@@ -63,12 +70,13 @@ def test_durations_sum_to_the_frames_and_swapped_transcripts_score_worst(corpora
     path = corpora / "languages/ru/auth-incorrect.flac"
     project.rows.append({"id": "ru", "audio_filepath": str(path), "text": russian})
     features = {"features": {"kinds": ["energy"], "hop_length": 300}}
-    project.recipe["steps"] = ["resample", "trim", "text", "align", features]
+    project.recipe["steps"] = ["resample", "trim", "text", {"align": {"words": True}}, features]
     project.recipe["report"] = True
     poor, unscored = project.build()["warnings"]
     assert "align_score of 2 of 5 utterances" in poor
     assert re.search("cannot spell most of the text of 1 of 5 .*ж.* Set `model`", unscored)
     assert project.samples()["ru"]["align_score"] is None
+    assert [word for word, _, _ in project.samples()["02"]["words"]] == texts["02"].split()
     for sample in project.open():
         assert sample["durations"].shape == sample["text_tokens"].shape
         assert sample["durations"].min() >= 0
@@ -107,13 +115,13 @@ def test_a_pause_goes_to_the_space_with_any_tokenizer(aligner, corpora):
 @pytest.mark.parametrize("text", ["far too many letters for so short a clip", "..."])
 def test_a_text_that_cannot_be_aligned_scores_zero(aligner, text):
     fields = align(aligner, Audio(noise(0, 0.2), 16000), text)
-    assert (fields["align_score"], fields["durations"].sum()) == (0, 13)
+    assert (fields["align_score"], fields["durations"].sum(), fields["words"]) == (0, 13, None)
 
 
 @pytest.mark.parametrize("text", ["1455", "Нажмите OK", "你好"])
 def test_a_text_that_the_model_mostly_cannot_spell_has_no_score(aligner, text):
     fields = align(aligner, Audio(noise(0, 0.5), 16000), text)
-    assert (fields["align_score"], fields["align_mismatch"]) == (None, 0)
+    assert (fields["align_score"], fields["align_mismatch"], fields["words"]) == (None, 0, None)
     assert fields["durations"].sum() == 32
     assert fields["durations"] == pytest.approx(32 / len(text), abs=1)
 
@@ -135,14 +143,35 @@ def test_what_the_model_cannot_spell_takes_the_time_in_which_it_is_said(aligner,
     assert edges_and_score("1455", "surpassed by all.")[1] < 0.01
 
 
+def test_words_are_the_texts_own_and_leave_out_pauses_and_the_silence_at_both_ends(aligner):
+    said, hush = speech(9, 16000).samples, noise(0, 0.6) / 300
+    audio = Audio(np.concatenate([hush, said, hush, said, hush]), 16000)
+    words = align(
+        aligner, audio, "\u201cWho moved the blue jug?\u201d - Who moved & 蓝色\uff0c水壶"
+    )["words"]
+    assert [word for word, _, _ in words] == [
+        *("\u201cWho", "moved", "the", "blue", "jug?\u201d"),
+        *("Who", "moved", "&", "蓝色\uff0c", "水壶"),
+    ]
+    times = [time for word in words for time in word[1:]]
+    assert times == sorted(times)
+    assert all(start < end for _, start, end in words)
+    length = len(said) / 16000
+    ends = [0.6, 0.6 + length, 1.2 + length, 1.2 + 2 * length]
+    assert [times[0], times[9], times[10], times[-1]] == pytest.approx(ends, abs=0.15)
+
+
 def test_blanks_go_to_the_letter_before_them_and_unheard_characters_get_no_frames(aligner):
     text = "\u201cÉ\u2019s, a-b\u201d"
     spelling = Alphabet(aligner.model).spell(text)
     classes = json.loads((aligner.model / "vocab.json").read_text()) | {"_": 0}
     assert [each.label for each in spelling.targets] == [classes[each] for each in "E'S|A|B|"]
-    path = np.array([classes[each] for each in "__E_'SS_|__A_________|B|__"])
-    frames = np.diff(_edges_of_characters(path, 0, spelling.targets, len(text)))
-    assert frames.tolist() == [0, 4, 1, 3, 0, 3, 7, 4, 1, 3]
+    heard = np.array([classes[each] for each in "__E_'SS_|__A_________|B|__"])
+    path = BestPath(spelling.targets, starts_of_targets(heard, 0, spelling.targets), len(heard), 1)
+    assert np.diff(path.edges_of_characters(len(text))).tolist() == [0, 4, 1, 3, 0, 3, 7, 4, 1, 3]
+    spans = path.spans_of_characters(len(text))
+    assert spans[[1, 2, 3, 6, 8]].tolist() == [[2, 4], [4, 5], [5, 8], [11, 18], [22, 23]]
+    assert np.isnan(spans[[0, 4, 5, 7, 9]]).all()
 
 
 @pytest.mark.parametrize("kind", ["embedding", "probs", "log_probs", "embedding_and_probs"])
@@ -157,7 +186,7 @@ def test_ssl_gives_the_models_frames_or_the_means_of_their_runs(tmp_path, kind, 
         "log_probs": logits.log_softmax(1),
     }
     expected = torch.cat([expected[name] for name in kind.split("_and_")], 1)
-    fields = ready(Ssl(model=tmp_path, kind=kind), device).process(clip)
+    fields = encode(ready(Ssl(model=tmp_path, kind=kind), device), clip)
     np.testing.assert_allclose(fields["content_embedding"], expected.T, atol=1e-4)
     durations = fields["content_durations"]
     assert durations.sum() == 1 + len(clip.samples) // 256
@@ -165,7 +194,7 @@ def test_ssl_gives_the_models_frames_or_the_means_of_their_runs(tmp_path, kind, 
 
     runs = logits.argmax(1).unique_consecutive(return_counts=True)[1].tolist()
     assert 1 < len(runs) < len(logits)
-    fields = ready(Ssl(model=tmp_path, kind=kind, merge_repeats=True), device).process(clip)
+    fields = encode(ready(Ssl(model=tmp_path, kind=kind, merge_repeats=True), device), clip)
     means = torch.stack([run.mean(0) for run in expected.split(runs)], 1)
     np.testing.assert_allclose(fields["content_embedding"], means, atol=1e-4)
     assert fields["content_durations"].tolist() == [
@@ -176,10 +205,10 @@ def test_ssl_gives_the_models_frames_or_the_means_of_their_runs(tmp_path, kind, 
 def test_clips_that_the_encoder_cannot_take_are_dropped(tmp_path):
     save_seeded_wav2vec2(tmp_path, "Model")
     step = ready(Ssl(model=tmp_path, max_duration=1))
-    assert step.process(Audio(noise(0)[:400], 16000))["content_durations"].tolist() == [2]
+    assert encode(step, Audio(noise(0)[:400], 16000))["content_durations"].tolist() == [2]
     for samples, reason in ((noise(0)[:399], "too_short"), (noise(0, 1.1), "too_long")):
         with pytest.raises(Drop, match=reason):
-            step.process(Audio(samples, 16000))
+            encode(step, Audio(samples, 16000))
 
 
 def test_a_speaker_embedding_is_the_mean_over_windows(tmp_path, device):
@@ -259,8 +288,8 @@ def test_only_the_weights_that_are_loaded_are_fetched(tmp_path, monkeypatch, loa
     fetched = ready(Ssl(model="some/model"))
     assert set(os.listdir(here)) == {"config.json", "preprocessor_config.json", *loaded}
     # `transformers` chooses the same files where it has them all.
-    expected = ready(Ssl(model=hub)).process(speech(3))["content_embedding"]
-    assert np.array_equal(fetched.process(speech(3))["content_embedding"], expected)
+    expected = encode(ready(Ssl(model=hub)), speech(3))["content_embedding"]
+    assert np.array_equal(encode(fetched, speech(3))["content_embedding"], expected)
 
 
 def test_only_the_weights_that_are_loaded_count_as_a_change(tmp_path):

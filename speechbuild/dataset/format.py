@@ -50,6 +50,8 @@ RENUMBERED = f"{WORK}/renumbered"
 LAST_WORK, MEDIA = f"{WORK}/work", f"{WORK}/media"
 #: Also for the report: the few dropped clips that it plays.
 DROPPED_CLIPS = f"{WORK}/dropped-clips"
+#: The names that corpus steps gave, also to clips that later steps dropped or renamed.
+GIVEN_NAMES = f"{WORK}/given-names"
 #: The list of owned files while they are renamed into place. Readers refuse a folder that has it.
 JOURNAL = f"{WORK}/publishing.json"
 #: In the folder of an export: the list of its files, which alone the next export may remove.
@@ -97,6 +99,12 @@ def is_sound(description: dict[str, Any]) -> bool:
 def may_have_checksum(name: str) -> bool:
     """Return whether dataset.json may list a checksum for a file of this name."""
     return name in CHECKSUMMED or os.path.dirname(name) in FOLDERS
+
+
+def scores_in(description: dict[str, Any]) -> dict[str, Any]:
+    """Return what a description says of each score, in the order of the steps that give them."""
+    scores = description.get("scores", {})
+    return {name: scores[name] for name in sorted(scores, key=lambda n: scores[n].get("place", 0))}
 
 
 def checksums_in(description: dict[str, Any]) -> dict[str, str]:

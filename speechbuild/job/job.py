@@ -68,6 +68,8 @@ class ScoreSpec(Struct, frozen=True):
     better: str
     #: The limits that steps set on it.
     bounds: list[float]
+    #: Its place among the recipe's scores, since stored JSON has its keys in alphabetical order.
+    place: int
 
 
 class Job(Struct, frozen=True):

@@ -53,8 +53,8 @@ def _scores_of(steps: list[Step]) -> dict[str, ScoreSpec]:
         {bound for step in steps for bound in step.field_bounds if math.isfinite(bound[1])}
     )
     return {
-        name: ScoreSpec(better, [float(limit) for field, limit in bounds if field == name])
-        for name, better in directions.items()
+        name: ScoreSpec(better, [float(limit) for field, limit in bounds if field == name], place)
+        for place, (name, better) in enumerate(directions.items())
     }
 
 

@@ -38,7 +38,7 @@ def summarize_build(
         "changes": asdict(changes),
         "drops": description["dropped"],
         "flagged": description["flagged"],
-        "scores": description.get("scores", {}),
+        "scores": format.scores_in(description),
         "steps": {step.label: {"computed": step.computed, "reused": step.reused} for step in steps},
         "hours_by_step": {
             step.label: {"before": before, "after": after}

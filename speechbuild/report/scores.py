@@ -37,7 +37,7 @@ def score_cards(
         score
         | {"name": name, "chart": score_chart(name, score)}
         | {"worst": list(map(with_sound, score["worst"]))}
-        for name, score in info.get("scores", {}).items()
+        for name, score in format.scores_in(info).items()
     ]
 
 

@@ -69,6 +69,7 @@ class _Score:
         best = self._sign * (most if self._sign > 0 else least)
         return {
             "better": self._spec.better,
+            "place": self._spec.place,
             "count": len(values),
             "duration": sum(self._microseconds) / 1e6,
             "min": least,

@@ -97,3 +97,13 @@ def test_a_clip_that_was_ignored_or_dropped_for_another_cause_is_not_played(scor
     scored.build()
     players = worst_players((scored.output / "report.html").read_text())
     assert (players["clip7"], players["clip6"], players["clip5"]) == (None, None, 1.0)
+
+
+def test_scores_are_shown_in_the_order_of_the_recipe(scored):
+    scored.recipe["steps"].insert(1, "quality")
+    order = ["snr_db", "clipped_share", "bandwidth_hz", "silence_share", "hiss"]
+
+    assert list(scored.build()["scores"]) == order
+    page = (scored.output / "report.html").read_text()
+    for shown in (page.partition("<h2>Scores")[2], command("build", scored.path).stderr):
+        assert sorted(order, key=shown.index) == order

@@ -60,7 +60,7 @@ class CorpusStep(Step):
         """Return each row's value of the field in `remembers`, with old names kept where they fit.
 
         `new` has the values from `process_corpus`, and None where it wrote none. `old` has those
-        of the dataset that is replaced or extended, and None for a row that it lacks. This is not
+        given for the dataset that is replaced or extended, and None for a new row. This is not
         called on a first build, or under `--renumber`. Its result is not cached.
         """
         return new

@@ -146,6 +146,7 @@ def _moves_from_ancestor(
         is_moved = harm.moved_into_training(comparison, run.job.provenance) & is_new_in_train
         if is_moved.any():
             yield harm.describe_move(comparison, is_moved)
+        yield from harm.twins_in_training(comparison, run.job.provenance, is_new_in_train)
     elif not harm.splits_were_edited(ancestor, run.job.provenance):
         is_moved = harm.remembered_in_training(ancestor, new) & is_new_in_train
         if is_moved.any():

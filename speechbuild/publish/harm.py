@@ -72,7 +72,9 @@ def moved_into_training(comparison: Comparison, provenance: dict[str, Any]) -> M
     return is_moved
 
 
-def twins_in_training(comparison: Comparison, provenance: dict[str, Any]) -> Iterator[str]:
+def twins_in_training(
+    comparison: Comparison, provenance: dict[str, Any], is_new_in_train: Mask | bool = True
+) -> Iterator[str]:
     """Yield a sentence if train has clips that were dropped for sounding like held-out clips."""
     previous, old, new = comparison.previous, comparison.old, comparison.new
     if splits_were_edited(previous, provenance):
@@ -82,7 +84,7 @@ def twins_in_training(comparison: Comparison, provenance: dict[str, Any]) -> Ite
     twins = np.array([key_number(line["twin_source"], line["twin"]) for line in lines], np.uint64)
     held_out = old["key"][~old["trains"]]
     # A row of a dry run that awaits a result may yet be dropped again.
-    training = new["key"][new["trains"] & (new["sample"] != 0)]
+    training = new["key"][new["trains"] & (new["sample"] != 0) & is_new_in_train]
     (numbers,) = np.nonzero(np.isin(keys, training) & np.isin(twins, held_out))
     if len(numbers):
         first = lines[numbers[0]]

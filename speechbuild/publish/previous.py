@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
-from speechbuild.cache.files import replacing
+from speechbuild.cache import files
 from speechbuild.dataset import format
 from speechbuild.digests import digest_bytes, number_of
 from speechbuild.errors import DatasetError
@@ -24,6 +25,12 @@ from speechbuild.sources.sample_digests import (
     load_digests,
     name_number,
 )
+
+
+class _GivenNames(Struct):
+    #: That of the dataset whose build gave the names.
+    checksum: str
+    names: dict[str, list[tuple[str, str, Any]]]
 
 
 @dataclass(frozen=True)
@@ -78,11 +85,17 @@ class PreviousDataset:
             yield from format.read_dropped(self.folder)
 
     def read_values(self, field: str) -> Iterator[tuple[str, str, Any]]:
-        """Yield the source, the id and the value of each sample that has a scalar field."""
+        """Yield the source, the id and the value of each sample that has a scalar field.
+
+        After those come the values that a corpus step gave, whatever later steps did with them.
+        """
         if self._has(format.INDEX):
             for row in index_rows(self.folder, ["source", "id", field]):
                 if row.get(field) not in (None, ""):
                     yield row["source"], row["id"], row[field]
+        given = files.load_if_sound(self.folder / format.GIVEN_NAMES, _GivenNames)
+        if given and given.checksum == self.description["checksum"]:
+            yield from (row for row in given.names.get(field, ()) if row[2] not in (None, ""))
 
     def _has(self, name: str, place: str | None = None) -> bool:
         """Return whether a file is there, or its copy at `place`, with the right checksum."""
@@ -150,8 +163,17 @@ def old_values(run: Run, field: str) -> Iterator[tuple[str, str, Any]]:
 def keep_spares(staging: Path, output: Path) -> None:
     """Copy what the next build needs, so that it outlives damage to the dataset's own files."""
     for name in (format.DIGESTS, format.DESCRIPTION):
-        with replacing(output / format.SPARE / name) as copy:
+        with files.replacing(output / format.SPARE / name) as copy:
             shutil.copyfile(staging / name, copy)
+
+
+def keep_given_names(staging: Path, output: Path, names: dict[str, Any]) -> None:
+    """Record what corpus steps called each row, since the index lacks the rows dropped later."""
+    if names:
+        checksum = format.read_description(staging)["checksum"]
+        files.save(output / format.GIVEN_NAMES, _GivenNames(checksum, names))
+    else:
+        (output / format.GIVEN_NAMES).unlink(missing_ok=True)
 
 
 def index_rows(folder: Path, columns: list[str]) -> Iterator[dict[str, Any]]:

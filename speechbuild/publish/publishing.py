@@ -13,7 +13,7 @@ from speechbuild.publish import build_record
 from speechbuild.publish.guard import Verdict
 from speechbuild.publish.id_checks import check_ids
 from speechbuild.publish.output import DOCUMENTS
-from speechbuild.publish.previous import find_replaced, keep_spares
+from speechbuild.publish.previous import find_replaced, keep_given_names, keep_spares
 from speechbuild.publish.renames import move_into_place
 from speechbuild.publish.renumbering import keep_description
 from speechbuild.publish.summary import Summary, summarize_build
@@ -21,7 +21,7 @@ from speechbuild.shards.layout import load_layout
 from speechbuild.shards.output_files import clear_staged
 from speechbuild.sources.row_table import RowTable
 from speechbuild.sources.scan import Scan
-from speechbuild.steps.corpus import corpus_steps, load_outcome
+from speechbuild.steps.corpus import corpus_steps, given_names, load_outcome
 
 
 @timed("publishing")
@@ -41,6 +41,7 @@ def publish(scan: Scan, rows: RowTable, run: Run) -> Summary:
     is_fresh = verdict.has_fresh_numbers and not kept_names
     build_record.record_finish(scan, rows, run, checksums, is_fresh)
     keep_spares(paths.staging, run.output)
+    keep_given_names(paths.staging, run.output, given_names(run))
     changed = move_into_place(paths.staging, run.output, checksums, run.cache)
     _keep_dropped_clips(paths.dropped_clips, run.output)
     build_record.mark_latest(scan, run.setup.identity)

@@ -118,6 +118,24 @@ def load_outcome(run: Run, step_index: int) -> CorpusOutcome:
     return files.load(run.paths.corpus_outcome(step_index), CorpusOutcome)
 
 
+def given_names(run: Run) -> dict[str, list[tuple[str, str, Any]]]:
+    """Return the source, the id and the value that steps gave each row, by remembered field."""
+    given: dict[str, list[tuple[str, str, Any]]] = {}
+    for step_index in corpus_steps(run):
+        field = cast(CorpusStep, run.load_step(step_index)).remembers
+        if field is None:
+            continue
+        values = given.setdefault(field, [])
+        for partition in run.partitions:
+            for source, name, result in _load_verdicts(run, step_index, partition):
+                values += [(source, name, each.scalars.get(field)) for each in result.outputs]
+    return given
+
+
+def _load_verdicts(run: Run, step_index: int, partition: int) -> list[tuple[str, str, Result]]:
+    return files.load(run.paths.verdicts(step_index, partition), list[tuple[str, str, Result]], 1)
+
+
 def verdicts_record(run: Run, step_index: int) -> Path:
     """Return the file of the cache that a step's verdicts come from."""
     return _record(run, step_index, load_outcome(run, step_index).table_digest)
@@ -127,7 +145,7 @@ def results_for(run: Run, step_index: int, partition: int, rows: list[Row]) -> l
     """Return the result for each of a partition's rows, or None if `only` leaves the row out."""
     step, spec = run.load_step(step_index), run.job.steps[step_index]
     only = Only.model_validate(spec.only)
-    saved = files.load(run.paths.verdicts(step_index, partition), list[tuple[str, str, Result]], 1)
+    saved = _load_verdicts(run, step_index, partition)
     verdicts = {(source, name): result for source, name, result in saved}
 
     def result_for(row: Row) -> Result:

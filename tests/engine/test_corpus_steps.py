@@ -120,6 +120,19 @@ def test_a_copy_of_a_held_out_clip_does_not_come_back_into_train_unasked(corpus)
     assert corpus.build(accept_changes=True)["dropped"] == 0
 
 
+def test_such_a_copy_does_not_come_into_a_dataset_that_extends_this_one(corpus):
+    corpus.write_manifest("test.jsonl", [corpus.rows.pop(-2)])
+    corpus.recipe["sources"].append({"manifest": {"path": "test.jsonl", "split": "test"}})
+    corpus.build()
+    corpus.recipe |= {"steps": [RESAMPLE], "extends": str(corpus.output)}
+    later = corpus.folder / "later"
+    with pytest.raises(BuildError, match="such as 'audio/quiet', a copy of 'audio/loud'"):
+        corpus.build(output=later)
+    corpus.build(output=later, accept_changes=True)
+    corpus.add("new", noise(40))
+    assert corpus.build(output=later)["changes"]["added"] == 1
+
+
 def test_workers_and_the_order_of_rows_make_no_difference(corpus):
     corpus.build()
     corpus.rows.reverse()
@@ -167,6 +180,23 @@ def test_names_are_kept_until_renumbering(corpus):
     corpus.add("a", noise(30))
     assert speakers() == {"like audio/clip0"}
     assert speakers(renumber=True) == {"like audio/a"}
+
+
+def test_names_outlive_a_later_step_that_drops_or_renames_their_clips(corpus):
+    corpus.rows = [row | {"voice": at} for row, at in zip(corpus.rows, "aabb", strict=False)]
+    corpus.recipe["steps"] = [RESAMPLE, "voices"]
+    corpus.build()
+    # From now on, a first build would name both voices otherwise.
+    corpus.add("a", noise(30), voice="a")
+    corpus.add("b", noise(31), voice="b")
+    (corpus.folder / "ann.csv").write_text("id,speaker\naudio/clip2,ann\naudio/clip3,ann")
+    unwanted = {"filter": {"where": {"speaker": {"not": "like audio/clip0"}}}}
+    corpus.recipe["steps"] += [unwanted, {"override": {"path": "ann.csv"}}]
+    corpus.build()
+
+    corpus.recipe["steps"].pop()
+    corpus.build()
+    assert [sample["speaker"] for sample in corpus.open()] == ["like audio/clip2"] * 3
 
 
 @pytest.mark.parametrize("writer", ["voices", {"override": {"path": "speakers.csv"}}])

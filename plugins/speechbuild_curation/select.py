@@ -1,6 +1,7 @@
 """`select`: keeps the best part of a corpus."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, Self
@@ -8,14 +9,17 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 from xxhash import xxh3_64_intdigest
 
-from speechbuild import CorpusStep, Drop, Table
+from speechbuild import BuildError, CorpusStep, Drop, Language, Table
+
+_WHOLE_NUMBER = re.compile(r"([0-9]+)\.0+")
 
 
 class Select(CorpusStep):
     """Keep the best share, or so many hours, by any score: overall, or for each speaker."""
 
     name = "select"
-    version = 1
+    version = 2
+    libraries = Language.libraries
     runs_in_plan = True
 
     #: The field whose highest values are kept, such as `mos`.
@@ -88,7 +92,7 @@ class Select(CorpusStep):
                 continue
             split = table.splits[row] if is_held_out else ""
             value = table[self.per][row] if self.per else None
-            groups[split, "" if value is None else str(value)].append(row)
+            groups[split, _group_of(self.per, value)].append(row)
         if not groups:
             table.warn("it had nothing to select from. For held-out splits, set `held_out: true`.")
         return groups
@@ -125,6 +129,17 @@ class Select(CorpusStep):
         return f"its {score} of {float(value):.4g} is not among the best {part}"
 
 
+def _group_of(field: str | None, value: Any) -> str:
+    """Return one name for all spellings of a value, such as `en` and `English`, or 12 and 12.0."""
+    if value is None:
+        return ""
+    if field == "lang" and Language.of(value).is_known:
+        return Language.of(value).tag
+    text = str(value).strip()
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    return whole[1] if whole else text
+
+
 def _numbers(table: Table, score: str) -> Iterator[float]:
     """Yield a score's values, with NaN for none. A table's cells are text, as in `4.2`."""
     value: Any
@@ -132,7 +147,7 @@ def _numbers(table: Table, score: str) -> Iterator[float]:
         try:
             yield math.nan if value in (None, "") else float(value)
         except (TypeError, ValueError):
-            raise ValueError(f"the {score} of {name!r} is {value!r:.60}, not a number") from None
+            raise BuildError(f"the {score} of {name!r} is {value!r:.60}, not a number") from None
 
 
 def _lot(table: Table, row: int) -> int:

@@ -64,6 +64,8 @@ def test_no_two_takes_of_a_digit_are_merged(corpora):
         ({"mos": [3.1, 3.4, None]}, 1),
         ({"mos": [3.3, 3.2, 3.1], "bandwidth_hz": [4000, 8000, 8000]}, 1),
         ({"snr_db": [20, "loud", 30]}, 2),
+        ({"mos": [3.5, 3.4, 3.5], "_dedupe_is_lossless": [False, True, False]}, 1),
+        ({"bandwidth_hz": [4000, 4000, 8000], "_dedupe_is_lossless": [True, True, False]}, 2),
         ({"clipped_share": [0.02, 0.0, 0.01]}, 1),
         ({"mos": [4, 4, 2], "text": [None, " ", "words"]}, 2),
         ({"mos": [4, 2, 3], "text": ["a", None, "c"], "splits": ["train", "test", "train"]}, 1),
@@ -156,3 +158,14 @@ def test_a_build_names_the_twin_and_fingerprints_each_clip_once(tmp_path):
     assert (dropped["id"], dropped["reason"]) == ("audio/worse", "near_duplicate")
     assert "audio/first" in str(dropped["twin"])
     assert not any("dedupe" in name for name in project.open()[0])
+
+
+@pytest.mark.usefixtures("inline")
+def test_the_original_stays_and_not_a_lossy_copy_that_scores_a_little_higher(tmp_path):
+    project = Project(tmp_path, clips=0)
+    for name, mos in (("a.mp3", 3.5), ("b.ogg", 3.5), ("c.flac", 3.4)):
+        soundfile.write(tmp_path / name, part(0, 2), RATE)
+        project.rows.append({"audio_filepath": name, "text": "words", "mos": mos})
+    project.recipe["steps"][1:] = ["dedupe"]
+    project.build()
+    assert list(project.samples()) == ["c"]

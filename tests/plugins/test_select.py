@@ -38,6 +38,15 @@ def test_each_group_keeps_its_own_best():
     assert kept(rows, best="mos", share=0.5, per="speaker") == [1, 2, 4]
 
 
+@pytest.mark.parametrize(
+    ("per", "spellings", "other"),
+    [("lang", ["de", "DE", "deu", "German"], "Quenyish"), ("book", [12, 12.0, " 12 "], "012")],
+)
+def test_all_spellings_of_a_value_are_one_group(per, spellings, other):
+    rows = [{"mos": -at, per: value} for at, value in enumerate([*spellings, other])]
+    assert kept(rows, best="mos", share=0.1, per=per) == [0, len(spellings)]
+
+
 def test_a_cap_on_each_speaker_moves_at_most_one_clip_for_a_new_one():
     rows = [{"speaker": "few"}] * 3 + [{"speaker": "many"}] * 50
     before = kept(rows, hours=0.1, per="speaker")
@@ -55,7 +64,7 @@ def test_held_out_splits_are_left_alone_or_selected_on_their_own():
 
 def test_a_clip_without_a_score_ranks_last():
     assert kept(scored(None, 9, ""), lowest="mos", share=0.3) == [1]
-    with pytest.raises(ValueError, match="the mos of '001' is 'good', not a number"):
+    with pytest.raises(AssertionError, match="the mos of '001' is 'good', not a number"):
         kept(scored(1, "good"), best="mos", share=0.5)
 
 

@@ -8,18 +8,21 @@ from speechbuild import CorpusStep, Drop, Step, Table
 from speechbuild_curation.duplicates.fingerprint import Fingerprint, speed_of
 from speechbuild_curation.duplicates.grouping import Grouping
 from speechbuild_curation.duplicates.index import LandmarkIndex
+from speechbuild_curation.duplicates.lossless import Format
 from speechbuild_curation.duplicates.sentences import held_out_sentences
 
 _SCORES = ("mos", "bandwidth_hz", "snr_db", "clipped_share")
+#: In points of MOS: more than a lossy copy gains by chance, and less than half the band is worth.
+_LOSSLESS_MERIT = 0.3
 
 
 class Dedupe(CorpusStep):
     """Keep one copy of each recording, however the others were encoded, resampled or cut."""
 
     name = "dedupe"
-    version = 1
+    version = 2
     reads = ("_dedupe_levels", "_dedupe_landmarks")
-    optional_reads = ("text", "speed_factor", *_SCORES)
+    optional_reads = ("text", "speed_factor", *_SCORES, "_dedupe_is_lossless")
     libraries = ("numpy",)
 
     #: What to do with a train clip whose sentence is also in a held-out split.
@@ -27,7 +30,7 @@ class Dedupe(CorpusStep):
 
     @property
     def preceded_by(self) -> Sequence[Step]:
-        return [Fingerprint()]
+        return [Fingerprint(), Format()]
 
     def process_corpus(self, table: Table) -> Iterator[Drop | None]:
         """Yield a drop for each copy but the best, and on request for each held-out sentence."""
@@ -61,6 +64,7 @@ def _detail(what: str, table: Table, row: int) -> str:
 def _best_first(table: Table) -> list[int]:
     """Return the rows in the order in which their copies are kept. Ties keep the table's order."""
     merits = np.fromiter(map(_merit, *(table[name] for name in _SCORES)), float, len(table))
+    merits += _LOSSLESS_MERIT * np.fromiter(map(bool, table["_dedupe_is_lossless"]), bool)
     lacks_text = [text is None or not str(text).strip() for text in table["text"]]
     trains = np.logical_not(table.held_out)
     return list(np.lexsort((-merits, np.array(lacks_text), trains)).tolist())

@@ -36,6 +36,8 @@ class LJSpeech(Source):
             sheet = _open(source._metadata())
             if sheet.header or len(sheet.sample) > len(_COLUMNS):
                 return []
+            if len(sheet.sample) == len(_COLUMNS) and _are_other_texts(*sheet.sample[1:]):
+                return []
             rows = islice(source.utterances(), _ROWS_EXAMINED)
             clips = [Path(row.recording.path) for row in rows if isinstance(row, Utterance)]
             missing = [clip for clip in clips if not os.path.isfile(clip)]
@@ -92,6 +94,15 @@ def _open(metadata: Path | Url) -> Sheet:
     elif not any(normalised) and any("|" in cell for cell in raw):
         sheet.names.remove("text")
     return sheet
+
+
+def _are_other_texts(raw: values.Column, last: values.Column) -> bool:
+    """Tell whether the last column is no normalised text, and may be a translation."""
+    # Once its numbers are spelt out, a text may have little of its letters left.
+    pairs = [pair for pair in zip(raw, last, strict=True) if not any(map(str.isdigit, pair[0]))]
+    if not pairs or not values.are_sentences(last) or values.continues(raw, last):
+        return False
+    return not values.are_alike(*zip(*pairs, strict=True))
 
 
 def _are_names(column: values.Column, beside: values.Column) -> bool:

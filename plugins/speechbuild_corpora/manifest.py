@@ -20,6 +20,7 @@ from speechbuild_corpora.reading.json_rows import read_json_rows
 from speechbuild_corpora.reading.lines import file_error
 from speechbuild_corpora.reading.list_source import ListSource, OpenList, Record
 from speechbuild_corpora.reading.lists import MANIFESTS, recognise_lists
+from speechbuild_corpora.reading.nested_rows import flattened, may_be_nested
 from speechbuild_corpora.reading.parts import SourceSettings
 from speechbuild_corpora.reading.rows import ROWS_SAMPLED
 
@@ -48,7 +49,11 @@ class Manifest(ListSource):
 
     def _open(self, file: Path | Url) -> OpenList:
         records = read_json_rows(file)
-        head = list(map(_flattened, islice(records, ROWS_SAMPLED)))
+        head = list(islice(records, ROWS_SAMPLED))
+        unflattened = (record[1] for record in head if not isinstance(record, BadRow))
+        # This spares a plain manifest's rows the work.
+        if any(AUDIO not in row or may_be_nested(row) for row in unflattened):
+            head, records = list(flattened(head)), flattened(records)
         rows = [record for record in head if not isinstance(record, BadRow)]
         keys = {plain_name(key): key for _, row in rows for key in row}
         table = {name: [as_cell(row.get(key)) for _, row in rows] for name, key in keys.items()}
@@ -61,21 +66,7 @@ class Manifest(ListSource):
         except ValueError as error:
             raise file_error(rows[0][0], str(error)) from None
         columns = {as_written(field): key and keys.get(key, key) for field, key in chosen.items()}
-        if not all(AUDIO in row for _, row in rows):
-            records = map(_flattened, records)
         return OpenList(_renamed(chain(head, records), chosen), {"columns": columns})
-
-
-def _flattened(record: Record | BadRow) -> Record | BadRow:
-    """Lift the file and its times out of SpeechBrain's `wav` or Hugging Face's `audio`."""
-    if not isinstance(record, BadRow) and AUDIO not in record[1]:
-        row = record[1]
-        for key, inner in (("wav", "file"), ("audio", "path")):
-            nested = row.get(key)
-            if isinstance(nested, dict) and inner in nested:
-                row[key] = nested[inner]
-                row |= {edge: nested[edge] for edge in ("start", "stop") if edge in nested}
-    return record
 
 
 def _renamed(

@@ -22,6 +22,7 @@ from speechbuild_corpora.reading.parts import (
     part_of,
 )
 from speechbuild_corpora.reading.rows import ROWS_SAMPLED, Row, RowSource
+from speechbuild_corpora.reading.subsets import divide_by_subset
 
 # A column that repeats more than this, as FLEURS's `id` does, is not what tells rows apart.
 _LEAST_DISTINCT = 0.9
@@ -42,13 +43,15 @@ class Parquet(RowSource):
     def recognise(cls, path: Path) -> list[SourceSettings]:
         """Recognise Parquet files that hold or name audio, with a source for each series."""
         if path.is_file():
-            return [cls._guess_settings(path)] if path.suffix == ".parquet" else []
+            if path.suffix != ".parquet":
+                return []
+            return divide_by_subset(cls, [cls._guess_settings(path)])
         files = []
         with suppress(RecipeError):
             found = Finder().expand(path, (".parquet",))
             files = list(filter(_holds_audio, found)) or list(filter(_names_audio, found))
         sources = with_own_splits(path, numbered_parts(path, files))
-        return [each | cls._guess_settings(each["path"]) for each in sources]
+        return divide_by_subset(cls, [each | cls._guess_settings(each["path"]) for each in sources])
 
     @classmethod
     def _guess_settings(cls, paths: Path | list[Path]) -> SourceSettings:

@@ -79,7 +79,8 @@ class SourceScan:
         if "split" in self._columns and source.split is None:
             notes.append(
                 "its column `split` is carried as `source_split`, and decides nothing. To follow "
-                "it, list the source once for each `split`, with a `filter` on that column."
+                "it, list the source once for each `split`, with its `subset` if it has that "
+                "setting, or else with a `filter` on that column."
             )
         return [f"{source.where}: {source.label}: {note}" for note in notes]
 

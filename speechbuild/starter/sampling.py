@@ -53,7 +53,10 @@ class Part:
         if not self.rows:
             return "it has no rows"
         if self.past_the_end:
-            return f"its spans are not within the audio. {cite(self.past_the_end)}"
+            return (
+                f"its spans are not within the audio. {cite(self.past_the_end)}. Times must be in "
+                "seconds, milliseconds or samples."
+            )
         if not self.utterances or 2 * (len(self.faults) - self.missing) > self.rows:
             return self.describe_faults()
         return self._describe_shared_audio()

@@ -13,13 +13,15 @@ from speechbuild.errors import RecipeError
 from speechbuild.starter.recognition import Corpus, UnknownLayoutError, recognise
 
 _LIST = re.compile(
-    r"text|[^.].*\.(csv|tsv|psv|txt|list|lst|json|jsonl|ndjson|manifest|parquet|xlsx?|ods)"
+    r"text|transcripts?|prompts|metadata|txt\.done\.data"
+    r"|[^.].*\.(csv|tsv|psv|txt|list|lst|json|jsonl|ndjson|manifest|parquet|xlsx?|ods"
+    r"|wrd|ltr|trn|transcription)"
     r"(\.gz|\.cleaned)?",
     re.IGNORECASE,
 )
 _PROSE = re.compile(r"readme|licen[cs]e|copying|changelog|citation", re.IGNORECASE)
 # Deeper down, these belong to one clip or one chapter.
-_SIDECARS, _SIDECAR_DEPTH = (".txt", ".json", ".trans.tsv", ".book.tsv"), 1
+_SIDECARS, _SIDECAR_DEPTH = (".txt", ".json", ".wrd", ".trn", ".trans.tsv", ".book.tsv"), 1
 _TRANSCRIPT = re.compile(r".*\.(txt|lab|json|trn|srt|vtt|textgrid|eaf|xml)", re.IGNORECASE)
 #: So many transcripts in a folder show that its other files of that kind are transcripts too.
 _CROWD = 4

@@ -26,7 +26,9 @@ _SPEAKERS = (
     *("диктор", "спикер", "说话人", "話者", "화자"),
 )
 _WORDS = ("word", "words", "wort", "mot", "palabra", "слово", "texte", "texto", "txt", "текст")
-_CHANNELS = re.compile(r"(ch|chan|channel|side|track|[kc]anal|канал|声道)_?(id|idx|index|no|num)?")
+_CHANNELS = re.compile(
+    r"(ch|chan|channel|side|track|[kc]anal|канал|声道)_?(id|idx|index|no|num|number|selector)?"
+)
 
 
 def choose_headers(
@@ -110,6 +112,10 @@ def name_columns(table: Sequence[Column], exist: FileTest) -> list[str]:
     if len(fractions) > 1:
         take("start", fractions[:1])
     take("duration", fractions[1:] or fractions)
+    sizes = [at for at in free if at and values.are_sizes(free[at])]
+    if sizes and len(sizes) == len(free):
+        raise _two_readings(table, {**fields, sizes[0]: "text"}, fields)
+    free = {at: column for at, column in free.items() if at not in sizes}
     take("text", _text_column(table, free, fields))
     for text in [at for at, field in fields.items() if field == "text"]:
         later = [at for at in free if at > text]
@@ -120,7 +126,12 @@ def name_columns(table: Sequence[Column], exist: FileTest) -> list[str]:
     # MeloTTS has speakers called EN-US, before the language.
     take("lang", [at for at in reversed(free) if values.are_languages(free[at])])
     take("id", [at for at in free if at == 0 and _tells_rows_apart(free[at])])
+    # Beside only a file and a text, `male` and `female` are the speakers.
+    if len(table) > 3:
+        take("gender", [at for at in free if values.are_genders(free[at])])
     names = [at for at in free if not values.are_all_different(free[at])]
+    for text in [at for at, field in fields.items() if field == "text"]:
+        names = [at for at in names if not values.number_the_texts(free[at], table[text])]
     names = [at for at in names if not values.are_spelt_out(free[at])]
     names = [at for at in names if values.repeats(free[at]) or not values.are_sentences(free[at])]
     take("speaker", sorted(names, key=lambda at: not values.repeats(free[at])))

@@ -25,6 +25,7 @@ Sample = Sequence[tuple[Recording, dict[str, Any]]]
 
 _UNITS: tuple[TimeUnit, ...] = ("seconds", "milliseconds", "samples")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_STATES_UNIT = re.compile(":|s")
 _FILES_OPENED = 5
 _SHORTEST_CLIP, _SLACK = 0.1, 0.5
 # In characters a second. Slow Mandarin has about 3, and fast English 25.
@@ -80,7 +81,7 @@ def _with_time_unit(
         return in_seconds
     headers = _headers((recording for recording, _ in sample), read_header)
     units = _UNITS
-    if named_unit(columns.offset) or ":" in str(sample[0][1].get(columns.offset)):
+    if named_unit(columns.offset) or _STATES_UNIT.search(str(sample[0][1].get(columns.offset))):
         units = ("seconds",)
     readings = {
         unit: _clips(sample, columns, replace(stated, time_unit=unit), headers) for unit in units
@@ -170,6 +171,7 @@ def _guess_channels(sample: Sample, read_header: HeaderReader) -> Channels:
     ]
     numbers = [channel_number(value) for _, value in filled]
     if 2 * numbers.count(None) > len(numbers):
+        _refuse_named_sides(filled, read_header)
         return "ignore"
     headers = _headers((recording for recording, _ in filled), read_header)
     most_channels = max((header.channels for header in headers.values()), default=None)
@@ -178,6 +180,21 @@ def _guess_channels(sample: Sample, read_header: HeaderReader) -> Channels:
     if most_channels and most_channels in numbers and 0 not in numbers:
         return "from_1"
     return "from_0"
+
+
+def _refuse_named_sides(names: list[tuple[Recording, Any]], read_header: HeaderReader) -> None:
+    """Raise ValueError if rows give a file's channels names, such as `agent` and `customer`."""
+    first: dict[Recording, Any] = {}
+    for recording, name in names:
+        if first.setdefault(recording, name) != name:
+            header = read_header(recording)
+            if header and header.channels > 1:
+                raise ValueError(
+                    f"its `channel` is {first[recording]!r:.40} or {name!r:.40} for one file, and "
+                    "nothing says which channel each is. Write numbers in that column, or set "
+                    "`channels: ignore` to mix the channels."
+                )
+            return
 
 
 def _headers(

@@ -15,6 +15,7 @@ _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _HAN = re.compile("[\u3400-\u9fff]")
 _CODE = re.compile(r"(?=.*[0-9])(?=.*[a-z])[a-z0-9_-]+", re.IGNORECASE)
 _NUMBER = re.compile(r"[0-9]+([.,][0-9]+)?")
+_SIZE = re.compile(r"[1-9][0-9]{4,8}")
 _TIME = re.compile(r"([0-9]+:){0,2}[0-9]+([.,][0-9]+)?")
 # With JP, KR and SP, which the lists of Bert-VITS2 and MeloTTS have.
 _LANGUAGE = re.compile(
@@ -84,6 +85,23 @@ def are_languages(column: Column) -> bool:
 def are_numbers(column: Column) -> bool:
     """Tell whether a column holds numbers."""
     return share(_NUMBER.fullmatch, column) > 0.9
+
+
+def are_sizes(column: Column) -> bool:
+    """Tell whether a column holds each file's number of samples or bytes, as fairseq's does."""
+    return share(_SIZE.fullmatch, column) > 0.7 and 2 * len(set(column)) > len(column)
+
+
+def are_genders(column: Column) -> bool:
+    """Tell whether a column holds `male` and `female`."""
+    return share(lambda cell: cell.lower() in ("male", "female"), column) > 0.9
+
+
+def number_the_texts(column: Column, texts: Column) -> bool:
+    """Tell whether a column numbers the sentences that several people read, as FLEURS's does."""
+    pairs = len(set(zip(column, texts, strict=True)))
+    is_one_to_one = pairs == len(set(column)) == len(set(texts))
+    return are_numbers(column) and is_one_to_one and 1 < pairs < len(column)
 
 
 def are_codes(column: Column) -> bool:

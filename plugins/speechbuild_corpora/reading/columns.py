@@ -14,7 +14,10 @@ ALIASES: Aliases = {
     "id": ("utt_id", "utterance_id"),
     "text": ("transcript", "transcription", "sentence", "text_original", "wrd"),
     "normalized_text": ("text_normalized", "normalised_text", "normalized_transcription"),
-    "speaker": ("speaker_id", "speaker_name", "spk", "spk_id", "client_id"),
+    "speaker": (
+        *("speaker_id", "speaker_name", "spk", "spk_id", "client_id"),
+        *("speakerid", "speakername", "spkid", "clientid"),
+    ),
     "lang": ("language", "locale"),
 }
 AUDIO_ALIASES = (

@@ -16,6 +16,7 @@ from speechbuild_corpora.reading.list_source import ListSource
 from speechbuild_corpora.reading.parts import SourceSettings, as_sources, names_a_split
 from speechbuild_corpora.reading.rows import ROWS_SAMPLED
 from speechbuild_corpora.reading.sheet import Sheet
+from speechbuild_corpora.reading.subsets import divide_by_subset
 
 MANIFESTS = (".json", ".jsonl", ".ndjson", ".manifest", ".json.gz", ".jsonl.gz")
 TABLES = (".csv", ".tsv", ".psv", ".txt", ".list", ".lst", ".csv.gz", ".tsv.gz")
@@ -33,7 +34,7 @@ def recognise_lists(
     in train/metadata.csv. Raise RecipeError for a list of the audio that cannot be read.
     """
     if path.is_file():
-        return _recognise_file(source, path, extensions)
+        return divide_by_subset(source, _recognise_file(source, path, extensions))
     for pattern in ("[!.]*", "[!.]*/[!.]*", "[!.]*/[!.]*/[!.]*"):
         parts: dict[Path, SourceSettings] = {}
         found = sorted(islice(_lists(path, pattern, extensions), _FILES))
@@ -43,7 +44,8 @@ def recognise_lists(
                 parts[file] = settings
         if parts:
             files = _without_repeats(source, parts)
-            return as_sources({_name(file, path, files): parts[file] for file in files})
+            named = {_name(file, path, files): parts[file] for file in files}
+            return divide_by_subset(source, as_sources(named))
     return []
 
 

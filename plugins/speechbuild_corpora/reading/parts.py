@@ -98,3 +98,8 @@ def _held_out_as(name: str) -> str | None:
 def names_a_split(name: str) -> bool:
     """Tell whether a name is that of a train, validation or test set."""
     return "train" in name.lower() or _held_out_as(name) is not None
+
+
+def is_held_out(name: str) -> bool:
+    """Tell whether a name is that of a validation or test set."""
+    return _held_out_as(name) is not None

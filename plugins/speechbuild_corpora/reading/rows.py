@@ -1,7 +1,7 @@
 """Makes utterances of the rows of a manifest, a table or a Parquet file."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import chain, islice
 from typing import Any
@@ -16,6 +16,7 @@ from speechbuild_corpora.reading.numbers import stated_seconds
 from speechbuild_corpora.reading.parts import PartedSource, SourceSettings
 from speechbuild_corpora.reading.path_ids import IdMaker
 from speechbuild_corpora.reading.spans import Channels, Cutting, TimeUnit, named_unit, time_columns
+from speechbuild_corpora.reading.subsets import TRAIN, subset_of
 
 #: How many of a list's rows a guess looks at.
 ROWS_SAMPLED = 200
@@ -101,32 +102,44 @@ class RowSource(PartedSource):
     time_unit: TimeUnit = "auto"
     #: How the column `channel` counts. `ignore` only carries it along.
     channels: Channels = "auto"
+    #: Read only the rows whose column `split` names this held-out split. `train` reads the rows
+    #: that name none.
+    subset: str | None = None
 
     def _cut(
         self, rows: Iterable[Row | BadRow], columns: object, comma_is_decimal: bool = False
     ) -> Iterator[Utterance | BadRow]:
         """Yield the utterances of one list. `columns` is the source's setting."""
-        rest = iter(rows)
+        rest = _in_subset(rows, self.subset.lower()) if self.subset else iter(rows)
         head = list(islice(rest, ROWS_SAMPLED))
         header_of = lru_cache(maxsize=1024)(partial(read_header, self))
         cutting = self._guess_cutting(head, columns, comma_is_decimal, header_of)
-        # In NeMo, a row with no `offset` is the whole file, whatever other rows do.
-        needs_start = _start_column(head, cutting) not in (None, "offset")
-        cut_files: set[object] = set()
+        start = _start_column(head, cutting)
+        #: Where the last span of each file ends.
+        ends: dict[object, float] = {}
         uncut: list[Utterance] = []
         for row in chain(head, rest):
-            item = cut_row(row, cutting, header_of) if isinstance(row, Row) else row
+            if isinstance(row, BadRow):
+                yield row
+                continue
+            # In NeMo, a row with no `offset` at all is the whole file, whatever other rows do.
+            needs_start = start is not None and (start != "offset" or start in row.values)
+            item = cut_row(row, cutting, header_of)
             if needs_start and isinstance(item, Utterance):
-                if not item.recording.offset and item.recording.duration is None:
+                span = item.recording
+                is_uncut = not span.offset and span.duration is None
+                if is_uncut and (start != "offset" or item.stated_duration):
                     uncut.append(item)
                     continue
-                cut_files.add((item.recording.path, item.recording.member))
+                file = span.path, span.member
+                ends[file] = max(ends.get(file, 0), span.offset + (span.duration or 0))
             yield item
         for item in uncut:
-            if (item.recording.path, item.recording.member) in cut_files:
-                yield BadRow(item.origin, "its start is empty, and other rows cut its audio")
-            else:
+            end = ends.get((item.recording.path, item.recording.member))
+            if end is None or (start == "offset" and (item.stated_duration or 0) >= end):
                 yield item
+            else:
+                yield BadRow(item.origin, "its start is empty, and other rows cut its audio")
 
     def _cutting_settings(
         self, rows: Iterable[Row | BadRow], columns: object, comma_is_decimal: bool = False
@@ -160,6 +173,17 @@ class RowSource(PartedSource):
             return guess_cutting([(row.recording, row.values) for row in rows], stated, header_of)
         except ValueError as error:
             raise file_error(rows[0].origin, str(error)) from None
+
+
+def _in_subset(rows: Iterable[Row | BadRow], subset: str) -> Iterator[Row | BadRow]:
+    """Yield a subset's rows. Rows too broken to have a subset are faults of `train` alone."""
+    for row in rows:
+        if isinstance(row, BadRow):
+            yield row if subset == TRAIN else replace(row, reason="unassigned")
+        elif subset_of(row.values) == subset:
+            if "split" in row.values:
+                row.values["source_split"] = row.values.pop("split")
+            yield row
 
 
 def _start_column(head: list[Row | BadRow], cutting: Cutting) -> str | None:

@@ -30,6 +30,7 @@ _TIME_COLUMN = re.compile(
 )
 # pandas writes a Timedelta with its days.
 _CLOCK = re.compile(r"(?:0 days )?(?:([0-9]+):)?([0-9]+):([0-5]?[0-9](?:[.,][0-9]+)?)")
+_WITH_UNIT = re.compile(r"([0-9.,]+) ?(ms|s|sec)")
 _SIDES = {"a": 0, "l": 0, "left": 0, "b": 1, "r": 1, "right": 1}
 _CHANNEL_NUMBER = re.compile(r"(?:ch|channel)?[ _]?([0-9]{1,2})(?:[.,]0)?")
 
@@ -86,11 +87,14 @@ class Cutting:
             if clock:
                 minutes = 60 * int(clock[1] or 0) + int(clock[2])
                 return round(60 * minutes + float(clock[3].replace(",", ".")), 9)
+        unit = self.unit_of(column)
+        with_unit = _WITH_UNIT.fullmatch(value) if isinstance(value, str) else None
+        if with_unit:
+            value, unit = with_unit[1], _UNITS[with_unit[2]]
         amount = seconds(value, column, self.comma_is_decimal)
         # pandas writes NaN for a gap.
         if amount is None or amount != amount:
             return None
-        unit = self.unit_of(column)
         if unit == "milliseconds":
             return amount / 1000
         if unit == "samples":
@@ -115,6 +119,9 @@ class Cutting:
 
 def channel_number(value: Any, first: int = 0) -> int | None:
     """Return the channel for a cell such as 1, `B` or `right`, counted from 0, or else None."""
+    # Lhotse writes a list, even of one channel.
+    if isinstance(value, list) and len(value) == 1:
+        (value,) = value
     text = str(value).strip().lower()
     found = _CHANNEL_NUMBER.fullmatch(text)
     if found:

@@ -254,7 +254,7 @@ def test_the_span_in_speechbrains_older_csv(root):
         ("talk.wav", "1 2", [0, 1]),
         ("talk.wav", "B A", [1, 0]),
         ("talk.wav", "left right", [0, 1]),
-        ("talk.wav", "BBC NPR", [None, None]),
+        ("talk.wav", "BBC BBC", [None, None]),
         ("wavs/c0.wav", "0 1", [None, None]),
     ],
 )

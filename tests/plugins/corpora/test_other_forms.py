@@ -1,5 +1,6 @@
 """Lists in less usual forms: `init` writes a source that reads them rightly, or says why not."""
 
+import json
 from datetime import timedelta
 
 import pyarrow as pa
@@ -156,3 +157,106 @@ def test_a_manifest_can_keep_the_ids_of_its_paths(corpus):
     corpus.text("m.jsonl", *(f'{{"audio_filepath": "{path}", "utt_id": "x"}}' for path in paths))
     source = Manifest(path=corpus.root / "m.jsonl", columns={"id": None})
     assert [row.id for row in source.utterances()] == ["a/b.c", "a/b", "a/c", "a.1/d"]
+
+
+def write_rows(corpus, *rows):
+    corpus.text("rows.jsonl", *map(json.dumps, rows))
+
+
+@pytest.mark.parametrize("name", ["list.csv", "list.jsonl", "metadata.parquet"])
+def test_a_column_of_splits_keeps_its_rows_apart(corpus, name):
+    splits = ["train", "Test", "", "dev", "test"]
+    rows = [
+        {"file_name": corpus.audio(f"{at}.wav").name, "text": "Hello.", "split": split}
+        for at, split in enumerate(splits)
+    ]
+    if name.endswith("parquet"):
+        pyarrow.parquet.write_table(pa.Table.from_pylist(rows), corpus.root / name)
+    elif name.endswith("csv"):
+        corpus.text(name, *map(",".join, [rows[0], *map(dict.values, rows)]))
+    else:
+        corpus.text(name, *map(json.dumps, rows), "broken")
+    corpus.init()
+    found = [split for _, (split,) in sorted(corpus.table("split").items())]
+    assert found == ["train", "test", "train", "dev", "test"]
+    assert not any("split" in warning for warning in corpus.summary["warnings"])
+    assert corpus.summary["drops"] == ({"bad_row": 1, "unassigned": 2} if "json" in name else {})
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"text": "Hi.", "timestamp": [1, 2.5]},
+        {"text": "Hi.", "span": {"start_ms": 1000, "end_ms": 2500}},
+        {"text": "Hi.", "start": "1s", "end": "2500 ms"},
+        {"duration": 3, "segments": [{"id": 0, "start": 1, "end": 2.5, "text": "Hi."}]},
+        {"chunks": [{"timestamp": [1, 2.5], "text": "Hi."}]},
+    ],
+)
+@pytest.mark.parametrize("key", ["audio", "audio_filepath"])
+def test_times_inside_a_row_cut_the_audio(corpus, row, key):
+    write_rows(corpus, {key: corpus.audio("a.wav", 3).name} | row)
+    (found,) = rows_of(corpus)
+    assert (found.recording.offset, found.recording.duration) == (1, 1.5)
+    assert found.fields["text"] == "Hi."
+
+
+def test_segments_get_ids_of_their_own_and_leave_a_transcribed_row_whole(corpus):
+    segments = [{"id": 0, "start": at, "end": at + 1, "text": "Part."} for at in (0, 2)]
+    rows = [{"id": name, "audio": corpus.audio(f"{name}.wav", 3).name} for name in "ab"]
+    rows[1] |= {"text": "All of it.", "timestamps": [0, 1]}
+    write_rows(corpus, *(row | {"segments": segments} for row in rows))
+    found = [(row.id, row.recording.duration) for row in rows_of(corpus)]
+    assert found == [("a-0", 1), ("a-1", 1), ("b", None)]
+
+
+@pytest.mark.parametrize("first", [None, "", float("nan")])
+def test_a_short_row_with_an_empty_offset_is_not_the_whole_recording(corpus, first):
+    row = {"audio_filepath": corpus.audio("a.wav", 5).name, "offset": first, "duration": 2}
+    write_rows(corpus, row, row | {"offset": 3}, row | {"duration": 5, "id": "all"})
+    rows = Manifest(path=corpus.root / "rows.jsonl").utterances()
+    found = {each.origin.line: each for each in rows}
+    assert "its start is empty" in found[1].detail
+    assert (found[3].id, found[3].recording.duration) == ("all", None)
+
+
+def test_the_sides_of_a_call_are_picked_or_refused_and_never_mixed(corpus):
+    def channels(key, *sides):
+        rows = ({"id": str(each), "audio": "a.wav", "text": "Hi.", key: each} for each in sides)
+        write_rows(corpus, *rows)
+        return [row.recording.channel for row in rows_of(corpus)]
+
+    corpus.audio("a.wav", channels=2)
+    assert channels("channel", [0], [1]) == channels("channel_selector", 0, 1) == [0, 1]
+    with pytest.raises(RecipeError, match="'agent' or 'customer' for one file"):
+        channels("channel", "agent", "customer")
+
+
+def test_counts_of_samples_and_of_sentences_are_neither_text_nor_speaker(corpus):
+    names = [corpus.audio(f"a{at}.wav").name for at in range(3)]
+    cells = zip([7, 8, 7], names, [*TEXTS, TEXTS[0]], [48000, 51200, 64000], strict=True)
+    corpus.text("train.tsv", *("\t".join([*map(str, row), "MALE"]) for row in cells))
+    assert fields_of(corpus, "speaker", "gender") == [(None, "MALE")] * 3
+
+    corpus.text("train.tsv", ".", *(f"{name}\t{48000 + at}" for at, name in enumerate(names)))
+    with pytest.raises(RecipeError, match=r"(?s)\[audio, text\].*\[audio, column_2\]"):
+        recognise(corpus.root)
+
+
+def test_a_translation_is_not_taken_for_the_normalised_text(corpus):
+    corpus.audio("wavs/a.wav"), corpus.audio("wavs/b.wav")
+    corpus.text("metadata.csv", "a|We walked home.|Wir gingen heim.", "b|Sit down.|Nimm Platz.")
+    with pytest.raises(RecipeError, match="two ways"):
+        recognise(corpus.root)
+
+
+def test_a_speaker_in_camel_case_is_the_speaker(corpus):
+    write_rows(corpus, {"audioPath": corpus.audio("a.wav").name, "speakerId": "eva"})
+    assert fields_of(corpus, "speaker") == [("eva",)]
+
+
+@pytest.mark.parametrize("name", ["txt.done.data", "train.wrd", "PROMPTS"])
+def test_lists_without_a_usual_extension_are_named(corpus, name):
+    corpus.audio("wav/a.wav")
+    corpus.text(name, '( a "Some words." )')
+    assert unread(corpus) == [name]

@@ -115,7 +115,7 @@ def _in_plugin(before: Ingredients, now: Ingredients) -> Iterator[str]:
     ]
     for name in names:
         if old.get(name) != new.get(name):
-            yield _change(name, old.get(name), new.get(name))
+            yield from _changes_within(name, old.get(name), new.get(name))
         elif new.get(name):
             yield f"the content of its {name} ({_show(new.get(name))}) changed"
         elif len(names) == 1:
@@ -141,6 +141,15 @@ def _in_plugin(before: Ingredients, now: Ingredients) -> Iterator[str]:
 
 def _differing(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
     return [name for name in now | before if before.get(name) != now.get(name)]
+
+
+def _changes_within(name: str, before: Any, now: Any) -> Iterator[str]:
+    """Yield the change of a setting, or of each part of a mapping, as in `where.mos.min 2 → 3`."""
+    if isinstance(before, dict) and isinstance(now, dict):
+        for key in _differing(before, now):
+            yield from _changes_within(f"{name}.{key}", before.get(key), now.get(key))
+    else:
+        yield _change(name, before, now)
 
 
 def _change(name: str, before: Any, now: Any) -> str:

@@ -190,3 +190,10 @@ def test_files_that_became_equal_count_each_and_a_new_limit_is_named(built):
         "2 audio files changed",
         "the recipe: max_faulty 0.25 → 0.5",
     ]
+
+
+def test_a_new_bound_is_named_as_set_names_it(project, inline):
+    project.recipe["steps"][1:] = [{"filter": {"where": {"duration": {"min": 0.1, "max": 9}}}}]
+    project.build()
+    project.recipe["steps"][1]["filter"]["where"]["duration"]["min"] = 0.6
+    assert project.plan()["reasons"] == ["filter: where.duration.min 0.1 → 0.6"]

@@ -107,6 +107,7 @@ def _cue(timing: Line, paragraphs: list[list[Line]], is_vtt: bool) -> list[Capti
 
 
 def _parse(origin: Origin, times: str, text: list[str]) -> Caption:
+    import webvtt
     from webvtt.vtt import parse_item
 
     cause = undecodable("".join(text))
@@ -114,7 +115,7 @@ def _parse(origin: Origin, times: str, text: list[str]) -> Caption:
         raise ValueError(f"{cause}, or set `encoding`")
     # SRT differs from WebVTT in its comma.
     parsed = parse_item([_WHOLE_SECONDS.sub(r"\1.000", times.replace(",", "."))])
-    if parsed is None:
+    if not isinstance(parsed, webvtt.Caption):
         raise ValueError(
             f"its times should be as in `00:00:01,000 --> 00:00:02,500`, not {times!r:.80}"
         )

@@ -72,8 +72,8 @@ def _stm_row(origin: Origin, line: str) -> _Row:
     start, end = _seconds(cells[3], "start"), _seconds(cells[4], "end")
     written = _LABEL.sub("", "".join(cells[5:]))
     if "ignore_time_segment_in_scoring" in written.lower():
-        drop = "skipped", "it is marked ignore_time_segment_in_scoring"
-        return name, channel, Cue(origin, start, end, "", drop=drop)
+        skipped = "skipped", "it is marked ignore_time_segment_in_scoring"
+        return name, channel, Cue(origin, start, end, "", drop=skipped)
     check_times(start, end)
     words = _NOT_SAID.sub("", _ALTERNATIVES.sub(r"\1", written))
     text = without_sounds(_OPTIONAL_WORD.sub(r"\1", words))

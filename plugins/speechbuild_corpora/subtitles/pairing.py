@@ -46,7 +46,8 @@ class Candidate:
     @property
     def language(self) -> Language:
         """The language that its name gives, which may be none."""
-        languages = (Language.of(tag.removesuffix("-orig")) for tag in self.tags)
+        tags = (tag.removesuffix("-orig") for tag in self.tags if tag.lower() not in _FLAGS)
+        languages = map(Language.of, tags)
         usual = (each for each in languages if len(each.code) == 2 or each.code in _LONG_CODES)
         return next(usual, Language.of(None))
 

@@ -114,6 +114,11 @@ def _without_carried_lines(shown: Sequence[_Shown]) -> list[Caption]:
         count = _carried(earlier, later)
         if count and count == len(later.lines):
             kept[-1] = replace(kept[-1], end=later.caption.end)
+        elif later.caption.follows_a_fault and _is_instant(later.caption):
+            # Its line was said during the cue that could not be read.
+            kept.append(replace(later.caption, lines=[]))
+        elif later.caption.follows_a_fault:
+            kept.append(replace(later.caption, lines=later.marked[-1:]))
         else:
             kept.append(replace(later.caption, lines=later.marked[count:]))
     return kept

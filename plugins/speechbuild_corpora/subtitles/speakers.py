@@ -15,7 +15,8 @@ _ROLE = (
     r"|instructor|professor|operator|both|all"
 )
 _ANONYMOUS = re.compile(
-    rf"(({_ROLE})[ _#-]*)+(\d{{1,2}}|(?<=[ _-])[a-z])?|(speaker|spk)[ _-]?\d+|[a-z]|\d{{1,2}}",
+    rf"(({_ROLE})[ _#-]*){{1,3}}(\d{{1,2}}|(?<=[ _-])[a-z])?"
+    r"|(speaker|spk)[ _-]?\d+|[a-z]|\d{1,2}",
     re.IGNORECASE,
 )
 _NUMBERED = r"(?i:speaker|spk)[ _-]?(?:\d+|[A-Z]\b)"

@@ -196,9 +196,9 @@ def test_another_encoding_is_a_setting(read):
 SAID = ["so we said", "no", "no", "no", "and then left"]
 
 
-def youtube(word_times, holds):
+def youtube(word_times, holds, said=SAID):
     cues = []
-    for at, (above, line) in enumerate(zip([" ", *SAID], SAID, strict=False)):
+    for at, (above, line) in enumerate(zip([" ", *said], said, strict=False)):
         timed = line.replace(" ", f"<{clock(2 * at + 1, '.')}> ") if word_times else line
         cues.append((2 * at, 2 * at + 2 - 0.01 * holds, f"{above}\n{timed}"))
         if holds:
@@ -221,6 +221,13 @@ def test_rolling_captions_give_each_line_as_often_as_it_is_said(read, files):
     assert (rows.texts, rows.bad) == (SAID, [])
     assert rows.spans == [(start, end) for start, end, _ in in_turn(*SAID)]
     assert read(files).texts == ["so we said no no no and then left"]
+
+
+@pytest.mark.parametrize("holds", [True, False])
+def test_the_line_of_a_malformed_rolling_cue_does_not_move_to_the_next(read, holds):
+    text = srt(*youtube(False, holds, ["a", "b", "c", "d", "e", "f"]))
+    rows = read(text.replace("00:00:04,000 -->", "00:00:04,000 ->"))
+    assert (rows.texts, rows.spans) == (["a b", "d e f"], [(0, 4), (6, 12)])
 
 
 def test_growing_and_highlighted_lines_count_once(read):
@@ -380,6 +387,7 @@ def test_an_aligners_words_are_joined_into_phrases(read, grid):
     [
         (["srt", "vtt", "rttm"], {}, "vtt", None),
         (["srt", "vtt"], {"format": "srt"}, "srt", None),
+        (["cc.srt"], {}, "cc.srt", None),
         (["mp4.srt"], {}, "mp4.srt", None),
         (["pt-BR.sdh.srt", "en.forced.srt"], {}, "pt-BR.sdh.srt", "pt-BR"),
         (["de.vtt", "en-orig.vtt"], {}, "en-orig.vtt", "en"),

@@ -29,6 +29,11 @@ class MissingExtra(RecipeError, ValueError, ImportError):
     """
 
 
+def is_installed(extra: str) -> bool:
+    """Tell whether the library of one of speechbuild's extras is there, without importing it."""
+    return find_spec(_MODULES[extra]) is not None
+
+
 def require_extra(extra: str, needed_by: str) -> None:
     """Raise an error that gives the install command, unless speechbuild's `extra` is installed.
 
@@ -36,7 +41,7 @@ def require_extra(extra: str, needed_by: str) -> None:
     The error is a RecipeError, a ValueError and an ImportError. The library is not imported, so a
     step can call this in `prepare`.
     """
-    if find_spec(_MODULES[extra]) is None:
+    if not is_installed(extra):
         raise MissingExtra(
             f"{needed_by} needs an extra. In your clone of speechbuild, run: "
             f"pip install '.[{extra}]'"

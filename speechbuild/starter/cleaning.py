@@ -1,6 +1,6 @@
 """The steps that `init --clean` writes. They score every clip, and drop only the plainly bad."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -8,9 +8,7 @@ from speechbuild.api.models import NotDownloaded, allowing_downloads
 from speechbuild.api.step import Step
 from speechbuild.registry import Registry
 from speechbuild.starter.recognition import Corpus
-
-#: A line of the recipe, and its comment.
-Line = tuple[str, str]
+from speechbuild.starter.yaml_text import Line
 
 _RECOGNISER = "openai/whisper-base"
 #: Shorter clips tell too little of a voice.
@@ -38,12 +36,18 @@ class Cleaning(NamedTuple):
     unavailable: dict[str, str]
 
 
-def plan_cleaning(corpus: Corpus) -> Cleaning:
-    """Return the steps that suit a corpus, with the bounds on their scores."""
+def plan_cleaning(corpus: Corpus, earlier: Collection[str]) -> Cleaning:
+    """Return the steps that suit a corpus, with the bounds on their scores.
+
+    `earlier` names the steps that the recipe has already.
+    """
     lines = [("", ""), *((f"# {each}", "") for each in _ADVICE)]
-    lines.append(("- quality", "noise, clipping, bandwidth and silence"))
+    if "quality" not in earlier:
+        lines.append(("- quality", "noise, clipping, bandwidth and silence"))
     bounds, unavailable, registry = list(_ON_SOUND), {}, Registry()
-    for name, settings, own_lines, own_bounds in _model_steps(corpus):
+    for name, settings, own_lines, own_bounds in _model_steps(corpus, earlier):
+        if name in earlier:
+            continue
         refusal = _refusal_of(registry.find(Step, name)(**settings))
         if refusal:
             unavailable[name] = refusal
@@ -52,7 +56,7 @@ def plan_cleaning(corpus: Corpus) -> Cleaning:
         lines += own_lines
         bounds += own_bounds
     lines.append(("- filter:", ""))
-    if any("split" in part.settings for part in corpus.parts):
+    if corpus.has_own_splits:
         lines.append(("    only: {split: train}", "the publisher's held-out sets stay whole"))
     lines.append(("    where:", ""))
     lines += [(f"      {bound}", why) for bound, why in bounds]
@@ -60,10 +64,12 @@ def plan_cleaning(corpus: Corpus) -> Cleaning:
     return Cleaning(lines, unavailable)
 
 
-def _model_steps(corpus: Corpus) -> Iterator[tuple[str, dict[str, Any], list[Line], list[Line]]]:
+def _model_steps(
+    corpus: Corpus, earlier: Collection[str]
+) -> Iterator[tuple[str, dict[str, Any], list[Line], list[Line]]]:
     """Yield the name, the settings, the lines and the bounds of each step that needs an extra."""
     yield "mos", {}, [("- mos", "how listeners would rate the sound")], [_ON_MOS]
-    if "text" in corpus.columns:
+    if ("text" in corpus.columns or "segment" in earlier) and "transcribe" not in earlier:
         line = f"- check_text: {{model: {_RECOGNISER}}}", "whisper-small is surer, and slower"
         yield "check_text", {"model": _RECOGNISER}, [line], [_ON_TEXT]
     if "speaker" in corpus.columns:

@@ -11,7 +11,7 @@ from speechbuild.api.source import BadRow, Source
 from speechbuild.api.text_files import noting_opened_files
 from speechbuild.errors import RecipeError
 from speechbuild.registry import Registry
-from speechbuild.starter.sampling import MAX_FAULTY, Part, read_part
+from speechbuild.starter.sampling import MAX_FAULTY, MAX_SECONDS, Measured, Part, read_part
 
 # An archive often unpacks into a folder that has nothing but the corpus.
 _WRAPPERS = 3
@@ -44,6 +44,34 @@ class Corpus:
     @property
     def median_seconds(self) -> float:
         return median(self.parts[0].seconds or [0])
+
+    @property
+    def has_own_splits(self) -> bool:
+        """Whether the publisher has held some parts out."""
+        return any("split" in part.settings for part in self.parts)
+
+    @property
+    def long_rows(self) -> list[Measured]:
+        """The sampled rows that are too long for a clip, in the parts that have many such."""
+        return [row for part in self.parts if part.is_long for row in part.over(MAX_SECONDS)]
+
+    @property
+    def is_mostly_long(self) -> bool:
+        """Whether most rows are too long for a clip, by a sample that is spread over them."""
+        seconds = [each for part in self.parts for each in part.seconds]
+        return 2 * sum(each > MAX_SECONDS for each in seconds) >= max(1, len(seconds))
+
+    @property
+    def needs_cutting(self) -> bool:
+        """Whether its rows are recordings, or speakers' turns without a text, and not yet clips."""
+        has_turns = self.kind == "subtitles" and self.columns and "text" not in self.columns
+        return bool(self.long_rows or has_turns)
+
+    @property
+    def has_captions(self) -> bool:
+        """Whether its times are those at which a text is shown, and not at which it is said."""
+        files = (str(row.origin.file) for part in self.parts for row in part.utterances)
+        return any(file.lower().endswith((".srt", ".vtt")) for file in files)
 
     @property
     def max_faulty(self) -> float | None:

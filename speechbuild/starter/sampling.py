@@ -1,10 +1,13 @@
 """Reads the first rows of a source that `init` is about to write, as a build would."""
 
 import os
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from heapq import nlargest
 from itertools import islice
+from statistics import mean
 from typing import Any
 
 from speechbuild.api.fields import tidy_fields
@@ -16,6 +19,12 @@ from speechbuild.recipe.schema import SourceOptions, TopLevel
 
 #: The share of a source's rows that may be unreadable in a recipe that does not say.
 MAX_FAULTY: float = TopLevel.model_fields["max_faulty"].default
+
+#: The longest clip that a first recipe trains on.
+MAX_SECONDS = 30
+
+#: A row, and its length in seconds.
+Measured = tuple[Utterance, float]
 
 _ROWS, _HEADERS = 1000, 20
 _SLACK_SECONDS = 0.5
@@ -35,6 +44,8 @@ class Part:
     seconds: list[float]
     #: A span that ends after its recording, if most of those that were tried do.
     past_the_end: BadRow | None
+    #: The rows whose lengths are known, which include those of the largest files.
+    measured: list[Measured] = field(default_factory=list)
 
     @property
     def rows(self) -> int:
@@ -45,6 +56,23 @@ class Part:
         """The fields that some row has a value for."""
         fields = (item for row in self.utterances for item in row.fields.items())
         return {name for name, value in fields if value not in (None, "")}
+
+    @property
+    def is_very_long(self) -> bool:
+        """Whether rows far over a clip's length have 2% of the audio. Outliers have less."""
+        long = sum(seconds for _, seconds in self.over(1.5 * MAX_SECONDS))
+        short = [seconds for seconds in self.seconds if seconds <= 1.5 * MAX_SECONDS]
+        return long > 0.02 * mean(short or [0]) * len(self.utterances)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether a bound on the length of clips would lose much of the audio."""
+        over = sum(seconds > MAX_SECONDS + _SLACK_SECONDS for seconds in self.seconds)
+        return self.is_very_long or 4 * over > len(self.seconds)
+
+    def over(self, seconds: float) -> list[Measured]:
+        """Return the measured rows that are longer than this."""
+        return [each for each in self.measured if each[1] > seconds]
 
     def why_unusable(self) -> str | None:
         """Return why a build of this source would fail, or None if nothing shows that it would."""
@@ -97,11 +125,20 @@ def read_part(cls: type[Source], settings: Mapping[str, Any]) -> Part:
             _add(part, row)
     spread = part.utterances[:: 1 + len(part.utterances) // _HEADERS]
     overruns = []
+    # Spans share their files.
+    lengths: dict[object, float | None] = {}
+    for row in spread + _likely_longest(part.utterances):
+        if _file_of(row) not in lengths:
+            lengths[_file_of(row)] = _seconds(source, row)
     for row in spread:
-        span, whole = row.recording, _seconds(source, row)
+        span, whole = row.recording, lengths[_file_of(row)]
         if whole and span.offset + (span.duration or 0) > whole + _SLACK_SECONDS:
             overruns.append(BadRow(row.origin, f"its audio ends at {whole:g} s"))
-        part.seconds += filter(None, [span.duration or whole])
+        part.seconds += filter(None, [_length(row, whole)])
+    for row in part.utterances:
+        seconds = _length(row, lengths.get(_file_of(row)))
+        if seconds:
+            part.measured.append((row, seconds))
     if 2 * len(overruns) > len(spread):
         part.past_the_end = overruns[0]
     return part
@@ -127,6 +164,29 @@ def _add(part: Part, row: Utterance | BadRow) -> None:
         part.utterances.append(replace(row, fields=fields))
     except ValueError as error:
         part.faults.append(BadRow(row.origin, str(error)))
+
+
+def _file_of(row: Utterance) -> object:
+    return row.recording.path, row.recording.member
+
+
+def _length(row: Utterance, whole: float | None) -> float | None:
+    """Return a row's seconds, given those of its file if they are known."""
+    whole = whole or row.stated_duration
+    return row.recording.duration or (whole and whole - row.recording.offset)
+
+
+def _likely_longest(rows: list[Utterance]) -> list[Utterance]:
+    """Return the uncut rows with the largest files of each format, and with the longest texts."""
+    uncut = [row for row in rows if row.recording.duration is None]
+    by_format = defaultdict(list)
+    for row in uncut:
+        if row.recording.member is None and os.path.isfile(row.recording.path):
+            by_format[os.path.splitext(row.recording.path)[1]].append(row)
+    found = nlargest(_HEADERS // 4, uncut, key=lambda row: len(row.fields.get("text") or ""))
+    for own in by_format.values():
+        found += nlargest(_HEADERS, own, key=lambda row: os.path.getsize(row.recording.path))
+    return found
 
 
 def _seconds(source: Source, row: Utterance) -> float | None:

@@ -23,6 +23,7 @@ _PROSE = re.compile(r"readme|licen[cs]e|copying|changelog|citation", re.IGNORECA
 # Deeper down, these belong to one clip or one chapter.
 _SIDECARS, _SIDECAR_DEPTH = (".txt", ".json", ".wrd", ".trn", ".trans.tsv", ".book.tsv"), 1
 _TRANSCRIPT = re.compile(r".*\.(txt|lab|json|trn|srt|vtt|textgrid|eaf|xml)", re.IGNORECASE)
+_SUBTITLES = (".srt", ".vtt", ".textgrid", ".stm", ".rttm")
 #: So many transcripts in a folder show that its other files of that kind are transcripts too.
 _CROWD = 4
 _LISTS_TRIED = 50
@@ -32,7 +33,13 @@ def unread_lists(path: Path, corpus: Corpus) -> Iterator[tuple[Path, str]]:
     """Yield each list or folder of audio that the corpus's sources do not read, with the reason."""
     yield from _folders_beside(path, corpus)
     transcripts = _unread_transcripts(path, corpus)
-    if transcripts:
+    subtitles = _unread_subtitles(corpus)
+    if subtitles:
+        cause = (
+            f"the {corpus.kind} source gives more. To read subtitles, give their path to `init`."
+        )
+        yield subtitles, cause
+    elif transcripts:
         cause = "it is named for a clip. A clip's own transcript must be a .txt or .lab beside it."
         yield transcripts[0], cause
     # The opening of Parquet files is not noted.
@@ -82,6 +89,19 @@ def _unread_transcripts(top: Path, corpus: Corpus) -> list[Path]:
         for name in filter(_TRANSCRIPT.fullmatch, names)
         if name.partition(".")[0] in stems and os.path.join(folder, name) not in corpus.files_read
     )
+
+
+def _unread_subtitles(corpus: Corpus) -> Path | None:
+    """Return the first file of subtitles that is named for a long recording, if it is not read."""
+    if corpus.kind == "subtitles":
+        return None
+    files = {Path(row.recording.path) for row, _ in corpus.long_rows}
+    for folder in sorted({file.parent for file in files}):
+        stems = tuple(f"{file.stem}." for file in files if file.parent == folder)
+        for found in sorted(folder.glob("*")):
+            if found.name.startswith(stems) and found.name.lower().endswith(_SUBTITLES):
+                return found
+    return None
 
 
 def _lists(top: Path) -> Iterator[Path]:

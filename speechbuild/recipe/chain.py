@@ -188,6 +188,9 @@ class Chain:
     def _outdated(self, field: str) -> str | None:
         """Return a message if rewriting `field` would leave an array made from it stale."""
         for name in sorted(self.arrays):
+            # Such an array does not ship, so no reader pairs it with the new text.
+            if field == "text" and name.startswith("_"):
+                continue
             if field in self._made_from[name]:
                 return (
                     f"it rewrites the {field} after {name!r} was computed from it. "

@@ -142,3 +142,19 @@ def test_a_file_too_large_for_a_recipe_is_refused_unparsed(tmp_path):
     (tmp_path / "r.yaml").write_text("[" * 1_000_001)
     with pytest.raises(RecipeError, match=r"r\.yaml: a recipe may have 1,000,000 bytes at most"):
         speechbuild.build(tmp_path / "r.yaml")
+
+
+def test_a_field_that_never_ships_is_not_outdated_by_a_new_text(project, inline):
+    project.plugin(
+        """
+        class Count(Step):
+            name = "count"
+            reads = ("text",)
+            writes = (Array("_letters"),)
+            def process(self, text):
+                return {"_letters": np.ones(len(text))}
+        """,
+        steps="Count",
+    )
+    project.recipe["steps"] = ["count", "resample", {"text": {"case": "lower"}}]
+    assert project.build()["warnings"] == []

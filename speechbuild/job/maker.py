@@ -178,7 +178,8 @@ class JobMaker:
         spec, only = step.plugin, step.only
         ingredients = self.ingredients[spec.label]
         record = {
-            "name": spec.name,
+            # A step of `preceded_by` is known only by the step that brings it.
+            "name": spec.label if spec.class_path else spec.name,
             "settings": ingredients["written"],
             **{key: ingredients[key] for key in ("code", "libraries", "device")},
             "fingerprint": spec.fingerprint,

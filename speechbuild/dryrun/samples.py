@@ -61,10 +61,17 @@ def with_old_pieces(new: Digests, old: Digests) -> Digests:
     return np.concatenate([new[~is_replaced], pieces])
 
 
-def with_old_splits(new: Digests, old: Digests) -> Digests:
-    """Let each row that awaits a result, and so perhaps its speaker, stay in its old split."""
-    new, partners = new.copy(), look_up(new["key"], old["key"])
-    stays = (new["sample"] == 0) & (partners >= 0)
+def with_old_splits(new: Digests, old: Digests | None) -> Digests:
+    """Let each row that awaits a result, and so perhaps its split, stay in its old split.
+
+    A row that has no old split is not taken to be in train, so no refusal is predicted for it.
+    """
+    new, is_pending = new.copy(), new["sample"] == 0
+    new["trains"][is_pending] = False
+    if old is None:
+        return new
+    partners = look_up(new["key"], old["key"])
+    stays = is_pending & (partners >= 0)
     for column in ("split", "trains"):
         new[column][stays] = old[column][partners[stays]]
     return new

@@ -79,7 +79,7 @@ def _work(scan: Scan, rows: RowTable, run: Run, checksums: OutputChecksums) -> _
     digests, old = samples.digests, previous.read_digests() if previous else None
     if old is not None and counter.is_open_ended:
         digests = with_old_pieces(digests, old)
-    if old is not None and counter.has_unknown_splits:
+    if counter.has_unknown_splits:
         digests = with_old_splits(digests, old)
     numberings, warnings = foresee_numberings(run, previous, _unchanged_statistics(scan, last))
     verdict, _ = guard.judge(run, digests, numberings)

@@ -213,6 +213,8 @@ def test_splits_follow_speakers_that_a_step_writes(corpus, writer):
     found = {name: sample["split"] for name, sample in corpus.samples().items()}
     assert set(summary["splits"]) == {"train", "test"}
     assert not summary["warnings"]
+    elsewhere = (f"--{option}={corpus.folder / option}" for option in ("output", "cache"))
+    assert not corpus.plan(f"--set=extends={corpus.output}", *elsewhere)["warnings"]
 
     corpus.add("late", noise(99, 0.05), voice=3)
     assert not corpus.plan()["warnings"]

@@ -16,7 +16,7 @@ steps:
   - split: {by_speaker: true, detector: silero, min_duration: 2, max_duration: 20}
   - resample: {sample_rate: 24000}
   - quality
-  - filter: {where: {snr_db: {min: 15}, clipped_share: {max: 0.005}}}
+  - filter: {where: {clipped_share: {max: 0.005}}}
   - mos
   - filter: {where: {mos: {min: 2.8}}}
   - speaker_embedding

@@ -175,6 +175,8 @@ class Chain:
         self._unread_columns.difference_update(written)
         inputs = read.union(*(self._made_from.get(name, ()) for name in read))
         self._made_from |= dict.fromkeys(written, inputs)
+        # A text may decide where a cut falls, but what is computed from the cut holds only sound.
+        self._made_from.pop("recording", None)
         for array in step.writes:
             if isinstance(array, Array):
                 hop, rate = array.hop_length, self._sample_rate

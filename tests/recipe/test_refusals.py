@@ -158,3 +158,8 @@ def test_a_field_that_never_ships_is_not_outdated_by_a_new_text(project, inline)
     )
     project.recipe["steps"] = ["count", "resample", {"text": {"case": "lower"}}]
     assert project.build()["warnings"] == []
+
+
+def test_features_of_a_cut_are_not_outdated_by_a_new_text(project, inline):
+    project.recipe["steps"] = ["split", "resample", "fbank", {"text": {"case": "lower"}}]
+    assert project.build()["warnings"] == []

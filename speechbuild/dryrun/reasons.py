@@ -1,6 +1,5 @@
 """Says how a recipe and its sources differ from the last build of its output."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +10,7 @@ from speechbuild.api.step import has_sidecars
 from speechbuild.dataset.format import JOURNAL
 from speechbuild.dryrun.work import Work
 from speechbuild.publish.build_record import LastBuild
+from speechbuild.recipe.changes import describe_change, describe_changes, differing_keys, show_value
 from speechbuild.shards.output_files import OutputChecksums
 from speechbuild.sources.row_table import RowTable
 from speechbuild.sources.scan import Scan
@@ -18,7 +18,6 @@ from speechbuild.sources.scan import Scan
 Ingredients = dict[str, Any]
 
 _NAMES_SHOWN = 3
-_LONGEST_VALUE = 60
 
 
 def reasons_for(
@@ -110,14 +109,14 @@ def _in_plugin(before: Ingredients, now: Ingredients) -> Iterator[str]:
     # A setting that an upgrade brought is no change of the user's.
     names = [
         name
-        for name in _differing(before["settings"], now["settings"])
+        for name in differing_keys(before["settings"], now["settings"])
         if name in before["settings"] or before.get("code") == now.get("code")
     ]
     for name in names:
         if old.get(name) != new.get(name):
-            yield from _changes_within(name, old.get(name), new.get(name))
+            yield from describe_changes(name, old.get(name), new.get(name))
         elif new.get(name):
-            yield f"the content of its {name} ({_show(new.get(name))}) changed"
+            yield f"the content of its {name} ({show_value(new.get(name))}) changed"
         elif len(names) == 1:
             yield f"its {name}, which it works out from the rows, changed"
     if before.get("code") != now.get("code"):
@@ -130,36 +129,12 @@ def _in_plugin(before: Ingredients, now: Ingredients) -> Iterator[str]:
         else:
             yield "its code changed"
     old, new = before.get("core", {}), now.get("core", {})
-    for part in _differing(old, new):
-        yield _change(f"speechbuild's {part} version", old.get(part), new.get(part))
+    for part in differing_keys(old, new):
+        yield describe_change(f"speechbuild's {part} version", old.get(part), new.get(part))
     old, new = before.get("libraries", {}), now.get("libraries", {})
-    yield from (_change(name, old.get(name), new.get(name)) for name in _differing(old, new))
+    yield from (
+        describe_change(name, old.get(name), new.get(name)) for name in differing_keys(old, new)
+    )
     for name in ("device", "only"):
         if before.get(name) != now.get(name):
-            yield _change(name, before.get(name), now.get(name))
-
-
-def _differing(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    return [name for name in now | before if before.get(name) != now.get(name)]
-
-
-def _changes_within(name: str, before: Any, now: Any) -> Iterator[str]:
-    """Yield the change of a setting, or of each part of a mapping, as in `where.mos.min 2 → 3`."""
-    if isinstance(before, dict) and isinstance(now, dict):
-        for key in _differing(before, now):
-            yield from _changes_within(f"{name}.{key}", before.get(key), now.get(key))
-    else:
-        yield _change(name, before, now)
-
-
-def _change(name: str, before: Any, now: Any) -> str:
-    return f"{name} {_show(before)} → {_show(now)}"
-
-
-def _show(value: Any) -> str:
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0")
-    if value is None or value == {}:
-        return "none"
-    text = value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 3]}..."
+            yield describe_change(name, before.get(name), now.get(name))

@@ -50,16 +50,30 @@ class Comparison:
 
     def changes(self) -> Changes:
         """Count the clips that were added, removed, changed and moved."""
-        is_paired = self.partners >= 0
-        old, new = self.old[is_paired], self.new[self.partners[is_paired]]
-        # An old sample has no digest if its whole shard is known to be the same.
-        is_same = (old["sample"] == new["sample"]) | (old["sample"] == 0)
+        paired = int((self.partners >= 0).sum())
         return Changes(
-            added=len(self.new) - len(new),
-            removed=len(self.old) - len(old),
-            changed=int((~is_same | (new["sample"] == 0)).sum()),
-            moved=int((old["split"] != new["split"]).sum()),
+            added=len(self.new) - paired,
+            removed=len(self.old) - paired,
+            changed=len(self.find_changed()),
+            moved=len(self.find_moved()),
         )
+
+    def find_changed(self) -> Numbers:
+        """Return the numbers of the old samples that differ from their partners."""
+        paired, old, new = self._pairs("sample")
+        # An old sample has no digest if its whole shard is known to be the same.
+        is_same = (old == new) | (old == 0)
+        return paired[np.flatnonzero(~is_same | (new == 0))]
+
+    def find_moved(self) -> Numbers:
+        """Return the numbers of the old samples whose partners are in another split."""
+        paired, old, new = self._pairs("split")
+        return paired[np.flatnonzero(old != new)]
+
+    def _pairs(self, column: str) -> tuple[Numbers, Column, Column]:
+        """Return the old samples that have partners, with their digests and their partners'."""
+        paired = np.flatnonzero(self.partners >= 0)
+        return paired, self.old[column][paired], self.new[column][self.partners[paired]]
 
     def is_in_recipe(self, old_source: str) -> bool:
         """Return whether an old source is still there, under any name."""

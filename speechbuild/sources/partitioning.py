@@ -84,7 +84,8 @@ def assign_partitions(
     stretches = 2 ** np.ceil(np.log2(np.maximum(wanted, 1)))
     stretch = offsets * stretches[owners] // (extents[owners] + 1)
     first = (recordings % count).astype(np.int64)
-    return (first + stretch.astype(np.int64)) % count
+    partitions: NDArray[np.int64] = (first + stretch.astype(np.int64)) % count
+    return partitions
 
 
 def is_partitioned(scan: Scan) -> bool:

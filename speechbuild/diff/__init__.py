@@ -1,0 +1,1 @@
+"""`speechbuild diff`: how one built dataset differs from another."""

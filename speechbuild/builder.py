@@ -31,7 +31,7 @@ from speechbuild.sources.scan import Scan, scan_recipe
 
 
 def build(
-    recipe: StrPath,
+    recipe: StrPath | Mapping[str, Any],
     *,
     output: StrPath | None = None,
     cache: StrPath | None = None,
@@ -48,6 +48,7 @@ def build(
 ) -> dict[str, Any]:
     """Build a recipe, and return the summary that `speechbuild build --json` prints.
 
+    `recipe` is a YAML file, or its content as a dict whose paths start from the current folder.
     `overrides` is `--set`, as in `{"trim.top_db": 40}`; a string is read as YAML. `debug` runs
     every step in this process. `scheduler` is the URL of `luigid`, to share the build with every
     host that makes the same call. `profile` adds where the time went. `accept_changes` publishes

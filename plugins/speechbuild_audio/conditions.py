@@ -8,6 +8,8 @@ from speechbuild import is_among
 
 Scalar = str | bool | int | float
 
+_WORDS = ("is", "not", "min", "max", "missing")
+
 
 class Condition(BaseModel):
     """In a recipe, a bare value or a list of values stands for `is`."""
@@ -25,6 +27,9 @@ class Condition(BaseModel):
     @classmethod
     def _spell_out(cls, given: Any) -> Any:
         own = dict(given) if isinstance(given, dict) else {"is": given}
+        for key in own:
+            if key not in _WORDS and key not in cls.model_fields:
+                raise ValueError(f"has no test {key!r}. Choose from: {', '.join(_WORDS)}")
         for key in own.keys() & {"is", "not"}:
             if isinstance(own[key], Scalar):
                 own[key] = [own[key]]

@@ -1,16 +1,20 @@
 """`speechbuild inspect`"""
 
+import io
 import math
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 import typer
 
+from speechbuild.cache.files import atomic_write
 from speechbuild.cli import options
 from speechbuild.cli.terminal import hours, inert, reporting_errors, show, table
 from speechbuild.dataset.format import read_dropped, read_findings, read_flagged
 from speechbuild.dataset.reader import DatasetReader
-from speechbuild.errors import DatasetError
+from speechbuild.dataset.sample import describe_value
+from speechbuild.errors import DatasetError, explaining_faults
 
 _LONGEST_BAR = 30
 
@@ -20,11 +24,19 @@ def inspect_command(
     utterance: Annotated[
         str | None, typer.Argument(metavar="[ID]", help="An utterance's id or key.")
     ] = None,
+    save: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the utterance's audio as .wav or .flac."),
+    ] = None,
 ) -> None:
     """Print an overview of a dataset, or all that it holds about one utterance."""
-    with reporting_errors(as_json=False):
+    if save and (utterance is None or save.suffix.lower() not in (".wav", ".flac")):
+        raise typer.BadParameter("give an ID, and a file such as clip.wav", param_hint="--save")
+    with reporting_errors(as_json=False), explaining_faults():
         dataset = DatasetReader(folder)
         blocks = _overview(dataset) if utterance is None else _utterance(dataset, utterance)
+        if save and utterance is not None:
+            blocks.append([_save_audio(dataset, utterance, save.expanduser())])
     show(blocks)
 
 
@@ -79,27 +91,34 @@ def _buckets(info: dict[str, Any]) -> list[list[object]]:
 
 
 def _utterance(dataset: DatasetReader, wanted: str) -> list[list[str]]:
-    ids, keys = (dataset.index[column].to_pylist() for column in ("id", "key"))
     blocks = []
-    for number, names in enumerate(zip(ids, keys, strict=True)):
-        if wanted in names:
-            sample = dataset[number] | {"shard": dataset.index["shard"][number].as_py()}
-            order = sorted(sample, key=lambda name: (name != "id", name in dataset.info["fields"]))
-            blocks.append(table([[name, _show(sample[name])] for name in order]))
+    for row in dataset.find_rows(wanted):
+        sample = dataset[row] | {"shard": dataset.index["shard"][row].as_py()}
+        order = sorted(sample, key=lambda name: (name != "id", name in dataset.info["fields"]))
+        blocks.append(table([[name, describe_value(sample[name])] for name in order]))
     for title, lines in (
         ("flagged", read_flagged(dataset.path)),
         ("dropped", read_dropped(dataset.path)),
     ):
         blocks += [[title, *table(list(line.items()))] for line in lines if line["id"] == wanted]
     if not blocks:
+        example = dataset.index["id"][0].as_py()
         raise DatasetError(
-            f"{dataset.path} has no utterance {wanted!r}. Its ids look like {ids[0]!r}."
+            f"{dataset.path} has no utterance {wanted!r}. Its ids look like {example!r}."
         )
     return blocks
 
 
-def _show(value: Any) -> str:
-    if not isinstance(value, np.ndarray):
-        return str(value)
-    extent = f", from {value.min().item():g} to {value.max().item():g}" if value.size else ""
-    return f"{value.dtype} {value.shape}{extent}"
+def _save_audio(dataset: DatasetReader, wanted: str, file: Path) -> str:
+    """Write one utterance's audio, and return a line that says so."""
+    import soundfile
+
+    dataset.require_fields(["audio"], "--save")
+    try:
+        sample = dataset.read(dataset.find_row(wanted), ["audio"], decode_audio=False)
+    except KeyError as error:
+        raise DatasetError(f"--save: {error.args[0]} A dropped clip has no audio here.") from None
+    pcm, rate = soundfile.read(io.BytesIO(sample["audio"]), dtype="int16")
+    with atomic_write(file) as stream:
+        soundfile.write(stream, pcm, rate, "PCM_16", format=file.suffix[1:])
+    return inert(f"Wrote {file}")

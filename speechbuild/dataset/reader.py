@@ -4,10 +4,11 @@ import operator
 import os
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, overload
 
 from speechbuild.dataset.format import INDEX, SHARDS, member_names
 from speechbuild.dataset.numbers import ScalarNumbering
+from speechbuild.dataset.sample import PlayableSample
 from speechbuild.dataset.shard_reader import SampleDict, SampleLocation, ShardReader
 from speechbuild.dataset.store import LocalStore, open_store
 from speechbuild.errors import DatasetError, suggest
@@ -73,9 +74,54 @@ class DatasetReader:
     def __iter__(self) -> Iterator[SampleDict]:
         return (self[row] for row in range(len(self)))
 
-    def __getitem__(self, row: SupportsIndex) -> SampleDict:
-        """Return a sample: its JSON member, `key`, `source`, `split`, audio, arrays and numbers."""
-        return self.read(row)
+    def __repr__(self) -> str:
+        hours = self.index["duration"].to_numpy().sum() / 3600
+        splits = ", ".join(sorted(self.index["split"].unique().to_pylist()))
+        return (
+            f"<{type(self).__name__} {self.info['name']!r}: {len(self):,} samples, {hours:,.3f} "
+            f"hours; splits: {splits}; arrays: {', '.join(self.info['fields']) or 'none'}>"
+        )
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and bool(self.find_rows(name))
+
+    @overload
+    def __getitem__(self, which: SupportsIndex | str) -> SampleDict: ...
+
+    @overload
+    def __getitem__(self, which: slice) -> list[SampleDict]: ...
+
+    def __getitem__(self, which: SupportsIndex | str | slice) -> SampleDict | list[SampleDict]:
+        """Return a sample by its place, its id or its key, or a list of samples for a slice.
+
+        A sample has its JSON member, `key`, `source`, `split`, audio, arrays and numbers.
+        """
+        if isinstance(which, slice):
+            return [self[row] for row in range(len(self))[which]]
+        if isinstance(which, str):
+            which = self.find_row(which)
+        return PlayableSample(self.read(which))
+
+    def find_rows(self, name: str) -> list[int]:
+        """Return the rows that have this id or key. Several sources may have one id."""
+        import pyarrow.compute as pc
+
+        text = name.encode(errors="backslashreplace").decode()
+        matches = pc.or_(pc.equal(self.index["id"], text), pc.equal(self.index["key"], text))
+        rows: list[int] = pc.indices_nonzero(matches).to_pylist()
+        return rows
+
+    def find_row(self, name: str) -> int:
+        """Return the one row that has this id or key, or raise KeyError."""
+        rows = self.find_rows(name)
+        if not rows:
+            example = self.index["id"][0].as_py()
+            raise KeyError(f"no sample has the id {name!r}. The ids look like {example!r}.")
+        if len(rows) > 1:
+            twins = self.index.select(["key", "source"]).take(rows).to_pylist()
+            keys = " or ".join(f"{each['key']} ({each['source']})" for each in twins)
+            raise KeyError(f"several sources have the id {name!r}. Give its key: {keys}.")
+        return rows[0]
 
     def read(
         self,

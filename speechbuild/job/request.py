@@ -27,7 +27,7 @@ class Request:
 
 
 def load_request(
-    recipe: StrPath,
+    recipe: StrPath | Mapping[str, Any],
     *,
     output: StrPath | None = None,
     cache: StrPath | None = None,
@@ -43,7 +43,7 @@ def load_request(
         raise RecipeError(f"limit should be 1 or more, not {limit}")
     check_device(device)
     loaded = load_recipe(
-        Path(recipe).expanduser(),
+        recipe if isinstance(recipe, Mapping) else Path(recipe).expanduser(),
         output=None if output is None else Path(output).expanduser(),
         cache=None if cache is None else Path(cache).expanduser(),
         overrides={target: _as_yaml(value) for target, value in (overrides or {}).items()},

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +22,7 @@ _MAX_BYTES = 1_000_000
 _MAX_VALUES, _MAX_CHARACTERS = 100_000, 10_000_000
 _MAX_DEPTH = 50
 _TOO_DEEP = f"the recipe is nested too deeply: {_MAX_DEPTH} levels is the most"
+_IN_MEMORY = "the recipe"
 _MERGE = "tag:yaml.org,2002:merge"
 
 
@@ -74,6 +76,20 @@ class Document:
         except yaml.reader.ReaderError as error:
             line = content.count(b"\n", 0, error.position) + 1
             raise RecipeError(f"{path}:{line}: not UTF-8 text: {error.reason}") from None
+        return document
+
+    @classmethod
+    def from_mapping(cls, recipe: Mapping[str, Any]) -> "Document":
+        """Take a copy of a recipe that a program made. Its paths start from the current folder."""
+        document = cls(Path(), Path.cwd().resolve(), _IN_MEMORY)
+        try:
+            data = json.loads(json.dumps(dict(recipe), default=os.fspath))
+        except (TypeError, ValueError) as error:
+            raise RecipeError(f"{_IN_MEMORY} should hold JSON values and paths: {error}") from None
+        # As YAML it meets the same limits, and has its variables expanded. Quotes keep text text.
+        document.data = document._parse(
+            yaml.safe_dump(data, default_style='"', sort_keys=False), (), _IN_MEMORY
+        )
         return document
 
     def where(self, address: Address) -> str:

@@ -24,21 +24,21 @@ P = TypeVar("P", bound=Plugin)
 
 
 def load_recipe(
-    path: Path,
+    given: Path | Mapping[str, Any],
     *,
     output: Path | None = None,
     cache: Path | None = None,
     overrides: Mapping[str, str] | None = None,
 ) -> Recipe:
     """Read a recipe, and check all that does not depend on the corpus. Overrides are YAML."""
-    for noun, given in (("output", output), ("cache", cache)):
-        scheme = given and url_scheme(given, Path())
+    for noun, option in (("output", output), ("cache", cache)):
+        scheme = option and url_scheme(option, Path())
         if scheme:
             raise RecipeError(
                 f"the {noun} must be a folder, not a URL with {scheme}. "
                 "`speechbuild push` uploads a dataset once it is built."
             )
-    document = Document.read(path)
+    document = Document.read(given) if isinstance(given, Path) else Document.from_mapping(given)
     if not isinstance(document.data, dict):
         raise document.error((), "a recipe is a mapping with `name`, `sources` and `steps`")
     apply_overrides(document, overrides or {})

@@ -63,7 +63,7 @@ def test_the_summary_gives_the_hours_before_and_after(project, inline):
         ({"keep_pattern": "("}, "keep_pattern should be a valid regular expression"),
         ({"min_chars": 3, "max_chars": 2}, "min_chars is above max_chars"),
         ({"where": {"speakr": "a"}}, "it reads 'speakr', which no source"),
-        ({"where": {"text": {"minimum": 1}}}, "where .*not permitted"),
+        ({"where": {"text": {"minimum": 1}}}, "no test .minimum.. Choose from: is, not, min, max"),
     ],
 )
 def test_a_wrong_test_is_refused(project, settings, message):

@@ -38,7 +38,7 @@ def project(tmp_path_factory, snac_folders):
             "labels": "x",
             "label": [at, 0][: at % 3],
         }
-        columns |= {"lang": "fr", "_skipme": [True, "noisy", False, "false"][at % 4]}
+        columns |= {"lang": "fr"}
         project.add(f"c{at}", noise(at, 0.3 + at / 27), text=f"é\n{at}", **columns)
         project.rows[-1] |= {"video": {"width": at}, "audio_len": "long"}
     for split in ("test", "test-other"):
@@ -86,7 +86,6 @@ def test_nemos_tars_hold_the_audio_of_their_manifests_and_no_row_is_lost(project
                 assert (member.name, member.name.count(".")) == (entry["audio_filepath"], 1)
                 assert np.array_equal(decoded(tar.extractfile(member).read()), sample["audio"])
                 assert entry["shard_id"] == number
-                assert bool(entry["_skipme"]) == (sample["_skipme"] in (True, "noisy"))
                 assert all(entry[name] == sample[name] for name in ("text", "duration"))
                 assert entry["speaker"] == sample["speaker_id"]
                 assert entry["speaker_name"] == sample["speaker"]
@@ -103,6 +102,27 @@ def test_nemos_tars_hold_the_audio_of_their_manifests_and_no_row_is_lost(project
     )
     assert (config["num_shards"], sum(map(len, sampler))) == (2, 7)
     assert config["num_buckets"] > 3
+
+
+def test_nemo_skips_the_rows_whose_source_says_so(tmp_path, inline):
+    project = Project(tmp_path, clips=4)
+    # The built-in lists drop such rows themselves.
+    source = """
+        from dataclasses import replace
+        from speechbuild_corpora.manifest import Manifest
+        class Marked(Manifest):
+            name = "marked"
+            def utterances(self):
+                for row, mark in zip(super().utterances(), [True, "noisy", False, "false"]):
+                    yield replace(row, fields={**row.fields, "_skipme": mark})
+        """
+    project.plugin(source, sources="Marked")
+    project.recipe["sources"] = [{"marked": {"path": "manifest.jsonl"}}]
+    project.build()
+    folder = Path(answer("export", project.output, "--to", "nemo")["output"])
+    lines = (folder / "train/tarred_audio_manifest.json").read_text().splitlines()
+    skips = {entry["id"][-1]: bool(entry["_skipme"]) for entry in map(json.loads, lines)}
+    assert skips == {"0": True, "1": True, "2": False, "3": False}
 
 
 def test_nemo_finds_each_speakers_pitch_under_the_manifests_number(tmp_path, inline):

@@ -36,6 +36,12 @@ class BuildTask(luigi.Task):
         make: Callable[..., Self] = cls
         return make(folder=str(folder), token=folder.name, attempt=attempt, **parameters)
 
+    @classmethod
+    @cache
+    def get_params(cls) -> list[tuple[str, Any]]:
+        """Return the class's parameters. Luigi would search the class again for every task."""
+        return list(super().get_params())  # type: ignore[no-untyped-call]
+
     @property
     def paths(self) -> RunPaths:
         return RunPaths(Path(self.folder))

@@ -33,6 +33,7 @@ lint: $(INSTALLED)
 # Runs the benchmarks one at a time, and goes on after one that fails.
 bench: $(INSTALLED)
 	SPEECHBUILD_EXAMPLES=100 $(BIN)/pytest tests/engine/test_state_machine.py --hypothesis-seed=$$(date +%s)
+	SPEECHBUILD_EXAMPLES=40 $(BIN)/pytest tests/plugins/rnnt_loss/test_gpu_kernels.py -k simulator
 	@for name in $(BENCHMARKS); do \
 		echo "== $$name"; $(BIN)/python -m benchmarks.$$name || failed="$$failed $$name"; \
 	done; [ -z "$$failed" ] || { echo "Failed:$$failed"; exit 1; }

@@ -1,6 +1,7 @@
 import fcntl
 import gc
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,10 @@ os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["NUMBA_CACHE_DIR"] = str(claim_numba_cache())
 # Hundreds of processes are started, and each would compile the source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# Workers get the `sys.path` of their parent, and other processes its environment.
+STARTUP = str(Path(__file__).with_name("startup"))
+sys.path.append(STARTUP)
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [STARTUP, os.environ.get("PYTHONPATH")]))
 
 # The collector would otherwise go through all of torch and transformers again and again.
 gc.set_threshold(100_000)
@@ -71,6 +76,13 @@ def slow_group_of(file):
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out the slow test files")
+
+
+def pytest_configure(config):
+    # Not at the top, since numba reads NUMBA_CACHE_DIR as it is imported.
+    from tests import lazy_gufuncs
+
+    lazy_gufuncs.install()
 
 
 def pytest_ignore_collect(collection_path, config):

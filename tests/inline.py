@@ -1,7 +1,7 @@
 import sys
 from contextlib import contextmanager
 from functools import cache
-from importlib.metadata import entry_points
+from importlib.metadata import entry_points, version
 from unittest.mock import patch
 
 from speechbuild import registry
@@ -15,6 +15,12 @@ def _entry_points(group, path):
     return entry_points(group=group)
 
 
+@cache
+def _version(name, path):
+    """Read a library's metadata once for each `sys.path`."""
+    return version(name)
+
+
 @contextmanager
 def builds_inline():
     """Every build runs as under --debug, which spares a second of starting workers."""
@@ -22,5 +28,6 @@ def builds_inline():
         patch.object(LocalExecutor, "execute", InlineExecutor.execute),
         patch.object(threads, "_STARTED_WITH_ONE", True),
         patch.object(registry, "entry_points", lambda group: _entry_points(group, tuple(sys.path))),
+        patch("importlib.metadata.version", lambda name: _version(name, tuple(sys.path))),
     ):
         yield

@@ -1,10 +1,15 @@
 import json
 import os
+import shutil
 import signal
 from contextlib import suppress
 
 import pytest
 
+from speechbuild.cache.store import Cache
+from speechbuild.job.fingerprints import SETTINGS_FILES
+from speechbuild.job.user_code import UserCode
+from speechbuild.registry import Registry
 from tests.second_process import build_elsewhere
 from tests.servers import Luigid
 from tests.support import checksums, wait_for
@@ -21,7 +26,7 @@ class Gate(Step):
         with open(here / "calls", "a") as calls:
             print(name, text, file=calls)
         while name and not any((here / f"go-{each}").exists() for each in (name, "all")):
-            time.sleep(0.01)
+            time.sleep(0.05)
         if name == "faulty":
             raise ValueError("a bug")
         return {"letters": len(text)}
@@ -87,8 +92,25 @@ def luigid(tmp_path):
     server.stop(signal.SIGKILL)
 
 
+@pytest.fixture(scope="session")
+def code_digests(tmp_path_factory):
+    """A cache that knows speechbuild's source, which each host would take a second to parse.
+
+    The hosts of test_whole_chain.py start without it.
+    """
+    cache = Cache(tmp_path_factory.mktemp("digests"))
+    cache.claim()
+    built_ins = [cls for provider, _, cls in Registry().entries() if provider.name == "speechbuild"]
+    with cache.digest_cache(SETTINGS_FILES) as digests:
+        code = UserCode(digests)
+        for package in ("speechbuild", *(cls.__module__.partition(".")[0] for cls in built_ins)):
+            code.digest(package)
+    return cache.root
+
+
 @pytest.fixture
-def cluster(project, luigid):
+def cluster(project, luigid, code_digests):
+    shutil.copytree(code_digests, project.cache)
     cluster = Cluster(project, luigid)
     yield cluster
     for host in cluster.hosts.values():

@@ -27,7 +27,7 @@ class Counted(Manifest):
         if recording.digest is None:
             self._note("hash")
             while os.environ.get("NAME") and not self.path.with_name("hash-on").exists():
-                time.sleep(0.01)
+                time.sleep(0.05)
         return super().open(recording)
 
 @hookimpl

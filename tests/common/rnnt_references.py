@@ -27,11 +27,13 @@ def by_enumeration(label: Tensor, blanks: list[tuple[int, Tensor]]) -> Tensor:
 
 def by_recursion(label: Tensor, blanks: list[tuple[int, Tensor]]) -> Tensor:
     """A frame at a time: arrive at some place by a blank, then take a run of labels."""
-    runs = torch.nn.functional.pad(label.cumsum(1), (1, 0))
+    runs = torch.nn.functional.pad(label.cumsum(1), (1, 0)).unbind()
+    # Split once, since the gradient of each index into a tensor is as large as the tensor.
+    rows = [(duration, blank.unbind()) for duration, blank in blanks]
     alphas = [runs[0]]
 
     def arriving(t: int) -> Tensor:
-        arcs = [alphas[t - d] + blank[t - d] for d, blank in blanks if t >= d]
+        arcs = [alphas[t - d] + blank[t - d] for d, blank in rows if t >= d]
         return torch.stack(arcs).logsumexp(0)
 
     for t in range(1, len(label)):

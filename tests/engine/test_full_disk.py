@@ -15,11 +15,11 @@ SQUEEZE = """
 import json, os, subprocess, sys
 from pathlib import Path
 import speechbuild
-from speechbuild.job import threads
-from speechbuild.execution.local import InlineExecutor, LocalExecutor
+from tests.inline import builds_inline
 from tests.support import checksums
 
-LocalExecutor.execute, threads._STARTED_WITH_ONE = InlineExecutor.execute, True
+inline = builds_inline()
+inline.__enter__()
 recipe, small, which = Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3]
 subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "none", small], check=True)
 options = {"output": recipe.parent / "out", which: small / which, "workers": 1, "progress": False}

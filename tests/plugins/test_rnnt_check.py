@@ -12,6 +12,7 @@ from speechbuild_rnnt import loss
 from speechbuild_rnnt.check import RnntCheck
 from speechbuild_rnnt.validation import streaming, trainable
 from speechbuild_rnnt.validation.corpus import Corpus
+from tests.inline import builds_inline
 from tests.support import Project, noise
 
 SPOILT = ("nan", "huge", "short", "wide")
@@ -47,7 +48,8 @@ def built(tmp_path_factory):
     )
     project.recipe["steps"] += ["frames"]
     project.recipe["shards"] = {"count": 2, "buckets": [0.75, 1.05, 3, 4]}
-    project.build()
+    with builds_inline():
+        project.build()
     return project
 
 

@@ -1,5 +1,7 @@
 import json
 import tracemalloc
+from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -18,6 +20,12 @@ from tests.support import speech
 LENGTHS = {3: 33000, 7: 20000, 5: 9000}
 CLIPS = [Audio(speech(number).samples[:length], 22050) for number, length in LENGTHS.items()]
 CLIPS.append(Audio(np.ones(1) / 2, 22050))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def each_model_loaded_once():
+    with patch("speechbuild_snac.loading.load_model", cache(load_model)):
+        yield
 
 
 @pytest.fixture(scope="module", params=["24khz", "32khz"])
@@ -53,20 +61,23 @@ def assert_same_codes(actual, expected):
     assert (np.concatenate(actual) == np.concatenate(expected)).mean() >= 0.999
 
 
-def test_the_cpu_encoder_gives_upstreams_codes(folder, expected):
-    actual = tokens(folder)
-    assert actual[0].dtype == np.uint16
-    assert_same_codes(actual, expected)
+@pytest.fixture(scope="module")
+def usual(folder):
+    return tokens(folder)
+
+
+def test_the_cpu_encoder_gives_upstreams_codes(usual, expected):
+    assert usual[0].dtype == np.uint16
+    assert_same_codes(usual, expected)
 
 
 @pytest.mark.parametrize(("samples", "triples"), [(61, 6), (10**5, 3000)], ids=["small", "one"])
-def test_the_size_of_the_pieces_changes_no_code(folder, monkeypatch, samples, triples):
-    usual = tokens(folder, clips=CLIPS[1:])
+def test_the_size_of_the_pieces_changes_no_code(folder, usual, monkeypatch, samples, triples):
     monkeypatch.setattr(streams, "_SAMPLES_PER_CHUNK", samples)
     monkeypatch.setattr(streams, "_TRIPLES_PER_CHUNK", triples)
     # In another order, since each clip finds what the last one left in the buffers.
     actual = tokens(folder, clips=CLIPS[:0:-1])[::-1]
-    np.testing.assert_array_equal(np.concatenate(actual), np.concatenate(usual))
+    np.testing.assert_array_equal(np.concatenate(actual), np.concatenate(usual[1:]))
 
 
 @pytest.mark.parametrize("width", [1, 3, 4])

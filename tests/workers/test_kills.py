@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from speechbuild import BuildError, DatasetError
-from tests.support import answer, checksums, computed, wait_for
+from tests.support import ROOT, answer, checksums, computed, wait_for
 
 STUCK = """
 import subprocess
@@ -158,7 +158,8 @@ def test_stopping_the_parent_alone_ends_its_workers_and_keeps_the_dataset(stuck,
 
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT], ids=["kill", "interrupt"])
 def test_a_build_can_be_stopped_at_each_stage(project, tmp_path, sent):
-    (tmp_path / "sitecustomize.py").write_text(PAUSE)
+    usual = (ROOT / "tests/startup/sitecustomize.py").read_text()
+    (tmp_path / "sitecustomize.py").write_text(usual + PAUSE)
     project.recipe["shards"] = {"count": 3}
     project.build(debug=True)
     before = checksums(project.output, "*.*")

@@ -1,5 +1,6 @@
 """The loss on each backend, over generated shapes."""
 
+import os
 from functools import partial
 
 import pytest
@@ -11,7 +12,11 @@ from tests.plugins.rnnt_loss.problems import assert_matches, loss_and_gradient, 
 
 hypothesis = pytest.importorskip("hypothesis")
 st = hypothesis.strategies
-examples = hypothesis.settings(deadline=None, derandomize=True, max_examples=40)
+# The simulator starts a Python thread for each of CUDA's. `make bench` gives it more examples.
+count = 12 if os.environ.get("NUMBA_ENABLE_CUDASIM") == "1" else 40
+examples = hypothesis.settings(
+    deadline=None, derandomize=True, max_examples=int(os.environ.get("SPEECHBUILD_EXAMPLES", count))
+)
 
 
 def lengths(frames, labels):

@@ -1,0 +1,1 @@
+raise ImportError("a plain install lacks it: see tests/startup/sitecustomize.py")

@@ -18,6 +18,7 @@ GUIDES = ROOT / "docs/guides"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 RECIPE_GUIDES = [
     "clean-a-corpus",
+    "from-podcasts",
     "tts-voice",
     "asr-corpus",
     "codec-language-model",

@@ -48,7 +48,7 @@ def divide_turns(
     """Return the stretches, with each turn divided where its voice changes."""
     pauses = list(pauses_within(stretches, is_pause))
     sides = _sides_of(pauses, _speech_in(frames, is_pause))
-    similarities = [_embed(before, encoder) @ _embed(after, encoder) for before, after in sides]
+    similarities = [float(_embed(one, encoder) @ _embed(other, encoder)) for one, other in sides]
     cuts = np.array(choose_changes(pauses, similarities), int)
     divided = []
     for first, last, kind in stretches:

@@ -108,7 +108,9 @@ def words(model: str, report: Report) -> None:
                 differences.append(np.subtract(own[first + at][1:], expected))
     for name, each in zip(("starts", "ends"), np.abs(differences).T, strict=True):
         detail = f"of {len(each)}, median {np.median(each):.2f} s"
-        report.at_least(f"Word {name} within 0.2 s, %", 100 * (each <= 0.2).mean(), 85, detail)
+        report.at_least(
+            f"Word {name} within 0.2 s, %", 100 * float(np.mean(each <= 0.2)), 85, detail
+        )
 
 
 def main() -> int:

@@ -25,7 +25,7 @@ from speechbuild import Audio, Language
 from speechbuild_models.error_rates import compare
 from speechbuild_models.transcribe import Transcribe
 
-TIMED_CLIPS = 16
+TIMED_CLIPS, ROUNDS, ALIGNED_CLIPS = 6, 2, 16
 # What `transcribe` asks of glibc, as a user of faster-whisper could ask it.
 KEEP_MEMORY = ":".join(
     f"glibc.malloc.{each}"
@@ -33,13 +33,17 @@ KEEP_MEMORY = ":".join(
 )
 
 
-def run(engine: str, model: str, precision: str, rows: list[Row], **environment: str) -> Any:
+def run(
+    engine: str, model: str, precision: str, rows: list[Row], rounds: int = 1, **environment: str
+) -> Any:
     """Return an engine's `texts` and `seconds`."""
     environment["OMP_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, environment):
         listing = Path(folder, "clips.json")
         listing.write_text(json.dumps(rows))
-        return python("-m", "benchmarks.peers.whispers", engine, model, precision, listing).summary
+        return python(
+            "-m", "benchmarks.peers.whispers", engine, model, precision, listing, rounds
+        ).summary
 
 
 def english() -> list[Row]:
@@ -51,7 +55,7 @@ def speed(model: str, report: Report) -> None:
     audio = sum(soundfile.info(row["audio_filepath"]).duration for row in rows)
 
     def seconds(engine: str, precision: str, **environment: str) -> float:
-        taken = float(run(engine, model, precision, rows, **environment)["seconds"])
+        taken = float(run(engine, model, precision, rows, ROUNDS, **environment)["seconds"])
         print(f"  {engine}, {precision}: {audio / taken:.1f} times real time", *environment)
         return taken
 
@@ -95,7 +99,7 @@ def words(model: str, report: Report) -> None:
     step = Transcribe(model=model, language="en", words=True).prepare(None)
     step.setup("cpu")
     differences = []
-    for row in english()[:TIMED_CLIPS]:
+    for row in english()[:ALIGNED_CLIPS]:
         audio = Audio(*soundfile.read(row["audio_filepath"])).resampled(16000)
         [fields] = step.process_batch([audio], text=[None], words=[None])
         assert isinstance(fields, dict)

@@ -1,6 +1,6 @@
-"""Transcribes clips on one thread, and prints the texts and the seconds that they took.
+"""Transcribes clips on one thread, and prints the texts and the seconds of the best round.
 
-    python -m benchmarks.peers.whispers ENGINE MODEL PRECISION CLIPS.json
+    python -m benchmarks.peers.whispers ENGINE MODEL PRECISION CLIPS.json ROUNDS
 
 Each engine has a process of its own, since `transcribe` changes how a process keeps its memory.
 """
@@ -84,16 +84,19 @@ ENGINES: dict[str, Callable[[Transcribe], Engine]] = {
 }
 
 
-def main(name: str, model: str, precision: str, listing: str) -> None:
+def main(name: str, model: str, precision: str, listing: str, rounds: str) -> None:
     rows = json.loads(Path(listing).read_text())
     clips = [Audio(*soundfile.read(row["audio_filepath"])).resampled(RATE) for row in rows]
     languages = [row["lang"] for row in rows]
     step = Transcribe.model_validate({"model": model, "cpu_precision": precision})
     engine = ENGINES[name](step.prepare(RATE))
     engine(clips[:1], languages[:1])
-    start = time.perf_counter()
-    texts = engine(clips, languages)
-    print(json.dumps({"seconds": time.perf_counter() - start, "texts": texts}))
+    seconds = []
+    for _ in range(int(rounds)):
+        start = time.perf_counter()
+        texts = engine(clips, languages)
+        seconds.append(time.perf_counter() - start)
+    print(json.dumps({"seconds": min(seconds), "texts": texts}))
 
 
 if __name__ == "__main__":

@@ -116,7 +116,7 @@ class Transcribe(WhisperStep):
         if np.ptp(audio.samples) == 0:
             return Drop("no_speech", "it is digital silence")
         samples = audio.resampled(SAMPLE_RATE).samples
-        activity = self._silero.listen(samples)
+        activity = self._silero.listen(samples, until_sure=not self.words)
         if not activity.may_be_speech:
             return Drop("no_speech", "Silero VAD finds none")
         return _Candidate(Clip(samples, code), activity, audio.duration)

@@ -130,9 +130,19 @@ def test_quiet_noisy_and_short_speech_reaches_whisper(monkeypatch):
         assert fields["text"] == "Oui."
 
 
+def test_silero_gives_the_frames_of_its_own_package(step):
+    import silero_vad
+
+    centred = SAID.samples - SAID.samples.mean()
+    padded = np.pad(centred * 0.5 / np.abs(centred).max(), 4096)
+    expected = silero_vad.load_silero_vad(sequence=True).audio_forward(padded)[8:-8] > 0.5
+    assert 0.5 < expected.mean() < 1
+    assert step._silero.listen(SAID.samples, False).is_speech.tolist() == expected.tolist()
+
+
 def test_whispers_doubt_decides_where_silero_is_unsure(monkeypatch):
     step = ready()
-    monkeypatch.setattr(Silero, "listen", lambda *_: Activity(np.ones(9, bool), 0.9))
+    monkeypatch.setattr(Silero, "listen", lambda *_, **__: Activity(np.ones(9, bool), 0.9))
     hearing(monkeypatch, no_speech=0.5)
     assert run(step, noise(0))[0]["text"] == "Oui."
     hearing(monkeypatch, no_speech=0.9)
@@ -234,8 +244,9 @@ def test_a_build_ships_words_language_and_old_texts_and_later_steps_follow(tmp_p
     assert sample["words"][-1][2] == pytest.approx(end, abs=0.15)
 
 
-def test_an_older_fine_tuned_model_has_its_tokenizers_languages(step, tmp_path):
-    for name in ("config.json", "added_tokens.json"):
+@pytest.mark.parametrize("tokenizer", ["added_tokens.json", "tokenizer.json"])
+def test_an_older_fine_tuned_model_has_its_tokenizers_languages(step, tmp_path, tokenizer):
+    for name in ("config.json", tokenizer):
         shutil.copy(step.model / name, tmp_path)
     (tmp_path / "generation_config.json").write_text("{}")
     assert read_language_tokens(tmp_path) == read_language_tokens(step.model)

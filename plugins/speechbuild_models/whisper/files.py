@@ -15,7 +15,14 @@ def read_language_tokens(folder: Path) -> dict[str, int]:
         return {}
     # Older fine-tuned models have them in their tokenizer alone.
     tokens = read_json(folder / "generation_config.json").get("lang_to_id")
-    tokens = tokens or read_json(folder / "added_tokens.json")
+    tokens = tokens or _added_tokens(folder)
     return {
         mark[2:-2]: token for mark, token in tokens.items() if re.fullmatch(r"<\|\w{2,3}\|>", mark)
     }
+
+
+def _added_tokens(folder: Path) -> dict[str, int]:
+    if (folder / "added_tokens.json").exists():
+        return read_json(folder / "added_tokens.json")
+    added = read_json(folder / "tokenizer.json").get("added_tokens", [])
+    return {each["content"]: each["id"] for each in added}

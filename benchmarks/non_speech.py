@@ -81,7 +81,7 @@ def count_outcomes(step: Transcribe, cases: Iterator[Case]) -> Counter[str]:
     """Print how each kind of clip fared, and return the sum over the kinds."""
     kinds: dict[str, Counter[str]] = {}
     for kind, samples, lang in cases:
-        audio = Audio(np.round(samples * 32768) / 32768, sounds.RATE)
+        audio = Audio((np.round(samples * 32768) / 32768).astype(np.float32), sounds.RATE)
         [outcome] = step.process_batch([audio], text=[None], lang=[lang])
         fate = outcome.reason if isinstance(outcome, Drop) else "shipped"
         kinds.setdefault(kind, Counter())[fate] += 1

@@ -1,5 +1,7 @@
 """Sounds that are not speech, made from a seed: noises, tones and several kinds of music."""
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.signal
 
@@ -111,7 +113,7 @@ NOISES = (hiss, hum, tones, siren)
 MUSIC = (piano, organ, strings, chiptune, drums, band)
 
 
-def make(kind, seed, seconds, peak=0.3):
+def make(kind: Callable, seed: int, seconds: float, peak: float = 0.3) -> np.ndarray:
     """Return the float32 samples of one of `NOISES` or `MUSIC`."""
     samples = kind(np.random.default_rng(seed), seconds)
     return (samples * peak / np.abs(samples).max()).astype(np.float32)

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from speechbuild import BuildError
+
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
@@ -53,3 +55,11 @@ class Backend(Protocol):
 
         `frames` counts the encoder's frames that the clip fills.
         """
+
+
+def token_of(tokenizer: "Tokenizer", mark: str) -> int:
+    """Return the number of one of Whisper's marks, such as `<|endoftext|>`."""
+    token = tokenizer.token_to_id(mark)
+    if token is None:
+        raise BuildError(f"the model's tokenizer lacks Whisper's token {mark}")
+    return int(token)

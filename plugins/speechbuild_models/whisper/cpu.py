@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from speechbuild_models.whisper.backend import MEDIAN_WIDTH, Decoded
+from speechbuild_models.whisper.backend import MEDIAN_WIDTH, Decoded, token_of
 from speechbuild_models.whisper.conversion import MEL_FILTERS, TOKENIZER, converted_model
 
 # The options of glibc's `mallopt`.
@@ -41,7 +41,7 @@ class CpuBackend:
     def detect_languages(self, encoded: Any) -> list[tuple[int, float]]:
         """Return the token of the likeliest language, and its probability."""
         [[(mark, probability), *_]] = self._model.detect_language(encoded)
-        return [(self.tokenizer.token_to_id(mark), probability)]
+        return [(token_of(self.tokenizer, mark), probability)]
 
     def decode(self, encoded: Any, prompts: list[list[int]], limits: list[int]) -> list[Decoded]:
         """Return the likeliest token at each step, up to the end token or the limit."""

@@ -11,7 +11,7 @@ import transformers
 from numpy.typing import NDArray
 
 from speechbuild_models.network import exact_inference
-from speechbuild_models.whisper.backend import MEDIAN_WIDTH, Decoded
+from speechbuild_models.whisper.backend import MEDIAN_WIDTH, Decoded, token_of
 from speechbuild_models.whisper.loading import load_whisper
 
 
@@ -26,9 +26,9 @@ class GpuBackend:
         self._settings = model.generation_config
         self.tokenizer = processor.tokenizer.backend_tokenizer
         self.mel_filters = processor.feature_extractor.mel_filters.astype(np.float32)
-        self._end = self.tokenizer.token_to_id("<|endoftext|>")
+        self._end = token_of(self.tokenizer, "<|endoftext|>")
         # Its name differs between models, and its place does not.
-        self._no_speech = self.tokenizer.token_to_id("<|notimestamps|>") - 1
+        self._no_speech = token_of(self.tokenizer, "<|notimestamps|>") - 1
         # It was renamed within version 5 of `transformers`.
         is_renamed = "cache" in inspect.signature(model.forward).parameters
         self._cache_argument = "cache" if is_renamed else "past_key_values"
@@ -41,7 +41,7 @@ class GpuBackend:
     @exact_inference()
     def detect_languages(self, encoded: Any) -> list[tuple[int, float]]:
         """Return the token of each clip's likeliest language, and its probability."""
-        start = self.tokenizer.token_to_id("<|startoftranscript|>")
+        start = token_of(self.tokenizer, "<|startoftranscript|>")
         starts = self._tensor([[start]] * len(encoded.last_hidden_state))
         logits = self._model(encoder_outputs=encoded, decoder_input_ids=starts).logits[:, 0]
         languages = self._tensor(list(self._settings.lang_to_id.values()))

@@ -16,6 +16,7 @@ from speechbuild_models.whisper.backend import (
     WINDOW_SECONDS,
     Backend,
     Decoded,
+    token_of,
 )
 from speechbuild_models.whisper.files import read_language_tokens
 
@@ -135,7 +136,7 @@ class Whisper:
         return timed
 
     def _special(self, name: str) -> int:
-        return int(self._tokenizer.token_to_id(f"<|{name}|>"))
+        return token_of(self._tokenizer, f"<|{name}|>")
 
 
 def log_mel(samples: NDArray[np.float32], filters: NDArray[np.float32]) -> NDArray[np.float32]:

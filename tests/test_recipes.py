@@ -105,7 +105,9 @@ def test_recordings(load, snac_folders, tmp_path, monkeypatch):
     record("two.flac", [1])
     data, _ = load("recordings", **settings)
     counts = computed(load.summary)
-    assert (len(data), counts.pop("find_speakers"), set(counts.values())) == (3, 3, {1})
+    # The first filter has seen a `clipped_share` of 0 before.
+    assert (counts.pop("filter"), counts.pop("find_speakers")) == (0, 3)
+    assert (len(data), set(counts.values())) == (3, {1})
     assert len({each["speaker"] for each in data}) == 3
 
 

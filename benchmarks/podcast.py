@@ -140,7 +140,7 @@ def measure_splits(folder: Path, recordings: list[Podcast], report: Report | Non
 
 def spoilt(voices: Voices, random: np.random.Generator) -> tuple[Podcast, list[tuple[str, Span]]]:
     """Return a talk after a jingle, with its faults. A fifth of its clips have each fault."""
-    jingle = sounds.make(sounds.band, random.integers(1000), JINGLE_SECONDS)
+    jingle = sounds.make(sounds.band, int(random.integers(1000)), JINGLE_SECONDS)
     parts, faults, added = [], [], [(0.0, jingle)]
     for name, start, clip in podcasts.conversation(voices, random):
         start += JINGLE_SECONDS
@@ -151,7 +151,7 @@ def spoilt(voices: Voices, random: np.random.Generator) -> tuple[Podcast, list[t
             clip = clip.clip(-limit, limit) * (0.3 / limit)
         if fault == "music":
             kind = sounds.MUSIC[random.integers(len(sounds.MUSIC))]
-            music = sounds.make(kind, random.integers(1000), len(clip) / RATE)
+            music = sounds.make(kind, int(random.integers(1000)), len(clip) / RATE)
             level = clip.std() * 10 ** (-random.uniform(5, 15) / 20)
             added.append((start, music * level / music.std()))
         parts.append((name, start, clip))

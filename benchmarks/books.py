@@ -26,7 +26,7 @@ from benchmarks.peers import ctc_segments
 from benchmarks.processes import Report, digits_folder
 from speechbuild import Drop, Language, Recording
 from speechbuild_models.error_rates import compare
-from speechbuild_models.segmenting.listening import Listen
+from speechbuild_models.segmenting.listening import ListenByCtc
 from speechbuild_models.segmenting.step import Segment
 
 PARTS = ("readings", "joined", "misreadings", "cues", "russian")
@@ -106,7 +106,9 @@ class Books:
 
         def shipped(text: str) -> str:
             pieces = Segment().process(recording, text, None, None, **heard)
-            return " ".join(each.fields["text"] for each in pieces if not isinstance(each.fields, Drop))
+            return " ".join(
+                each.fields["text"] for each in pieces if not isinstance(each.fields, Drop)
+            )
 
         text = " ".join(book.text.split())
         clean = shipped(text)
@@ -172,7 +174,12 @@ class Books:
             wrong += is_spare or clip.text not in " ".join(under)
         read = sum(len(text.split()) for text in lines if text in spans)
         share = sum(len(clip.text.split()) for clip in clips) / read
-        self.report.at_most("ru: clips over the wrong prompt", wrong, 0, f"{share:.3f} of the read words ship, in {len(clips)} clips")
+        self.report.at_most(
+            "ru: clips over the wrong prompt",
+            wrong,
+            0,
+            f"{share:.3f} of the read words ship, in {len(clips)} clips",
+        )
         self._error_rate("ru", clips, "ru")
 
     @cached_property
@@ -180,9 +187,9 @@ class Books:
         return JoinedBook(self._corpora, self._work)
 
     @cached_property
-    def _listen(self) -> Listen:
+    def _listen(self) -> ListenByCtc:
         [step] = (each.prepare(None) for each in Segment().preceded_by)
-        assert isinstance(step, Listen)
+        assert isinstance(step, ListenByCtc)
         step.setup("cpu")
         return step
 

@@ -51,7 +51,9 @@ class JoinedBook:
     def __init__(self, corpora: Path, work: Path) -> None:
         lines = (corpora / "ljspeech/metadata.csv").read_text().splitlines()
         names, _, self.lines = zip(*(line.split("|") for line in lines), strict=True)
-        self.text = fill(" ".join(line for at, line in enumerate(self.lines) if at not in ASIDE), 72)
+        self.text = fill(
+            " ".join(line for at, line in enumerate(self.lines) if at not in ASIDE), 72
+        )
         dice = np.random.default_rng(0)
         parts = [decoded(corpora / "books/mobydick/mobydick_1.mp3", 20)]
         #: The frames of each clip that is read.

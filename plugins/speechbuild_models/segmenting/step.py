@@ -19,12 +19,13 @@ from speechbuild import (
     read_text,
     tidy_fields,
 )
+from speechbuild_models.files import read_json
 from speechbuild_models.segmenting.book import Book
 from speechbuild_models.segmenting.heard import Heard
-from speechbuild_models.segmenting.listening import HEARD_FIELDS, Listen
+from speechbuild_models.segmenting.listening import HEARD_FIELDS, ListenByCtc, ListenByWhisper
 from speechbuild_models.segmenting.text_files import TextFinder
 
-_ENGLISH_MODEL = "facebook/wav2vec2-base-960h"
+_ENGLISH_MODEL, _OTHER_MODEL = "facebook/wav2vec2-base-960h", "openai/whisper-small"
 _OTHER_TEXTS = ("normalized_text", "raw_text")
 
 
@@ -38,11 +39,11 @@ class Segment(Step):
     makes_pieces = True
     timed_fields = ("words",)
     score_directions: ClassVar = {"align_score": "higher"}
-    # The model's files count in the key of `Listen` alone.
+    # The model's files count in the key of the listening step alone.
     file_patterns = ()
 
-    #: A CTC model that spells in letters, as a hub name or a folder. By default
-    #: `facebook/wav2vec2-base-960h`, which is for English.
+    #: A CTC model that spells in letters, or a Whisper model, as a hub name or a folder. By default
+    #: `facebook/wav2vec2-base-960h`, or `openai/whisper-small` if `language` is not English.
     model: Model | None = None
     #: The language of every row. By default each row's `lang`, or else English.
     language: str | None = None
@@ -84,7 +85,11 @@ class Segment(Step):
     @property
     def preceded_by(self) -> list[Step]:
         """The model's pass, which is cached apart from the text."""
-        return [Listen(model=self.model or _ENGLISH_MODEL, channel=self.channel)]
+        is_english = not self.language or Language.of(self.language).code == "en"
+        model = self.model or (_ENGLISH_MODEL if is_english else _OTHER_MODEL)
+        if _is_whisper(model):
+            return [ListenByWhisper(model=model, language=self.language, channel=self.channel)]
+        return [ListenByCtc(model=model, channel=self.channel)]
 
     def prepare(self, sample_rate: int | None) -> Self:
         """Refuse a `text_file` that cannot be read."""
@@ -128,12 +133,18 @@ class Segment(Step):
         language = Language.of(self.language or lang)
         if not language.is_known:
             return Language.of("en")
-        if language.code != "en" and not self.model:
-            raise Drop(
-                "unsupported_language",
-                f"it is in {language.written!r}, and the default `model` is for English",
-            )
+        if language.code != "en" and not (self.model or self.language):
+            cause = f"it is in {language.written!r}, and the default model is for English"
+            raise Drop("unsupported_language", f"{cause}. Set `language`, or `model`.")
         return language
+
+
+def _is_whisper(model: Path | str) -> bool:
+    """Tell by a folder's configuration, or by a hub name, since nothing is downloaded yet."""
+    if isinstance(model, str):
+        return "whisper" in model.lower()
+    config = model / "config.json"
+    return config.is_file() and read_json(config).get("model_type") == "whisper"
 
 
 def _choose_text(text: str | None, sidecar: Sidecar | None) -> str:

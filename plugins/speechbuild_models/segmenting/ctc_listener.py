@@ -1,7 +1,7 @@
 """Runs a CTC model over a recording of any length, a window at a time."""
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby, islice, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,59 +20,52 @@ from speechbuild_models.segmenting.heard import (
     spikes_of,
 )
 from speechbuild_models.segmenting.letters import letters_of
+from speechbuild_models.segmenting.listening import Samples, Window
 from speechbuild_models.spelling import Alphabet
 
 # Frames. A window's first and last ones are only context for the others.
 _WINDOW, _CONTEXT = 20 * FRAMES_PER_SECOND, FRAMES_PER_SECOND
-_WINDOWS_ON_A_GPU = 16
 _RIVALS = 6
 
 
-class _Window(NamedTuple):
-    samples: NDArray[np.float32]
-    #: The frames that count.
-    kept: slice
+class _Frames(NamedTuple):
+    levels: NDArray[np.uint8]
+    rivals: NDArray[np.uint16]
+    rival_costs: NDArray[np.uint8]
 
 
 class CtcListener:
-    """Hears letters with a CTC model."""
+    """Gives a CTC model's likeliest letters, with their nearest rivals."""
 
     def __init__(self, folder: Path, device: str) -> None:
         self._network = Network(folder, "ForCTC", device)
         self.sample_rate = self._network.sample_rate
         self._hop = self.sample_rate // FRAMES_PER_SECOND
-        self._batch_size = 1 if device == "cpu" else _WINDOWS_ON_A_GPU
         self._code_points = _code_points_of_classes(folder, self._network.config.vocab_size)
 
-    def listen(self, parts: Iterable[NDArray[np.float32]], language: str | None) -> Heard:
-        """Return what is heard in a recording, given its samples in parts of any length."""
-        levels, rivals, costs = [], [], []
-        for batch in self._batches(self._windows(parts)):
-            least = self._network.samples_for(1)
-            clips = [np.pad(each.samples, (0, max(0, least - len(each.samples)))) for each in batch]
-            for window, logits in zip(batch, self._network.run(clips).logits, strict=True):
-                levels.append(levels_of(window.samples, self.sample_rate)[window.kept])
-                classes, cost = self._likeliest(logits, len(window.samples))
-                rivals.append(self._code_points[classes[window.kept]])
-                costs.append(cost[window.kept])
-        all_rivals = np.concatenate(rivals)
-        spikes = spikes_of(_runs(all_rivals[:, 0]))
-        return Heard(spikes, np.concatenate(levels), all_rivals, np.concatenate(costs))
-
-    def _windows(self, parts: Iterable[NDArray[np.float32]]) -> Iterator[_Window]:
+    def windows(self, parts: Iterable[Samples]) -> Iterator[Window]:
+        """Yield windows of one length, which overlap by their context."""
         held, first = np.empty(0, np.float32), 0
         for part in parts:
             held = np.concatenate([held, part])
             while len(held) > _WINDOW * self._hop:
-                yield _Window(held[: _WINDOW * self._hop], slice(first, _WINDOW - _CONTEXT))
+                yield Window(held[: _WINDOW * self._hop], slice(first, _WINDOW - _CONTEXT))
                 held, first = held[(_WINDOW - 2 * _CONTEXT) * self._hop :], _CONTEXT
-        yield _Window(held, slice(first, None))
+        lack = max(0, self._network.samples_for(1) - len(held))
+        yield Window(np.pad(held, (0, lack)), slice(first, None))
 
-    def _batches(self, windows: Iterable[_Window]) -> Iterator[list[_Window]]:
-        """Yield windows of one length together, since padding would change the results."""
-        for _, alike in groupby(windows, key=lambda window: len(window.samples)):
-            while batch := list(islice(alike, self._batch_size)):
-                yield batch
+    def hear(self, windows: list[Window]) -> Iterator[_Frames]:
+        """Yield the frames that count of each window."""
+        outputs = self._network.encode([window.samples for window in windows])
+        for (samples, kept, _), output in zip(windows, outputs, strict=True):
+            classes, costs = self._likeliest(output.logits, len(samples))
+            levels = levels_of(samples, self.sample_rate)
+            yield _Frames(levels[kept], self._code_points[classes[kept]], costs[kept])
+
+    def join(self, results: list[_Frames]) -> Heard:
+        """Return the windows' frames one after another, with the letters that they spell."""
+        frames = _Frames(*(np.concatenate(each) for each in zip(*results, strict=True)))
+        return Heard(spikes_of(_runs(frames.rivals[:, 0])), *frames)
 
     def _likeliest(self, logits: Any, samples: int) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
         """Return the likeliest classes and their costs, on our frames and not the model's."""

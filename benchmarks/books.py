@@ -21,12 +21,11 @@ import numpy as np
 import soundfile
 
 import speechbuild
-from benchmarks.joined_book import ASIDE, RATE, JoinedBook, decoded, plain_words
+from benchmarks.joined_book import ASIDE, RATE, JoinedBook, decoded, heard_in, plain_words
 from benchmarks.peers import ctc_segments
 from benchmarks.processes import Report, digits_folder
 from speechbuild import Drop, Language, Recording
 from speechbuild_models.error_rates import compare
-from speechbuild_models.segmenting.listening import ListenByCtc
 from speechbuild_models.segmenting.step import Segment
 
 PARTS = ("readings", "joined", "misreadings", "cues", "russian")
@@ -102,7 +101,7 @@ class Books:
     def misreadings(self) -> None:
         """The joined book's text with one word added, removed or replaced, in a hundred places."""
         book, dice, recording = self._book, random.Random(0), Recording(self._book.audio)
-        heard = self._heard(recording)
+        heard = heard_in(recording, self._work)
 
         def shipped(text: str) -> str:
             pieces = Segment().process(recording, text, None, None, **heard)
@@ -138,7 +137,9 @@ class Books:
         verdicts = []
         for recording, text in rows:
             try:
-                pieces = Segment().process(recording, text, None, None, **self._heard(recording))
+                pieces = Segment().process(
+                    recording, text, None, None, **heard_in(recording, self._work)
+                )
             except Drop:
                 continue
             for fields in (each.fields for each in pieces if not isinstance(each.fields, Drop)):
@@ -185,21 +186,6 @@ class Books:
     @cached_property
     def _book(self) -> JoinedBook:
         return JoinedBook(self._corpora, self._work)
-
-    @cached_property
-    def _listen(self) -> ListenByCtc:
-        [step] = (each.prepare(None) for each in Segment().preceded_by)
-        assert isinstance(step, ListenByCtc)
-        step.setup("cpu")
-        return step
-
-    def _heard(self, recording: Recording) -> dict[str, Any]:
-        file = self._work / f"heard-{recording.offset}.npz"
-        if not file.exists():
-            [heard] = self._listen.process_batch([recording])
-            assert not isinstance(heard, Drop)
-            np.savez(file, **heard)
-        return dict(np.load(file))
 
     def _build(self, name: str, source: Any, lang: str = "en", **settings: str) -> list[Clip]:
         check = {"check_text": {"model": "openai/whisper-base", "language": lang}}

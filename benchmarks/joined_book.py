@@ -1,9 +1,10 @@
 """LJ Speech's clips joined into a book, in which the time of every word that is read is known."""
 
 import re
+from functools import cache, cached_property
 from pathlib import Path
 from textwrap import fill
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import soundfile
@@ -11,9 +12,10 @@ import torch
 from numpy.typing import NDArray
 from torchaudio.functional import forced_align, merge_tokens
 
-from speechbuild import Recording, decode_spans, fetch_model
+from speechbuild import Recording, Step, decode_spans, fetch_model
 from speechbuild_models.files import read_json
 from speechbuild_models.network import Network
+from speechbuild_models.segmenting.step import Segment
 
 MODEL = "facebook/wav2vec2-base-960h"
 RATE, FRAME = 16000, 0.02
@@ -70,14 +72,23 @@ class JoinedBook:
         self.audio = work / "lj/lj.flac"
         soundfile.write(self.audio, samples, RATE)
         self.audio.with_suffix(".txt").write_text(self.text)
-
-        folder = fetch_model(MODEL, ("*config.json", "vocab.json", "model.safetensors"))
-        labels = read_json(folder / "vocab.json")
+        self._samples, self._work = samples, work
+        self._model = fetch_model(MODEL, ("*config.json", "vocab.json", "model.safetensors"))
+        labels = read_json(self._model / "vocab.json")
         self.classes = sorted(labels, key=labels.__getitem__)
-        if not (work / "log_probs.npy").exists():
-            np.save(work / "log_probs.npy", _log_probs(Network(folder, "ForCTC", "cpu"), samples))
-        self.log_probs = np.load(work / "log_probs.npy")
-        self.words = [word for row in self.frames for word in self._words_of(row)]
+
+    @cached_property
+    def log_probs(self) -> NDArray[np.float32]:
+        """The model's output for each frame."""
+        file = self._work / "log_probs.npy"
+        if not file.exists():
+            np.save(file, _log_probs(Network(self._model, "ForCTC", "cpu"), self._samples))
+        return np.asarray(np.load(file))
+
+    @cached_property
+    def words(self) -> list[Word]:
+        """Every word of LJ Speech that is read."""
+        return [word for row in self.frames for word in self._words_of(row)]
 
     def _words_of(self, row: int) -> list[Word]:
         """Return a clip's words, by torchaudio's forced alignment of its own transcript."""
@@ -100,6 +111,23 @@ class JoinedBook:
             and self.frames[0].start * FRAME - 0.4 <= start <= touched[0].start
             and touched[-1].end <= end
         )
+
+
+def heard_in(recording: Recording, work: Path) -> dict[str, Any]:
+    """Return what `segment` hears in a span of the book, which is kept in a folder."""
+    file = work / f"heard-{recording.offset}.npz"
+    if not file.exists():
+        [heard] = _listening_step().process_batch([recording])
+        assert isinstance(heard, dict)
+        np.savez(file, **heard)
+    return dict(np.load(file))
+
+
+@cache
+def _listening_step() -> Step:
+    step = Segment().preceded_by[0].prepare(None)
+    step.setup("cpu")
+    return step
 
 
 def _log_probs(network: Network, samples: NDArray[np.float32]) -> NDArray[np.float32]:

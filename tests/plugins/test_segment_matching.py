@@ -120,6 +120,11 @@ def test_short_sentences_are_joined_and_long_ones_divided_at_their_strongest_pun
     assert all(1 <= clip["recording"].duration <= 4 for clip in result.clips)
 
 
+def test_a_pause_after_a_title_or_a_quotation_does_not_end_the_sentence():
+    sentences = ['"Come here at once!" said the old Dr. J. Hay to his clerk.', SENTENCES[4]]
+    assert cut(" ".join(sentences), max_duration=12).texts == sentences
+
+
 def test_a_text_without_punctuation_or_pauses_is_cut_between_words():
     text = " ".join(made_up(0, 30)).lower().replace(".", "")
     result = cut(text, max_duration=5)
@@ -234,6 +239,11 @@ def test_a_short_file_stays_whole_if_it_matches_and_is_dropped_if_not():
     assert (piece.suffix, piece.fields["recording"]) == ("", Recording("a.wav"))
     with pytest.raises(Drop, match="no_match"):
         cut(SENTENCES[2], as_script(SENTENCES[3]))
+
+
+def test_a_cue_is_not_moved_to_a_word_that_only_resembles_its_own():
+    result = cut("No.", "and so it goes", recording=Recording("a", 2.5, 1))
+    assert (result.texts, result.drops[0][0]) == ([], "misread")
 
 
 def test_a_row_without_a_text_or_in_another_language_is_dropped():

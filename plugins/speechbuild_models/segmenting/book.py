@@ -37,9 +37,10 @@ _DASH = r"(?:--+|[\u2014\u2015])"
 _TOKEN = re.compile(rf"(?:{_WRAP.pattern}|(?!{_DASH})\S)+{_DASH}*|{_DASH}+")
 _WRAP_AT_DASH = re.compile(rf"(?<=\S)({_DASH})[ \t]*\n\s*")
 _OPENING = re.compile("[\0(\\[\u00ab\u201c\u2018\u00bf\u00a1\u300c\u300e\uff08]+")
-_CLAUSE_END = re.compile(r"(?:[.;:!?)\u2013-\u2015\u2026\u061b\uff1a\uff1b]|--)\W*$")
+_CLAUSE_END = re.compile(r"(?:[.;:!?)\u2013-\u2015\u2026\u3002\u061b\uff1a\uff1b]|--)\W*$")
 _COMMA = re.compile(r"[,\u060c\u3001\uff0c]\W*$")
-_INITIAL = re.compile(r"\W*[^\W\dI]\.")
+# An initial, or a title such as Dr. and Mrs.
+_TITLE = re.compile(r"\W*[A-HJ-Z][b-df-hj-np-tv-xz]{0,2}\.")
 # A line of under so many characters was not wrapped, and neither was one of over so many.
 _SHORT_LINE, _LONG_LINE = 25, 120
 
@@ -135,13 +136,8 @@ class Book:
         line_breaks = self._text.count("\n", stop, start)
         if line_breaks > 1:
             return Boundary.PARAGRAPH
-        boundary = Boundary.NONE
-        if not sentence_starts.isdisjoint(range(stop, start + 1)):
-            boundary = Boundary.NONE if _INITIAL.fullmatch(before) else Boundary.SENTENCE
-        elif _COMMA.search(before):
-            boundary = Boundary.COMMA
-        elif _CLAUSE_END.search(before) and not before.endswith("."):
-            boundary = Boundary.CLAUSE
+        starts_sentence = not sentence_starts.isdisjoint(range(stop, start + 1))
+        boundary = _by_punctuation(before, self._token(word), starts_sentence)
         if line_breaks:
             return max(boundary, self._end_of_line(word, boundary))
         return boundary
@@ -152,10 +148,25 @@ class Book:
         length = stop - self._text.rfind("\n", 0, stop)
         if length > _LONG_LINE:
             return Boundary.PARAGRAPH
-        if not self._token(word).lstrip("\"'\u201c\u2018(")[:1].isupper():
+        if not _first_letter(self._token(word)).isupper():
             return Boundary.NONE
         # A heading, or else a line of verse.
         return Boundary.SENTENCE if length < _SHORT_LINE and not punctuation else Boundary.COMMA
+
+
+def _by_punctuation(before: str, after: str, starts_sentence: bool) -> Boundary:
+    if before[-1].isalnum() or _TITLE.fullmatch(before):
+        return Boundary.NONE
+    # A sentence goes on after a quotation, as in: "Go!" he said.
+    if starts_sentence and not _first_letter(after).islower():
+        return Boundary.SENTENCE
+    if _COMMA.search(before):
+        return Boundary.COMMA
+    return Boundary.CLAUSE if _CLAUSE_END.search(before) else Boundary.NONE
+
+
+def _first_letter(word: str) -> str:
+    return next(filter(str.isalnum, word), "")
 
 
 def _blanked(found: re.Match[str]) -> str:

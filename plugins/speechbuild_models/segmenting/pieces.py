@@ -22,6 +22,8 @@ from speechbuild_models.segmenting.verifying import Difference, differences_in
 _LAST_SOUND = 4
 # A shorter stretch without speech is a pause, and gets no drop.
 _LONGEST_PAUSE = 5 * FRAMES_PER_SECOND
+# Each difference may pass as a slip in a clip that is nothing but differences, as "No." for "so".
+_LEAST_SCORE = 0.1
 _QUOTED = 80
 
 
@@ -57,13 +59,8 @@ class Segmentation:
             return [Piece("", whole)]
         pieces, covered = [], []
         for clip in cutter.clips(self._agreeing):
-            length, suffix = clip.stop - clip.start, self._suffix(clip.start, clip.stop)
-            if shortest <= length <= longest:
-                pieces.append(Piece(suffix, self._fields(clip)))
-            else:
-                reason = "too_short" if length < shortest else "too_long"
-                detail = f"{seconds(length):g} s: {self._quote_text(joined(clip.blocks))}"
-                pieces.append(Piece(suffix, Drop(reason, detail)))
+            drop = self._fault_of(clip, shortest, longest)
+            pieces.append(Piece(self._suffix(clip.start, clip.stop), drop or self._fields(clip)))
             covered.append(joined(clip.blocks))
         for phrase, difference in self._misreadings:
             detail = f"{self._describe(difference)}, in {self._quote_text(phrase)}"
@@ -81,13 +78,27 @@ class Segmentation:
             self._agreeing += phrase
             self._costs |= {each.block.low: each.cost for each in differences}
 
+    def _fault_of(self, clip: Clip, shortest: int, longest: int) -> Drop | None:
+        whole, length = joined(clip.blocks), clip.stop - clip.start
+        if self._score(clip.blocks) < _LEAST_SCORE:
+            heard = self._quote_heard(whole.low, whole.high)
+            return Drop("misread", f"{self._quote_text(whole)} sounds like {heard}")
+        if shortest <= length <= longest:
+            return None
+        reason = "too_short" if length < shortest else "too_long"
+        return Drop(reason, f"{seconds(length):g} s: {self._quote_text(whole)}")
+
+    def _score(self, blocks: list[Placed]) -> float:
+        cost = sum(self._costs.get(block.low, 0) for block in blocks)
+        return round(math.exp(-cost / (blocks[-1].high - blocks[0].low)), 4)
+
     def _as_one_clip(self, cutter: Cutter, longest: int) -> dict[str, Any] | None:
         """Return the fields of a row that is short, and whose whole text is read in one go."""
         blocks, frames = self._agreeing, len(self._heard.levels)
         whole = joined(blocks)
         if (whole.first, whole.stop) != (0, len(self._book)):
             return None
-        if not all(map(adjoin, blocks, blocks[1:])):
+        if not all(map(adjoin, blocks, blocks[1:])) or self._score(blocks) < _LEAST_SCORE:
             return None
         if self._is_span:
             clip = cutter.cut(blocks)
@@ -110,12 +121,11 @@ class Segmentation:
                 range(block.first, block.stop), edges, edges[1:], strict=False
             ):
                 words.append([text(word, word + 1), start, end])
-        cost = sum(self._costs.get(block.low, 0) for block in clip.blocks)
         offset, duration = self._in_file(clip.start), seconds(clip.stop - clip.start)
         return {
             "recording": replace(self._recording, offset=offset, duration=duration),
             "text": text(whole.first, whole.stop),
-            "align_score": round(math.exp(-cost / (whole.high - whole.low)), 4),
+            "align_score": self._score(clip.blocks),
             "words": words,
         }
 

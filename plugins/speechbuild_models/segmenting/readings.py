@@ -10,8 +10,10 @@ from speechbuild_models.spoken_numbers import spell_numbers
 
 _ROMAN = re.compile(r"\W*((?=[CLXVI])C{0,3}(?:XC|XL|L?X{0,3})(?:IX|IV|V?I{0,3}))\W*")
 _ROMAN_DIGITS = {"I": 1, "V": 5, "X": 10, "L": 50, "C": 100}
-# Such as Capt., i.e., and Dr without a full stop.
-_ABBREVIATION = re.compile(r"\W*(?:(?:[^\W\d]{1,4}\.)+|[DMS][rst]s?)\W*")
+# Such as Capt., i.e., vs., and Dr without a full stop. A short word that ends a sentence is none.
+_ABBREVIATION = re.compile(
+    r"\W*(?:(?:[A-Z]\w{1,3}|[^\W\daeiouy]{2,3}|etc|oz|viz|vol)\.|(?:[^\W\d]\.)+|[DMS][rst]s?)\W*"
+)
 _LONGEST_EXPANSION = 12
 # Those whose letters are not in what is said.
 _ENGLISH = {

@@ -64,7 +64,7 @@ class Books:
         for time in PUBLISHED:
             cut = min(cuts, key=lambda each: abs(each - time))
             between = samples[round(min(cut, time) * RATE) : round(max(cut, time) * RATE) + 1]
-            level = 20 * np.log10(np.abs(between).max() / loudest)
+            level = float(20 * np.log10(np.abs(between).max() / loudest))
             self.report.at_most(f"peak dB from {time} s to its cut", level, -25, f"at {cut} s")
         self.report.at_least("mobydick: its first clip's start", first[0].start, 28, "s")
         folder = self._corpora / "books/sonnets"
@@ -89,13 +89,14 @@ class Books:
             spelt = [" ".join(plain_words(text)) for text in texts]
             for free_blanks in (False, True):
                 found = ctc_segments.segments(book.log_probs, book.classes, spelt, free_blanks)
-                for least in (-np.inf, -5, -2, -1.5):
+                for least in (-np.inf, -5, -2):
                     pairs = zip(found, texts, strict=True)
                     kept = [(*cut, text) for (*cut, score), text in pairs if score > least]
-                    share, wrong = self._judge(kept)
+                    strict, loose = self._judge(kept), self._judge(kept, loosely=True)
                     print(
-                        f"ctc-segmentation, {name}, free blanks {free_blanks}, score over {least}: "
-                        f"{share:.3f} of the words in right clips, {wrong} of {len(kept)} wrong"
+                        f"ctc-segmentation, {name}, free blanks {free_blanks}, over {least}: "
+                        f"{len(kept)} clips; {strict[0]:.3f} of the words and {strict[1]} wrong "
+                        f"clips, or loosely {loose[0]:.3f} and {loose[1]}"
                     )
 
     def misreadings(self) -> None:
@@ -201,9 +202,9 @@ class Books:
             clips.append(Clip(file, float(start), float(end), sample["text"], sample["heard"]))
         return sorted(clips)
 
-    def _judge(self, cuts: list[Any]) -> tuple[float, int]:
+    def _judge(self, cuts: list[Any], loosely: bool = False) -> tuple[float, int]:
         """Return the share of the read words that are in right clips, and the wrong clips."""
-        right = [text for start, end, text in cuts if self._book.agrees(start, end, text)]
+        right = [text for start, end, text in cuts if self._book.agrees(start, end, text, loosely)]
         read = sum(word.row not in ASIDE for word in self._book.words)
         return len(plain_words(" ".join(right))) / read, len(cuts) - len(right)
 

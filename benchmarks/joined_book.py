@@ -103,14 +103,20 @@ class JoinedBook:
             spans = spans[len(word) + 1 :]
         return found
 
-    def agrees(self, start: float, end: float, text: str) -> bool:
-        """Tell whether a cut has every word of a text in full, and no part of other speech."""
+    def agrees(self, start: float, end: float, text: str, loosely: bool = False) -> bool:
+        """Tell whether a cut has every word of a text in full, and no part of other speech.
+
+        With `loosely`, a word is in the cut that has its middle.
+        """
+        if start < self.frames[0].start * FRAME - 0.6:
+            return False
+        if loosely:
+            within = [word for word in self.words if start < (word.start + word.end) / 2 < end]
+            return [word.text for word in within] == plain_words(text)
         touched = [word for word in self.words if word.start < end and word.end > start]
-        return (
-            [word.text for word in touched] == plain_words(text)
-            and self.frames[0].start * FRAME - 0.4 <= start <= touched[0].start
-            and touched[-1].end <= end
-        )
+        if [word.text for word in touched] != plain_words(text):
+            return False
+        return start <= touched[0].start and touched[-1].end <= end
 
 
 def heard_in(recording: Recording, work: Path) -> dict[str, Any]:

@@ -15,7 +15,8 @@ def segments(
     config: Any = ctc_segmentation.CtcSegmentationParameters(char_list=classes)
     config.index_duration = 0.02
     config.blank_transition_cost_zero = free_blanks
-    spelt = ["|".join(sentence.upper().split()) for sentence in sentences]
+    # It ends a sentence as its last symbol begins, so that symbol should be the delimiter.
+    spelt = ["|".join([*sentence.upper().split(), ""]) for sentence in sentences]
     truth, begins = ctc_segmentation.prepare_text(config, spelt)
     times, probabilities, _ = ctc_segmentation.ctc_segmentation(config, log_probs, truth)
     return list(

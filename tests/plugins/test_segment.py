@@ -29,49 +29,40 @@ def join(path, names):
     return spans
 
 
-def test_a_book_beside_its_audio_is_cut_and_a_correction_runs_no_model(project, inline):
-    folder = project.folder / "book"
+def test_a_book_a_chapter_and_a_cue_are_cut_and_a_correction_runs_no_model(project, inline):
+    """One test, since each build would load the model again."""
+    folder, jug = project.folder / "book", "Who moved the blue jug?"
     folder.mkdir()
-    spans = join(folder / "one.wav", [ASIDE, JUG, BREAD])
+    spans = join(folder / "one.wav", [JUG, ASIDE, BREAD])
     text = "Who moved the\nblue jug? Nobody knew. Warm bred needs\nnothing but butter.\n"
     (folder / "book.txt").write_text(text)
-    project.recipe |= {"sources": [{"folder": {"path": "book"}}], "steps": ["segment", "resample"]}
+    chapter = dict.fromkeys(("text", "normalized_text"), "That is not my umbrella. Nobody knew.")
+    project.rows = [
+        {"audio_filepath": "book/one.wav", "id": "chapter", **chapter},
+        {"audio_filepath": "book/one.wav", "id": "cue", "offset": 1, "duration": 1, "text": jug},
+    ]
+    project.recipe["sources"].append({"folder": {"path": "book"}})
+    project.recipe["steps"] = ["segment", "resample"]
     project.build()
-    samples = project.samples()
-    assert [(each["reason"], each["detail"]) for each in project.dropped()] == [
+    of_book = [each for each in project.dropped() if each["source"] == "folder"]
+    assert sorted((each["reason"], each["detail"]) for each in of_book) == [
         ("unmatched_audio", 'it sounds like "that is not my umbrella"'),
         ("unmatched_text", 'line 2, "Nobody knew."'),
     ]
-    for (name, sample), source in zip(sorted(samples.items()), (JUG, BREAD), strict=True):
-        cut = [float(each) for each in name.removeprefix("one@").split("-")]
+    piece, cue, *clips = (sample for _, sample in sorted(project.samples().items()))
+    for sample, source in zip([piece, *clips], (ASIDE, JUG, BREAD), strict=True):
+        cut = [float(each) for each in sample["id"].partition("@")[2].split("-")]
         assert cut == pytest.approx(spans[source], abs=0.35)
         assert [word for word, *_ in sample["words"]] == sample["text"].split()
+    assert (piece["text"], piece["normalized_text"]) == ("That is not my umbrella.", None)
+    assert (cue["id"], cue["text"]) == ("cue", jug)
+    assert cue["duration"] == pytest.approx(clips[0]["duration"], abs=0.1)
 
     (folder / "book.txt").write_text(text.replace("bred", "bread"))
     summary = project.build()
     assert (computed(summary)["segment.listen"], computed(summary)["resample"]) == (0, 0)
     assert summary["changes"] == {"added": 0, "removed": 0, "changed": 1, "moved": 0}
-    assert [sample["text"] for _, sample in sorted(project.samples().items())] == [
-        "Who moved the blue jug?",
-        "Warm bread needs nothing but butter.",
-    ]
-
-
-def test_a_late_cue_is_tightened_and_no_clip_inherits_its_chapters_text(project, inline):
-    start, end = join(project.folder / "two.wav", [ASIDE, JUG])[JUG]
-    chapter = "Who moved the blue jug? Nobody knew."
-    cue = {"offset": start - 1.5, "duration": end - start, "text": "Who moved the blue jug?"}
-    project.rows = [
-        {"audio_filepath": "two.wav", "id": "chapter", "text": chapter, "normalized_text": chapter},
-        {"audio_filepath": "two.wav", "id": "cue", **cue},
-    ]
-    project.recipe["steps"] = ["segment", "resample"]
-    project.build()
-    (_, piece), (name, tightened) = sorted(project.samples().items())
-    assert (piece["text"], piece["normalized_text"]) == (cue["text"], None)
-    assert name == "cue"
-    assert tightened["duration"] == pytest.approx(piece["duration"], abs=0.1)
-    assert tightened["duration"] == pytest.approx(end - start, abs=0.5)
+    assert project.samples()[clips[1]["id"]]["text"] == "Warm bread needs nothing but butter."
 
 
 @pytest.mark.parametrize("seconds", [0.01, 20, 20.001, 39.5])

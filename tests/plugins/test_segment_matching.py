@@ -121,7 +121,7 @@ def test_short_sentences_are_joined_and_long_ones_divided_at_their_strongest_pun
 
 
 def test_a_pause_after_a_title_or_a_quotation_does_not_end_the_sentence():
-    sentences = ['"Come here at once!" said the old Dr. J. Hay to his clerk.', SENTENCES[4]]
+    sentences = ['"Come here at once!" said the old Dr. J. Hay to his clerk.', *SENTENCES[2:]]
     assert cut(" ".join(sentences), max_duration=12).texts == sentences
 
 

@@ -17,7 +17,7 @@ from speechbuild_models.segmenting.letters import letters_of
 from speechbuild_models.segmenting.listening import Samples, Window
 from speechbuild_models.whisper.backend import SAMPLE_RATE
 from speechbuild_models.whisper.recogniser import Clip, Whisper
-from speechbuild_models.whisper.voice_activity import FRAME_SECONDS, VoiceActivity
+from speechbuild_models.whisper.voice_activity import FRAME_SECONDS, Silero
 from speechbuild_models.whisper.words import Word, timed_words
 
 _HOP = SAMPLE_RATE // FRAMES_PER_SECOND
@@ -41,7 +41,7 @@ class WhisperListener:
     sample_rate = SAMPLE_RATE
 
     def __init__(self, whisper: Whisper) -> None:
-        self._whisper, self._activity = whisper, VoiceActivity()
+        self._whisper, self._silero = whisper, Silero()
 
     def windows(self, parts: Iterable[Samples]) -> Iterator[Window]:
         """Yield windows that end in pauses, and do not overlap."""
@@ -63,8 +63,8 @@ class WhisperListener:
             clips, self._whisper.transcribe(clips, timed=True), strict=True
         ):
             levels = levels_of(clip.samples, SAMPLE_RATE)
-            is_voice = self._activity.probabilities(clip.samples) >= 0.5
-            words = timed_words(hypothesis, is_voice, len(clip.samples) / SAMPLE_RATE)
+            is_voice = self._silero.listen(clip.samples).is_speech
+            words = timed_words(hypothesis, len(clip.samples) / SAMPLE_RATE, is_voice)
             middles = (np.arange(len(levels)) + 0.5) / FRAMES_PER_SECOND
             is_loud = levels > np.percentile(levels, 95) - _PAUSE_DB
             stretches = stretches_of(is_loud, is_voice[(middles / FRAME_SECONDS).astype(int)])
@@ -104,8 +104,9 @@ def fitted(words: list[Word], stretches: list[tuple[int, int]]) -> Iterator[Symb
     pulls = [0, *(0 if word.text[-1].isalnum() else _PUNCTUATION_PULL for word in words)]
     bounds = [0]
     for (_, start), (stop, _) in pairwise(stretches):
-        # It is negative for a gap that overlaps the pause.
         distances = np.maximum(gap_starts, start) - np.minimum(gap_stops, stop)
+        # Of the gaps that overlap the pause, the one with the most of it is the nearest.
+        distances[distances < 0] /= stop - start
         bounds.append(max(bounds[-1], int((distances - pulls).argmin())))
     for (start, stop), (first, last) in zip(
         stretches, pairwise([*bounds, len(words)]), strict=True

@@ -10,6 +10,7 @@ import json
 import random
 import re
 import sys
+from contextlib import suppress
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -31,6 +32,8 @@ from speechbuild_models.segmenting.step import Segment
 PARTS = ("readings", "joined", "misreadings", "cues", "russian")
 # From the W3C's tests of EPUB: where three passages of mobydick_1 begin, and where the last ends.
 PUBLISHED = (29.268, 44.783, 50.450, 87.850)
+# Seconds. The first of those times is 0.07 s into its word, and not in the pause.
+PUBLISHED_ERROR = 0.1
 # The first words that are not read in mobydick_2, the last file.
 UNREAD = "There now is your insular city"
 
@@ -63,7 +66,9 @@ class Books:
         loudest = np.abs(samples).max()
         for time in PUBLISHED:
             cut = min(cuts, key=lambda each: abs(each - time))
-            between = samples[round(min(cut, time) * RATE) : round(max(cut, time) * RATE) + 1]
+            near = float(np.clip(cut, time - PUBLISHED_ERROR, time + PUBLISHED_ERROR))
+            first_sample, last_sample = sorted(round(each * RATE) for each in (cut, near))
+            between = samples[first_sample : last_sample + 1]
             level = float(20 * np.log10(np.abs(between).max() / loudest))
             self.report.at_most(f"peak dB from {time} s to its cut", level, -25, f"at {cut} s")
         self.report.at_least("mobydick: its first clip's start", first[0].start, 28, "s")
@@ -135,19 +140,18 @@ class Books:
             text = " ".join(word.text for word in words)
             rows.append((Recording(book.audio, round(offset, 3), round(duration, 3)), text))
         before = sum(book.agrees(r.offset, r.offset + (r.duration or 0), text) for r, text in rows)
-        verdicts = []
+        cuts = []
         for recording, text in rows:
-            try:
-                pieces = Segment().process(
-                    recording, text, None, None, **heard_in(recording, self._work)
-                )
-            except Drop:
-                continue
-            for fields in (each.fields for each in pieces if not isinstance(each.fields, Drop)):
-                cut = fields["recording"]
-                verdicts.append(book.agrees(cut.offset, cut.offset + cut.duration, fields["text"]))
-        detail = f"{sum(verdicts)} of {len(rows)} cues are right, and {before} were"
-        self.report.at_most("tightened cues that are wrong", verdicts.count(False), 0, detail)
+            heard = heard_in(recording, self._work)
+            with suppress(Drop):
+                for piece in Segment().process(recording, text, None, None, **heard):
+                    if not isinstance(piece.fields, Drop):
+                        cut = piece.fields["recording"]
+                        cuts.append((cut.offset, cut.offset + cut.duration, piece.fields["text"]))
+        # In running speech two words may be one frame apart, which is as fine as the truth is.
+        exact, wrong = len(cuts) - self._judge(cuts)[1], self._judge(cuts, loosely=True)[1]
+        detail = f"{len(cuts)} of {len(rows)} ship, {exact} right to the letter, as {before} were"
+        self.report.at_most("tightened cues with other words", wrong, 0, detail)
 
     def russian(self) -> None:
         """Twelve prompts as one recording. The text lacks one, and another is not read."""

@@ -51,7 +51,7 @@ SLOW_GROUPS = {
         test_model_batches.py
         test_recipes.py test_in_browser.py test_other_tools.py test_whole_chain.py test_docs.py
         test_snac_hub.py test_init.py test_extends.py test_stats.py test_released_names.py
-        test_check_text.py test_transcribe.py
+        test_check_text.py test_segment.py test_transcribe.py
         test_mos.py test_voice_encoder.py test_split_by_speaker.py loader/*.py
     """,
     "rnnt": "rnnt_loss/*.py test_rnnt_check.py test_rnnt_probe.py test_validate.py",

@@ -70,7 +70,8 @@ class Cutter:
         gap = max(0, after - before)
         if gap > 2 * _TAIL[1]:
             return before + gap // 2
-        return self._quietest(before + min(gap // 3, _TAIL[0]), after - min(gap // 6, _LEAD[0]))
+        # Each letter keeps a frame to itself, if there is room.
+        return self._quietest(before + (gap + 1) // 3, after - (gap + 4) // 6)
 
     def _quietest(self, first: int, last: int) -> int:
         """Return the edge between frames, from `first` to `last`, that has the quietest sides."""

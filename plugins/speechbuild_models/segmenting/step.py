@@ -33,7 +33,7 @@ class Segment(Step):
     """Cut a recording into sentences with their text. What does not match is left out."""
 
     name = "segment"
-    version = 1
+    version = 2
     reads = ("recording", *HEARD_FIELDS)
     libraries = ("numpy", "rapidfuzz", *Language.libraries)
     makes_pieces = True

@@ -158,7 +158,8 @@ class Books:
         folder = self._corpora / "languages"
         rows = map(json.loads, (folder / "manifest.jsonl").read_text().splitlines())
         prompts = [row for row in rows if row["lang"] == "ru"]
-        parts, spans, lines = [], {}, []
+        parts: list[Any] = []
+        spans, lines = {}, []
         for at, row in enumerate(prompts):
             if at != 5:
                 start = sum(map(len, parts)) / RATE

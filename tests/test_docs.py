@@ -19,6 +19,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*
 RECIPE_GUIDES = [
     "clean-a-corpus",
     "from-podcasts",
+    "from-an-audiobook",
     "tts-voice",
     "asr-corpus",
     "codec-language-model",

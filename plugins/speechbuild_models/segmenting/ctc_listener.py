@@ -95,4 +95,4 @@ def _runs(best: NDArray[np.uint16]) -> Iterator[tuple[str, int, int]]:
     edges = np.flatnonzero(np.diff(best, prepend=np.uint16(BLANK), append=np.uint16(BLANK)))
     for start, stop in pairwise(edges):
         if best[start] != BLANK:
-            yield chr(best[start]), start, stop
+            yield chr(best[start]), int(start), int(stop)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,7 @@ def spikes_of(symbols: Iterable[tuple[str, int, int]]) -> NDArray[np.int32]:
                 yield ord(letter), start, stop, begins_word or is_unspaced(letter)
                 begins_word, last_stop = False, stop
 
-    return np.fromiter(rows(), np.dtype((np.int32, 4))).reshape(-1, 4)
+    return np.fromiter(chain.from_iterable(rows()), np.int32).reshape(-1, 4)
 
 
 def levels_of(samples: NDArray[np.float32], sample_rate: int) -> NDArray[np.uint8]:

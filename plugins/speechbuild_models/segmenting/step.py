@@ -50,11 +50,11 @@ class Segment(Step):
     #: The text of the rows that have none. By default the one .txt beside their audio.
     text_file: Path | None = None
     #: Seconds. A shorter sentence joins its neighbour.
-    min_duration: float = Field(1, ge=0, le=3600)
+    min_duration: float = Field(default=1, ge=0, le=3600)
     #: Seconds. A longer sentence is divided at its clauses.
-    max_duration: float = Field(20, ge=1, le=3600)
+    max_duration: float = Field(default=20, ge=1, le=3600)
     #: Listen to this channel, counted from 0, in place of the mean of all.
-    channel: int | None = Field(None, ge=0)
+    channel: int | None = Field(default=None, ge=0)
     #: Columns with the row's text in another form, which become null where the text changes. By
     #: default `normalized_text` and `raw_text`, if a source has them.
     other_texts: list[str] | None = None

@@ -149,6 +149,15 @@ def test_a_text_that_repeats_itself_is_followed_in_order(period):
     assert (result.texts, result.drops) == (book, [])
 
 
+def test_a_repeated_chapter_is_not_taken_for_its_last_copy_after_a_garbled_sentence():
+    chapter = made_up(5, 20)
+    read = [*chapter[:-2], f"{chapter[-2][::-1]}.", chapter[-1], *made_up(6, 5)] * 3
+    result = cut(" ".join(chapter * 3), as_script(" ".join(read)))
+    assert result.texts == [*chapter[:-2], chapter[-1]] * 3
+    unread = [detail for reason, detail in result.drops if reason == "unmatched_text"]
+    assert set(unread) <= {f'line 1, "{chapter[-2]}"'}
+
+
 @pytest.mark.parametrize(
     ("written", "said", "wrong"),
     [

@@ -46,27 +46,30 @@ class Index:
         return passages
 
     def _anchors(self, heard: str) -> Iterator[Anchor]:
-        at, expected = 0, 0
+        at, last = 0, Anchor(0, -1)
         while at + self._seed <= len(heard):
-            place = self._best_place(heard, at, expected)
+            place = self._best_place(heard, at, last)
             if place is None:
                 at += 1
             else:
-                yield Anchor(at, place)
-                at, expected = at + _MIN_STRIDE, place + 1
+                last = Anchor(at, place)
+                yield last
+                at += _MIN_STRIDE
 
-    def _best_place(self, heard: str, at: int, expected: int) -> int | None:
+    def _best_place(self, heard: str, at: int, last: Anchor) -> int | None:
         """Return where the text has what is heard next. Of equal places, the next one wins."""
 
         def similarity(place: int, length: int) -> float:
             ours = heard[at : at + length]
-            theirs = self._letters[place : place + len(ours)]
-            return Levenshtein.normalized_similarity(ours[: len(theirs)], theirs)
+            return Levenshtein.normalized_similarity(ours, self._letters[place : place + len(ours)])
 
-        places = self._places(self._key(heard, at), expected)
+        places = self._places(self._key(heard, at), last.text + 1)
         places = [place for place in places if similarity(place, _SUPPORT) >= _LEAST_SIMILARITY]
-        if len(places) < 2 or 0 <= places[0] - expected <= 2 * _MIN_STRIDE:
-            return places[0] if places else None
+        if not places:
+            return None
+        keeps_pace = 0 < places[0] - last.text <= min(at - last.heard + _MIN_STRIDE, MAX_STRIDE)
+        if keeps_pace:
+            return places[0]
         return max(places, key=lambda place: round(similarity(place, _CONTEXT), 1))
 
     def _places(self, key: int, expected: int) -> list[int]:

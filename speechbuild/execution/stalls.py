@@ -11,6 +11,8 @@ from speechbuild.execution.task import BuildTask
 
 #: Until the first message. Each further one comes after twice as long.
 FIRST_WAIT_SECONDS = 30.0
+#: The same, up to the last cut, where one utterance may be hours of audio.
+_FIRST_WAIT_ON_A_RECORDING = 3600.0
 _SECONDS_BETWEEN_LOOKS = 0.5
 
 
@@ -43,10 +45,16 @@ class Stalls:
                 continue
             ids, seen = worker.current_ids(), earlier.get(worker)
             if seen is None or (seen.task, seen.ids) != (task, ids):
-                seen = _Sighting(task, ids, now, FIRST_WAIT_SECONDS)
+                seen = _Sighting(task, ids, now, _first_wait(task))
             if now - seen.since > seen.patience:
                 self._warn(
                     f"for {now - seen.since:.0f} s a worker has been {describe_work(task, ids)}"
                 )
                 seen.patience *= 2
             self._sightings[worker] = seen
+
+
+def _first_wait(task: StepTask) -> float:
+    if task.step_index < (task.context.job.repartition_at or 0):
+        return _FIRST_WAIT_ON_A_RECORDING
+    return FIRST_WAIT_SECONDS

@@ -133,18 +133,26 @@ def test_a_step_that_hangs_is_named_with_its_utterance(project, monkeypatch):
             def process(self, id):
                 while id == "audio/clip3" and not os.path.exists(__file__ + ".go"):
                     time.sleep(0.01)
+        class Cut(Step):
+            name = "cut"
+            reads = ("id", "recording")
+            writes = ("recording",)
+            def process(self, id, recording):
+                time.sleep(1.5 if id == "audio/clip3" else 0)
+                return {"recording": recording}
         """,
-        steps="Hang",
+        steps="Hang, Cut",
     )
-    project.recipe["steps"].append("hang")
+    project.recipe["steps"] = ["cut", *project.recipe["steps"], "hang"]
     seen = []
 
     def warn(_, message):
         seen.append(message)
-        if "clip3" in message:
+        if "hang, on 'audio/clip3" in message:
             (project.folder / "mine.py.go").touch()
 
     monkeypatch.setattr(stalls, "FIRST_WAIT_SECONDS", 0.1)
     monkeypatch.setattr(Progress, "warn", warn)
     assert project.build()["warnings"] == []
     assert any(each.endswith("has been in the step hang, on 'audio/clip3'") for each in seen)
+    assert not any("the step cut" in each for each in seen)

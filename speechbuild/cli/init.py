@@ -1,7 +1,6 @@
 """`speechbuild init`"""
 
 import os
-import re
 import shlex
 import sys
 from pathlib import Path
@@ -20,7 +19,6 @@ from speechbuild.starter.purposes import Purpose, choose_purpose
 from speechbuild.starter.recipes import recipe_text
 from speechbuild.starter.recognition import Corpus, recognise
 from speechbuild.starter.unread_lists import unread_lists
-from speechbuild.starter.yaml_text import as_yaml
 
 
 def init_command(
@@ -37,9 +35,9 @@ def init_command(
     clean: Annotated[
         bool, typer.Option("--clean", help="Add the steps that find bad clips and copies.")
     ] = False,
-    ctc_model: Annotated[
+    language: Annotated[
         str | None,
-        typer.Option(metavar="MODEL", help="The model for `segment`, if the text is not English."),
+        typer.Option(metavar="CODE", help="The language of long recordings, such as ru."),
     ] = None,
 ) -> None:
     """Recognise the corpus at `path`, and write a first recipe for it."""
@@ -56,7 +54,7 @@ def init_command(
         corpus = recognise(path)
         purpose = choose_purpose(corpus, purpose)
         home = output.absolute().parent.resolve()
-        cutting = plan_cutting(corpus, purpose, _model_as_yaml(ctc_model, home))
+        cutting = plan_cutting(corpus, purpose, language)
         corpus.files_read |= cutting.texts.books | cutting.texts.refused.keys()
         unread = [(Path(file), why) for file, why in cutting.texts.refused.items()]
         unread += unread_lists(path, corpus)
@@ -85,16 +83,6 @@ def init_command(
     ]
     text = "\n".join(inert(redact_urls(line.replace("\n", " "))) for line in lines)
     print(text, file=sys.stderr)
-
-
-def _model_as_yaml(model: str | None, home: Path) -> str | None:
-    if not model:
-        return None
-    if os.path.isdir(model):
-        return as_yaml(Path(model).resolve(), home)
-    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model):
-        raise RecipeError(f"--ctc-model {model} is neither a folder nor a hub name like owner/name")
-    return as_yaml(model, home)
 
 
 def _describe_cutting(corpus: Corpus, cutting: Cutting) -> list[str]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from speechbuild.api.languages import Language
 from speechbuild.errors import RecipeError
 from speechbuild.extras import is_installed
 from speechbuild.starter.purposes import Purpose
@@ -11,7 +12,8 @@ from speechbuild.starter.texts import Texts, find_texts, other_language
 from speechbuild.starter.yaml_text import Line
 
 _RECOGNISER = "openai/whisper-large-v3-turbo"
-_CTC_MODEL = "a wav2vec2 CTC model for its language, as a hub name or a folder"
+_MULTILINGUAL_LISTENER = "openai/whisper-small"
+_SEGMENT_IN_A_LANGUAGE = "- segment: {language: CODE}"
 
 
 @dataclass
@@ -37,11 +39,13 @@ class Cutting:
         return {line[2:].partition(":")[0] for line in lines}
 
 
-def plan_cutting(corpus: Corpus, purpose: Purpose, ctc_model: str | None) -> Cutting:
-    """Return the steps that suit a corpus's lengths. `ctc_model` is written as YAML.
+def plan_cutting(corpus: Corpus, purpose: Purpose, language: str | None) -> Cutting:
+    """Return the steps that suit a corpus's lengths. `language` is the one that the user named.
 
-    Raise RecipeError if the corpus is nothing without a model that the user has to name.
+    Raise RecipeError if the corpus is nothing without a language that the user has to name.
     """
+    if language and not Language.of(language).is_known:
+        raise RecipeError(f"--language {language}: there is no such language")
     cutting = Cutting()
     if purpose == Purpose.classification and not any(part.is_very_long for part in corpus.parts):
         return cutting
@@ -50,13 +54,13 @@ def plan_cutting(corpus: Corpus, purpose: Purpose, ctc_model: str | None) -> Cut
             cutting.before = [(f"- split{_settings(corpus, [])}", "cuts at pauses")]
             cutting.clears_text = "text" in corpus.columns
     elif corpus.has_captions and not corpus.is_mostly_long:
-        _tighten(cutting, corpus, ctc_model)
+        _tighten(cutting, corpus, language)
     elif corpus.needs_cutting:
         cutting.texts = find_texts(corpus.long_rows)
         if cutting.texts.found and len(cutting.texts.found) >= len(cutting.texts.lacking):
-            _segment(cutting, corpus, ctc_model)
+            _segment(cutting, corpus, language)
         elif _set_texts_aside(cutting, corpus):
-            _split_and_transcribe(cutting, corpus, purpose)
+            _split_and_transcribe(cutting, corpus, purpose, language)
     over = sum(len(part.over(MAX_SECONDS)) for part in corpus.parts)
     if over and not cutting.steps:
         cutting.warnings.append(
@@ -66,22 +70,22 @@ def plan_cutting(corpus: Corpus, purpose: Purpose, ctc_model: str | None) -> Cut
     return cutting
 
 
-def _segment(cutting: Cutting, corpus: Corpus, ctc_model: str | None) -> None:
+def _segment(cutting: Cutting, corpus: Corpus, language: str | None) -> None:
     """Add the step that cuts recordings by their texts."""
     found, lacking = cutting.texts.found, cutting.texts.lacking
-    lang = other_language(found)
-    if lang is not None and not ctc_model:
-        which = f"in {lang!r}" if lang else "not in English"
-        cause = f"the text of the long recordings is {which}, and `segment` needs {_CTC_MODEL}"
+    stated, settings = other_language(found), _language_setting(language)
+    if stated == "" and not language:
+        cause = "the text of the long recordings is not in English. Name its language"
         if corpus.is_mostly_long:
-            raise RecipeError(f"{cause}. Name one with --ctc-model.")
-        cutting.before = [("# - segment: {model: MODEL}", "a CTC model for the text's language")]
-        cutting.warnings.append(f"{cause}. Name one with --ctc-model, or in the recipe.")
+            raise RecipeError(f"{cause}, as with --language ru.")
+        cutting.before = [(f"# {_SEGMENT_IN_A_LANGUAGE}", "sentences")]
+        cutting.warnings.append(f"{cause} with --language, or in the recipe.")
         return
+    if stated and not language:
+        # Whisper follows each row's `lang`.
+        settings = [f"model: {_MULTILINGUAL_LISTENER}"]
     why = "sentences; drops what is not in the text"
-    cutting.before = [(f"- segment{_settings(corpus, _model(ctc_model))}", why)]
-    if lang == "":
-        cutting.before.append(("# Give it the text's `language`, for sentences and numbers.", ""))
+    cutting.before = [(f"- segment{_settings(corpus, settings)}", why)]
     cutting.extras.add("models")
     if lacking:
         cutting.warnings.append(
@@ -90,15 +94,15 @@ def _segment(cutting: Cutting, corpus: Corpus, ctc_model: str | None) -> None:
         )
 
 
-def _tighten(cutting: Cutting, corpus: Corpus, ctc_model: str | None) -> None:
+def _tighten(cutting: Cutting, corpus: Corpus, language: str | None) -> None:
     """Add the step that corrects the times of subtitles, as a comment unless it can run here."""
     rows = (row for part in corpus.parts for row in part.utterances)
     texts = [(row, row.fields["text"]) for row in rows if row.fields.get("text")]
-    step = f"- segment{_settings(corpus, _model(ctc_model))}"
+    step = f"- segment{_settings(corpus, _language_setting(language))}"
     why = "corrects times; drops what is not said"
-    if not ctc_model and other_language(texts) is not None:
-        cutting.before = [("# - segment: {model: MODEL}", why), (f"#   MODEL is {_CTC_MODEL}.", "")]
-    elif ctc_model or is_installed("models"):
+    if not language and other_language(texts) is not None:
+        cutting.before = [(f"# {_SEGMENT_IN_A_LANGUAGE}", why)]
+    elif language or is_installed("models"):
         cutting.before = [(step, why)]
         cutting.extras.add("models")
     else:
@@ -125,7 +129,9 @@ def _set_texts_aside(cutting: Cutting, corpus: Corpus) -> bool:
     return True
 
 
-def _split_and_transcribe(cutting: Cutting, corpus: Corpus, purpose: Purpose) -> None:
+def _split_and_transcribe(
+    cutting: Cutting, corpus: Corpus, purpose: Purpose, language: str | None
+) -> None:
     """Add the steps that cut recordings at their pauses, and give each clip Whisper's text."""
     settings, why = ["detector: silero"], "cuts at pauses"
     cutting.extras |= {"models", "vad"}
@@ -148,14 +154,15 @@ def _split_and_transcribe(cutting: Cutting, corpus: Corpus, purpose: Purpose) ->
                 ("- find_speakers", "one name for each voice, in all recordings"),
             ]
     cutting.before = [(f"- split{_settings(corpus, settings)}", why)]
+    recogniser = ", ".join([f"model: {_RECOGNISER}", *_language_setting(language)])
     cutting.after += [
-        (f"- transcribe: {{model: {_RECOGNISER}}}", "`language: en` spares it a guess"),
+        (f"- transcribe: {{{recogniser}}}", "" if language else "`language: en` spares it a guess"),
         ("- filter: {where: {transcript_confidence: {min: 0.5}}}", ""),
     ]
 
 
-def _model(ctc_model: str | None) -> list[str]:
-    return [f"model: {ctc_model}"] if ctc_model else []
+def _language_setting(language: str | None) -> list[str]:
+    return [f"language: {Language.of(language).code}"] if language else []
 
 
 def _settings(corpus: Corpus, settings: list[str]) -> str:

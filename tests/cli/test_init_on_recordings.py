@@ -110,21 +110,24 @@ def test_a_vocoders_recipe_cuts_a_recording_that_has_a_text(init, inline):
     assert speechbuild.build(recipe.file, workers=1, progress=False)["kept"] == 3
 
 
-@pytest.mark.parametrize(
-    "files",
-    [{"a.txt": RUSSIAN}, {"book.txt": GERMAN}, {"m.jsonl": manifest(ENGLISH, lang="Dutch")}],
-)
-def test_another_language_needs_its_model(init, files):
+@pytest.mark.parametrize("files", [{"a.txt": RUSSIAN}, {"book.txt": GERMAN}])
+def test_another_language_must_be_named(init, files):
     recipe = init({"a.wav": 70} | files)
     assert (recipe.exit_code, recipe.file.exists()) == (2, False)
-    assert "--ctc-model" in recipe.said
-    assert init({}, "--ctc-model", "my/model").cutters["segment"]["model"] == "my/model"
+    assert "--language" in recipe.said
+    assert init({}, "--language", "no such").exit_code == 2
+    assert init({}, "--language", "German").cutters["segment"] == {"language": "de"}
+
+
+def test_rows_that_state_another_language_are_cut_by_whisper(init):
+    recipe = init({"a.wav": 70, "m.jsonl": manifest(ENGLISH, lang="Dutch")})
+    assert recipe.cutters["segment"] == {"model": "openai/whisper-small"}
 
 
 def test_subtitles_in_another_language_keep_their_times(init):
     recipe = init({"a.wav": 70, "a.srt": CUE.format(GERMAN)})
     assert recipe.cutters == {}
-    assert "# - segment: {model: MODEL}" in recipe.file.read_text()
+    assert "# - segment: {language: CODE}" in recipe.file.read_text()
 
 
 def test_missing_extras_are_named(init, monkeypatch):

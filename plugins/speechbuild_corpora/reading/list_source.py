@@ -175,7 +175,7 @@ def _rows(
             continue
         origin, values = record
         audio = values.get(AUDIO)
-        if isinstance(audio, str) and (prefix or not (is_audio(audio) or names_audio(audio))):
+        if isinstance(audio, str) and (prefix or not _has_extension(audio)):
             values[AUDIO] = _with_extension(root, _without_prefix(audio, prefix), is_file)
         text_file = values.pop("text_filepath", None)
         if text_file and values.get("text") is None:
@@ -190,6 +190,11 @@ def _rows(
                 continue
             values["text"] = text
         yield listed_row(values, root, origin, make_id)
+
+
+def _has_extension(written: str) -> bool:
+    # A signed URL's query may end like the name of a file.
+    return "?" not in written and (is_audio(written) or names_audio(written))
 
 
 def _without_prefix(written: str, prefix: str) -> str:

@@ -105,7 +105,7 @@ def test_every_built_in_step_passes(name, snac_folders, tmp_path):
     if kind := {"ssl": "ForCTC", "speaker_embedding": "ForXVector"}.get(name):
         save_seeded_wav2vec2(tmp_path, kind)
     settings = {
-        "select": {"best": "duration", "share": 0.5},
+        "select": {"lowest": "duration", "share": 0.5},
         "attach": {"field": "own", "pattern": str(tmp_path / "{id}.npy"), "check": "none"},
         "check_text": {"model": "openai/whisper-tiny"},
         "filter": {"max_chars": 30},

@@ -65,6 +65,18 @@ def test_a_book_a_chapter_and_a_cue_are_cut_and_a_correction_runs_no_model(proje
     assert project.samples()[clips[1]["id"]]["text"] == "Warm bread needs nothing but butter."
 
 
+def test_whisper_can_listen_in_place_of_a_ctc_model(project, inline):
+    spans = join(project.folder / "one.wav", [ASIDE, BREAD])
+    text = "Warm bread needs nothing but butter."
+    project.rows = [{"audio_filepath": "one.wav", "text": text, "lang": "en"}]
+    project.recipe["steps"] = [{"segment": {"model": "openai/whisper-tiny"}}, "resample"]
+    project.build()
+    [sample] = project.open()
+    cut = [float(each) for each in sample["id"].partition("@")[2].split("-")]
+    assert (sample["text"], cut) == (text, pytest.approx(spans[BREAD], abs=0.35))
+    assert [each["reason"] for each in project.dropped()] == ["unmatched_audio"]
+
+
 @pytest.mark.parametrize("seconds", [0.01, 20, 20.001, 39.5])
 def test_the_windows_cover_each_frame_once(seconds, tmp_path):
     save_seeded_wav2vec2(tmp_path, "ForCTC")

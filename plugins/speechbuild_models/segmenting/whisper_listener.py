@@ -63,7 +63,7 @@ class WhisperListener:
             clips, self._whisper.transcribe(clips, timed=True), strict=True
         ):
             levels = levels_of(clip.samples, SAMPLE_RATE)
-            is_voice = self._silero.listen(clip.samples).is_speech
+            is_voice = self._silero.listen(clip.samples, until_sure=False).is_speech
             words = timed_words(hypothesis, len(clip.samples) / SAMPLE_RATE, is_voice)
             middles = (np.arange(len(levels)) + 0.5) / FRAMES_PER_SECOND
             is_loud = levels > np.percentile(levels, 95) - _PAUSE_DB

@@ -72,7 +72,7 @@ def measure(work: Path, count: int) -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--clips", type=int, default=100_000)
+    parser.add_argument("--clips", type=int, default=30_000)
     arguments = parser.parse_args()
     with TemporaryDirectory() as work:
         return measure(Path(work), arguments.clips)

@@ -65,15 +65,22 @@ def _describe(summary: dict[str, Any]) -> list[list[str]]:
     checks = []
     if summary["checks"]:
         checks.append(f"Then, if the dataset is new: {', '.join(summary['checks'])}")
-    certainty = "" if summary["changes_are_exact"] else ", at most"
     return [
         [f"{name} needs a build:", *(f"  {inert(reason)}" for reason in summary["reasons"])],
         table([["", "to compute", "cached"], *rows], numbers=(1, 2)),
-        [f"Clips{certainty}: {changes(summary['changes'])}"],
+        [_clips(summary)],
         checks,
         corpus,
         warnings,
     ]
+
+
+def _clips(summary: dict[str, Any]) -> str:
+    if summary["changes_are_exact"]:
+        return f"Clips: {changes(summary['changes'])}"
+    if not summary["changes_are_bounded"]:
+        return "Clips: not known until the cuts or copies are made"
+    return f"Clips, at most: {changes(summary['changes'])}"
 
 
 def _amount(work: dict[str, Any]) -> str:

@@ -34,6 +34,7 @@ class _Prediction(NamedTuple):
     changes: Changes
     changes_are_exact: bool
     warnings: list[str]
+    changes_are_bounded: bool = True
 
 
 def dry_run(scan: Scan, workers: int, progress: Progress) -> dict[str, Any]:
@@ -58,6 +59,7 @@ def dry_run(scan: Scan, workers: int, progress: Progress) -> dict[str, Any]:
         "shards": asdict(work.shards),
         "changes": msgspec.structs.asdict(work.changes),
         "changes_are_exact": work.changes_are_exact,
+        "changes_are_bounded": work.changes_are_bounded,
         "checks": [] if current else [check.label for check in scan.job.checks],
         "corpus": corpus,
         "warnings": [*scan.warnings, *work.warnings],
@@ -92,7 +94,10 @@ def _work(scan: Scan, rows: RowTable, run: Run, checksums: OutputChecksums) -> _
         ]
     is_exact = not samples.pending and (previous is None or previous.has_digests)
     reasons = reasons_for(scan, rows, last, checksums, counter.steps)
-    return _Prediction(reasons, counter.steps, shards, verdict.changes, is_exact, warnings)
+    is_bounded = not counter.is_open_ended
+    return _Prediction(
+        reasons, counter.steps, shards, verdict.changes, is_exact, warnings, is_bounded
+    )
 
 
 def _unchanged_statistics(scan: Scan, last: LastBuild | None) -> set[str]:

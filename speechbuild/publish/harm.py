@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from speechbuild.publish.comparison import Comparison, both, pair_up
 from speechbuild.publish.previous import PreviousDataset
+from speechbuild.publish.recuts import find_recut
 from speechbuild.sources.sample_digests import Digests, key_number, name_number
 from speechbuild.steps.twins import find_twins, look_up
 
@@ -19,6 +20,10 @@ _ROWS_ARE_GONE = (
     "mounted, a list cut short, or the output that of another recipe?"
 )
 _ANOTHER_RECIPE = "This recipe has none of that dataset's sources. Give it an output of its own."
+_NEW_CUTS = (
+    "Their recording is cut at other places, and a clip in train now has some of their audio. To "
+    "keep the old splits, put back the text, the times or the setting that moved the cuts."
+)
 _UPGRADE = (
     " That dataset is from speechbuild 0.1, which made other ids of absolute paths. If that is the "
     "cause, see `Upgrading` in CHANGELOG.md: `audio_root` with the manifest's folder keeps them."
@@ -69,6 +74,8 @@ def moved_into_training(comparison: Comparison, provenance: dict[str, Any]) -> M
         is_moved &= find_twins(new, old[old["trains"]]) < 0
         is_moved[partners[(partners >= 0) & old["trains"] & (old["sample"] == 0)]] = False
         is_moved[partners[_in_sources_with_a_new_split(comparison, provenance)]] = False
+    may_move |= np.isin(new["source"], _sources_with_a_new_split(comparison.previous, provenance))
+    is_moved |= (find_recut(old, new) >= 0) & ~may_move
     return is_moved
 
 
@@ -101,13 +108,18 @@ def describe_move(comparison: Comparison, is_moved: Mask) -> str:
     is_held_out = ~old["trains"]
     is_followed = np.isin(comparison.partners, np.flatnonzero(is_moved))
     is_affected = is_followed | (find_twins(old, comparison.new[is_moved]) >= 0)
+    taken_from = find_recut(old, comparison.new)[is_moved]
+    is_affected[taken_from[taken_from >= 0]] = True
+    advice = how_to_keep_splits(previous, comparison.renamed)
+    if (taken_from >= 0).all() and not comparison.renamed:
+        advice = _NEW_CUTS
     affected = old[is_held_out & is_affected]
     keys = set(affected["key"].tolist())
     examples = (name for source, name in previous.read_ids() if key_number(source, name) in keys)
     example = next((f", such as {name!r}," for name in examples), "")
     return (
         f"{len(affected):,} of the {is_held_out.sum():,} held-out clips of {previous.folder}"
-        f"{example} would be in train. {how_to_keep_splits(previous, comparison.renamed)}"
+        f"{example} would be in train. {advice}"
     )
 
 
@@ -139,17 +151,25 @@ def remembered_in_training(previous: PreviousDataset, new: Digests) -> Mask:
     return is_found
 
 
-def _in_sources_with_a_new_split(comparison: Comparison, provenance: dict[str, Any]) -> Mask:
-    """Return which old samples have kept their source, whose own `split` was edited."""
-    old, partners = comparison.old, comparison.partners
-    before = {each["name"]: each.get("split") for each in comparison.previous.provenance["sources"]}
+def _sources_with_a_new_split(
+    previous: PreviousDataset, provenance: dict[str, Any]
+) -> NDArray[np.uint64]:
+    """Return the sources whose own `split` was edited."""
+    before = {each["name"]: each.get("split") for each in previous.provenance["sources"]}
     edited = [
         name_number(each["name"])
         for each in provenance["sources"]
         if each["split"] != before.get(each["name"], each["split"])
     ]
+    return np.array(edited, np.uint64)
+
+
+def _in_sources_with_a_new_split(comparison: Comparison, provenance: dict[str, Any]) -> Mask:
+    """Return which old samples have kept their source, whose own `split` was edited."""
+    old, partners = comparison.old, comparison.partners
+    edited = _sources_with_a_new_split(comparison.previous, provenance)
     has_stayed = (partners >= 0) & (comparison.new["source"][partners] == old["source"])
-    is_edited: Mask = has_stayed & np.isin(old["source"], np.array(edited, np.uint64))
+    is_edited: Mask = has_stayed & np.isin(old["source"], edited)
     return is_edited
 
 

@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
 from speechbuild import BuildError, RecipeError
+from speechbuild.cli.plan import _describe
 from speechbuild.execution.meter import StepMeter
 from speechbuild.progress import show_progress
 from speechbuild.sources.partitioning import assign_partitions
@@ -135,6 +137,46 @@ def test_splits_by_piece_divide_one_recording_as_they_would_its_spans(book):
     del book.rows[2]
     book.build(accept_changes=True)
     assert {each["text"]: each["split"] for each in book.open().index.to_pylist()} == splits
+
+
+def test_new_cuts_may_not_hand_held_out_speech_to_train(book):
+    book.recipe["splits"] = {"valid": 0.4, "by": "piece"}
+    book.recipe["steps"].remove("cut")
+    row = book.rows[0]
+    book.rows = [row | {"id": f"at{at}", "offset": at, "duration": 20} for at in range(0, 120, 20)]
+    book.build()
+    splits = {each["id"]: each["split"] for each in book.open().index.to_pylist()}
+    first, second = next(
+        pair
+        for pair in pairwise(book.rows)
+        if [splits[each["id"]] for each in pair] == ["train", "valid"]
+    )
+    start = second["offset"]
+
+    def move_the_cut(seconds):
+        first["duration"] = 20 + seconds
+        second.update(offset=start + seconds, duration=20 - seconds)
+
+    move_the_cut(4)
+    assert "cut at other places" in book.plan()["warnings"][0]
+    with pytest.raises(BuildError, match=rf"1 of the .* '{second['id']}', .* cut at other places"):
+        book.build()
+    move_the_cut(0.5)
+    assert book.build()["changes"]["changed"] == 2
+    # An overlap is no move while the audio is still held out.
+    first["duration"] = 24
+    assert book.build()["changes"]["changed"] == 1
+
+
+def test_plan_gives_no_bound_on_the_clips_before_a_cut(book):
+    book.build()
+    book.rows[0]["text"] = WORDS.replace("-", "three")
+    plan = book.plan()
+    assert not plan["changes_are_bounded"]
+    assert ["Clips: not known until the cuts or copies are made"] in _describe(plan)
+    assert book.build()["changes"]["added"] > plan["changes"]["added"]
+    book.recipe["steps"].append("trim")
+    assert book.plan()["changes_are_bounded"]
 
 
 def test_word_times_follow_the_audio_through_trim_speed_and_pad(book):

@@ -77,6 +77,19 @@ def test_whisper_can_listen_in_place_of_a_ctc_model(project, inline):
     assert [each["reason"] for each in project.dropped()] == ["unmatched_audio"]
 
 
+def test_a_column_that_repeats_the_chapter_is_found_under_any_name(tmp_path):
+    text = "Dr. Lee came home in 1455, and found that nobody had moved the blue jug. " * 2
+    spoken = text.lower().replace("dr.", "doctor").replace("1455,", "fourteen fifty five")
+    summary = "A physician returns to his house after many years, to see that all is as it was. "
+    rows = [
+        {"text": text, "spoken": spoken, "original": text, "summary": summary * 2, "year": 1455},
+        {"text": "Yes.", "label": "yes", "raw_text": None},
+    ]
+    utterances = [Utterance("a", Recording(tmp_path / "a.wav"), row, Origin("")) for row in rows]
+    step = Segment().prepare_for({"book": utterances})
+    assert step.other_texts == ["original", "raw_text", "spoken"]
+
+
 @pytest.mark.parametrize("seconds", [0.01, 20, 20.001, 39.5])
 def test_the_windows_cover_each_frame_once(seconds, tmp_path):
     save_seeded_wav2vec2(tmp_path, "ForCTC")

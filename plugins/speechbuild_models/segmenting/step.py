@@ -23,10 +23,10 @@ from speechbuild_models.files import read_json
 from speechbuild_models.segmenting.book import Book
 from speechbuild_models.segmenting.heard import Heard
 from speechbuild_models.segmenting.listening import HEARD_FIELDS, ListenByCtc, ListenByWhisper
+from speechbuild_models.segmenting.other_texts import find_other_texts
 from speechbuild_models.segmenting.text_files import TextFinder
 
 _ENGLISH_MODEL, _OTHER_MODEL = "facebook/wav2vec2-base-960h", "openai/whisper-small"
-_OTHER_TEXTS = ("normalized_text", "raw_text")
 
 
 class Segment(Step):
@@ -56,7 +56,7 @@ class Segment(Step):
     #: Listen to this channel, counted from 0, in place of the mean of all.
     channel: int | None = Field(default=None, ge=0)
     #: Columns with the row's text in another form, which become null where the text changes. By
-    #: default `normalized_text` and `raw_text`, if a source has them.
+    #: default `normalized_text`, `raw_text`, and any column that has most of the words of `text`.
     other_texts: list[str] | None = None
 
     _finder: TextFinder = PrivateAttr(default_factory=TextFinder)
@@ -102,8 +102,8 @@ class Segment(Step):
         """Settle `other_texts`, so that no clip inherits the text of its whole chapter."""
         if self.other_texts is not None:
             return self
-        columns = {name for rows in sources.values() for row in rows for name in row.fields}
-        return self.model_copy(update={"other_texts": sorted(columns.intersection(_OTHER_TEXTS))})
+        columns = find_other_texts(row for rows in sources.values() for row in rows)
+        return self.model_copy(update={"other_texts": columns})
 
     def find_sidecar(self, utterance: Utterance) -> Sidecar | None:
         """Return the file with the row's text, if there is one."""

@@ -1,0 +1,36 @@
+"""Finds the columns that hold a row's text in another form, which no clip of it may inherit."""
+
+import re
+from collections.abc import Iterable
+
+from speechbuild import Utterance
+
+_KNOWN = ("normalized_text", "raw_text")
+# A shorter text may equal a label or a title by chance, and is seldom cut.
+_FEWEST_CHARACTERS = 100
+# Only the beginnings are compared. Numbers and abbreviations may be spelt out in one of them.
+_CHARACTERS_COMPARED, _LEAST_SHARE = 400, 0.6
+
+
+def find_other_texts(rows: Iterable[Utterance]) -> list[str]:
+    """Return the columns that have a usual name for a text, or that repeat some row's words."""
+    found: set[str] = set()
+    for row in rows:
+        text = row.fields.get("text")
+        for name, value in row.fields.items():
+            if name != "text" and name not in found and (name in _KNOWN or _repeats(value, text)):
+                found.add(name)
+    return sorted(found)
+
+
+def _repeats(value: object, text: object) -> bool:
+    if not isinstance(value, str) or not isinstance(text, str):
+        return False
+    if min(len(value), len(text)) < _FEWEST_CHARACTERS:
+        return False
+    own, others = _first_words(text), _first_words(value)
+    return len(own & others) > _LEAST_SHARE * min(len(own), len(others))
+
+
+def _first_words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text[:_CHARACTERS_COMPARED].casefold()))

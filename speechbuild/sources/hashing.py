@@ -17,7 +17,7 @@ from speechbuild.recipe.model import Recipe
 from speechbuild.sources.hasher import Hasher, NameHasher
 from speechbuild.sources.locations import Location
 from speechbuild.sources.row_table import LocatedRow, RowTable
-from speechbuild.sources.rows import Row, Span
+from speechbuild.sources.rows import Row, Span, timed_columns
 from speechbuild.sources.scalars import printable, tidy_columns
 from speechbuild.sources.scanned_rows import ScannedRow
 from speechbuild.sources.source_scan import SourceScan
@@ -120,6 +120,7 @@ class _RowMaker:
             blobs={},
             sidecars=sidecars or None,
             held_out_in=scanned.held_out_in,
+            timed=timed_columns(scanned.fields, span),
         )
         location = Location(self._label, scanned.path, scanned.member, scanned.stamp)
         origin = self._origin(scanned)

@@ -3,11 +3,16 @@
 from collections.abc import Iterable
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, ValidationError, convert
 from msgspec.structs import replace
 
 from speechbuild.cache.records import Blob
 from speechbuild.drops import DropRecord
+
+#: The value of a timed field: each label with its start and its end.
+Times = list[tuple[Any, float, float]]
+# A source's times are rounded.
+_SLACK_SECONDS = 0.1
 
 
 class Span(Struct, frozen=True, array_like=True, gc=False):
@@ -56,6 +61,22 @@ class Row(Struct, frozen=True, array_like=True, gc=False):
 
 def seconds_of(audio: Blob) -> float:
     return audio.shape[0] / (audio.sample_rate or 1)
+
+
+def timed_columns(columns: dict[str, Any], span: Span) -> tuple[str, ...]:
+    """Return `words` if a source's row has that column as a step writes it, and else nothing.
+
+    Times that run past the row's span must count from the file's start, and are left alone.
+    """
+    if not columns.get("words"):
+        return ()
+    try:
+        last = max(end for _, _, end in convert(columns["words"], Times))
+    except ValidationError:
+        return ()
+    if span.duration is not None and last > span.duration + _SLACK_SECONDS:
+        return ()
+    return ("words",)
 
 
 def scores_of(row: Row, names: Iterable[str]) -> dict[str, float]:

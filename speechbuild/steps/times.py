@@ -10,7 +10,7 @@ import msgspec
 
 from speechbuild.cache.records import Output
 from speechbuild.errors import BuildError
-from speechbuild.sources.rows import Row, seconds_of
+from speechbuild.sources.rows import Row, Times, seconds_of
 
 # Resampling changes a clip's length by less than this.
 _SLACK_SECONDS = 0.01
@@ -19,7 +19,7 @@ _SLACK_SECONDS = 0.01
 def check_times(field: str, value: Any) -> None:
     """Raise BuildError unless a timed field is None or a list of `[label, start, end]`."""
     try:
-        msgspec.convert(value, list[tuple[Any, float, float]] | None)
+        msgspec.convert(value, Times | None)
     except msgspec.ValidationError as error:
         raise BuildError(f"{field!r} should be a list of [label, start, end]: {error}") from None
 
@@ -40,7 +40,7 @@ def moved_times(row: Row, output: Output) -> dict[str, Any]:
             raise BuildError(
                 f"it changed the audio of {row.id!r} from {row.duration:.3f} to {length:.3f} s, "
                 f"which would leave the times in {names[0]!r} wrong. It should give the `start` or "
-                "`speed` of the Audio that it returns, or come before the step that writes them."
+                "`speed` of the Audio that it returns."
             )
     else:
         return {}
@@ -48,7 +48,11 @@ def moved_times(row: Row, output: Output) -> dict[str, Any]:
     def move(seconds: float) -> float:
         return min(max(0.0, round((seconds - start) / speed, 3)), length)
 
+    def stays(first: float, last: float) -> bool:
+        """Tell whether a word is in this piece. Trimming a clip takes no word from its text."""
+        return not output.cut or start <= (first + last) / 2 <= start + length
+
     return {
-        name: [[label, move(first), move(last)] for label, first, last in row.scalars[name]]
+        name: [[word, move(a), move(b)] for word, a, b in row.scalars[name] if stays(a, b)]
         for name in names
     }

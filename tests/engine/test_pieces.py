@@ -191,6 +191,25 @@ def test_word_times_follow_the_audio_through_trim_speed_and_pad(book):
         assert (start, end) == pytest.approx((loud[0], loud[-1]), abs=0.003)
 
 
+def test_a_sources_own_word_times_follow_cuts_and_speed(book):
+    whole, words = book.rows[0], [["one", 0.4, 0.6], ["two", 10.4, 10.6]]
+    book.rows = [
+        whole | {"id": "cut", "text": None, "offset": 0, "duration": 12, "words": words},
+        whole | {"id": "from the file's start", "offset": 10, "duration": 1, "words": words[1:]},
+        whole | {"id": "a count", "offset": 0, "duration": 1, "words": 2},
+    ]
+    book.recipe["steps"] = ["split", "resample", {"speed": {"factors": [0.5]}}]
+    book.build()
+    samples = book.samples()
+    assert samples.pop("a count-sp0.5")["words"] == 2
+    assert samples.pop("from the file's start-sp0.5")["words"] == words[1:]
+    assert sorted(sample["words"][0][0] for sample in samples.values()) == ["one", "two"]
+    for sample in samples.values():
+        loud = np.flatnonzero(np.abs(sample["audio"]) > 0.05) / sample["sample_rate"]
+        [[_, start, end]] = sample["words"]
+        assert (start, end) == pytest.approx((loud[0], loud[-1]), abs=0.003)
+
+
 def test_a_step_that_would_leave_word_times_wrong_fails_the_build(book):
     book.recipe["steps"].append("shorten")
     with pytest.raises(BuildError, match=r"shorten failed: .* from 1.000 to 0.900 s.*'words'"):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from speechbuild.api.check import Check, CheckFailed
+    from speechbuild.api.codec_step import CodecStep
     from speechbuild.api.corpus_step import CorpusStep, Table
     from speechbuild.api.exporter import Export, Exporter
     from speechbuild.api.fields import tidy_fields
@@ -35,6 +36,7 @@ else:
     # On first use, so that the command can catch Ctrl-C before the slow imports begin.
     _MODULES = {
         "api.check": ("Check", "CheckFailed"),
+        "api.codec_step": ("CodecStep",),
         "api.corpus_step": ("CorpusStep", "Table"),
         "api.exporter": ("Export", "Exporter"),
         "api.fields": ("tidy_fields",),
@@ -83,6 +85,7 @@ __all__ = [
     "BuildIds",
     "Check",
     "CheckFailed",
+    "CodecStep",
     "CorpusStep",
     "Dataset",
     "DatasetError",

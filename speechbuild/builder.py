@@ -22,6 +22,7 @@ from speechbuild.publish.output import clear_runs, has_leftovers, refuse_foreign
 from speechbuild.publish.publishing import publish
 from speechbuild.publish.summary import Summary
 from speechbuild.publish.up_to_date import summary_if_current
+from speechbuild.report.built_codecs import remember_codecs
 from speechbuild.report.pages import update_pages
 from speechbuild.shards.output_files import clear_staged
 from speechbuild.sources.hashing import hash_sources
@@ -127,6 +128,8 @@ def complete_build(assessment: Assessment, executor: Executor) -> Summary:
     else:
         assert rows is not None
         summary = _build_rows(scan, rows, executor)
+    fingerprints = (step.plugin.fingerprint for step in scan.job.steps)
+    remember_codecs(scan.recipe, dict(zip(fingerprints, scan.settled.steps, strict=True)))
     with executor.fenced():
         summary["warnings"] += update_pages(scan.recipe.output, scan.recipe.report, summary)
     return summary

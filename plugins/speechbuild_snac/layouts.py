@@ -66,6 +66,20 @@ def tokens_to_codes(
     return [frames[:, slots == depth].reshape(-1) for depth in range(levels)]
 
 
+def whole_frames(tokens: NDArray[Any], layout: Layout) -> NDArray[np.int64]:
+    """Return (frames, codes) of the start of a clip's tokens, without a last partial frame."""
+    values = tokens.astype(np.int64)
+    if layout == "orpheus":
+        width = len(_orpheus_offsets())
+        values = values[: len(values) // width * width].reshape(-1, width) - _orpheus_offsets()
+    elif layout == "separator":
+        marks = np.flatnonzero(values == SEPARATOR)
+        if len(marks) < 2:
+            raise ValueError("the tokens hold no whole frame")
+        values = values[: marks[-1]].reshape(-1, marks[1])[:, 1:]
+    return values
+
+
 def _slots(levels: int) -> NDArray[np.int64]:
     """Return the level of each code in a frame, whose codes are a binary tree in pre-order."""
     order = [levels - 1]

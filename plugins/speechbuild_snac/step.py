@@ -1,18 +1,20 @@
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from speechbuild import Array, Audio, BuildError, Model, Step, fetch_model
+from speechbuild import Array, Audio, BuildError, CodecStep, Model, fetch_model
 from speechbuild_snac import layouts, models
+from speechbuild_snac.decoder import decode_frames
 
 if TYPE_CHECKING:
     from speechbuild_snac.batch_encoder import BatchEncoder
     from speechbuild_snac.cpu_encoder import CpuEncoder
 
 
-class Snac(Step):
+class Snac(CodecStep):
     """Encode audio as SNAC codes.
 
     Once prepared, `model` is a folder, or else the name of an architecture to run untrained.
@@ -46,6 +48,10 @@ class Snac(Step):
         return [Array("snac", rate=rate, pad=layouts.PADDING[self.layout])]
 
     @property
+    def codes_field(self) -> str:
+        return "snac"
+
+    @property
     def notes(self) -> list[str]:
         """A warning if the weights are untrained."""
         if isinstance(self.model, Path) or self.if_unavailable == "fail":
@@ -72,12 +78,8 @@ class Snac(Step):
     def setup(self, device: str) -> None:
         """Load the model, and choose the encoder for the device."""
         from speechbuild_snac import batch_encoder, cpu_encoder
-        from speechbuild_snac.loading import load_model, seeded_model
 
-        if isinstance(self.model, Path):
-            model = load_model(self.model)
-        else:
-            model = seeded_model(models.ARCHITECTURES[self.model])
+        model = self._load_model()
         self._sample_rate: int = model.sampling_rate
         self._encoder: CpuEncoder | BatchEncoder
         if device == "cpu" and cpu_encoder.suits(model):
@@ -96,6 +98,26 @@ class Snac(Step):
             for each in batches
             for codes in self._encoder.encode(each)
         ]
+
+    def count_codes(
+        self, clips: Sequence[NDArray[Any]], field: Mapping[str, Any]
+    ) -> NDArray[np.int64]:
+        """Return how often the clips use each code of each level."""
+        frames = np.concatenate([layouts.whole_frames(clip, self.layout) for clip in clips])
+        levels = layouts.tokens_to_codes(frames, "frames", frames.shape[1].bit_length())
+        return np.array([np.bincount(each, minlength=layouts.CODEBOOK_SIZE) for each in levels])
+
+    def load_decoder(self) -> Callable[[Mapping[str, NDArray[Any]]], Audio]:
+        """Return the function that decodes a clip's tokens."""
+        model = self._load_model()
+        return lambda clip: decode_frames(model, layouts.whole_frames(clip["snac"], self.layout))
+
+    def _load_model(self) -> Any:
+        from speechbuild_snac.loading import load_model, seeded_model
+
+        if isinstance(self.model, Path):
+            return load_model(self.model)
+        return seeded_model(models.ARCHITECTURES[self.model])
 
     def _tokens(self, codes: list[NDArray[np.int64]]) -> NDArray[Any]:
         if self.drop_repeats:

@@ -22,6 +22,10 @@ _PROBE_TIMEOUT_SECONDS = 10
 class NotDownloaded(Exception):
     """A dry run has met a model that is not here yet."""
 
+    def __init__(self, message: str, model: str = "") -> None:
+        super().__init__(message)
+        self.model = model
+
 
 @contextmanager
 def allowing_downloads(allowed: bool) -> Iterator[None]:
@@ -134,7 +138,8 @@ def downloading_model(name: str) -> Iterator[None]:
     if not _may_download.get():
         raise NotDownloaded(
             f"a build would download the model {name}, and only its weights can tell what is "
-            "cached. `plan --download` fetches it now."
+            "cached. `plan --download` fetches it now.",
+            name,
         )
     try:
         yield

@@ -1,5 +1,6 @@
 """`speechbuild report`"""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -19,8 +20,10 @@ def report_command(
         typer.Option(metavar="FILE", help=f"By default DIR/{REPORT}.", callback=options.local),
     ] = None,
 ) -> None:
-    """Write a dataset's report, and print its path."""
+    """Write a dataset's report, with what its codes decode to, and print its path."""
     target = output or folder / REPORT
     with reporting_errors(as_json=False), explaining_faults():
-        write_report(folder, target)
+        warnings = write_report(folder, target)
+    for warning in warnings:
+        print(f"warning: {inert(warning)}", file=sys.stderr)
     show([[inert(target)]])

@@ -42,13 +42,21 @@ class Clip:
 
     def array(self, field: str) -> NDArray[Any] | None:
         """Return the clip's part of an array with time first, or None if it cannot be shown."""
-        if f"{field}.npy" not in self._members or self._fields[field]["time_axis"] is None:
+        part = self.stored_array(field)
+        if part is None or part.dtype.kind == "c" or self._fields[field]["time_axis"] is None:
+            return None
+        return part.swapaxes(0, self._fields[field]["time_axis"])
+
+    def stored_array(self, field: str) -> NDArray[Any] | None:
+        """Return the clip's part of an array with its axes as stored, or None if it has none."""
+        if f"{field}.npy" not in self._members:
             return None
         whole = format.view_array(self._view(f"{field}.npy"))
-        if whole.dtype.kind == "c":
-            return None
-        whole = whole.swapaxes(0, self._fields[field]["time_axis"])
-        return whole[: round(len(whole) * self.seconds / self.row["duration"])].copy()
+        axis = self._fields[field]["time_axis"]
+        if axis is None:
+            return whole.copy()
+        length = round(whole.shape[axis] * self.seconds / self.row["duration"])
+        return whole.swapaxes(0, axis)[:length].swapaxes(0, axis).copy()
 
     def _view(self, name: str) -> memoryview:
         offset, size = (self._members[name][key] for key in ("offset", "size"))

@@ -15,7 +15,7 @@ from speechbuild.dataset import format
 from speechbuild.errors import DatasetError
 from speechbuild.report.charts import Chart, histogram
 from speechbuild.report.clips import Clip
-from speechbuild.report.codebooks import codebook_charts
+from speechbuild.report.codecs import Codecs
 from speechbuild.report.index_summary import GROUPS, IndexSummary
 from speechbuild.report.media import HIGHEST_HZ, LOWEST_HZ, Media
 from speechbuild.report.rendering import render
@@ -34,17 +34,20 @@ _MEASURED, _PLAYED, _SUSPECTS, _NAMES, _COLUMNS = 200, 8, 6, 12, 24
 _OWN_COLUMNS = {*GROUPS, "id", "key", "shard", "members", "bucket", "duration", "text"}
 
 
-def render_report(folder: Path, work: Sequence[Any]) -> str:
-    """Return the HTML of a dataset's report. `work` is what each step did in its build."""
+def render_report(folder: Path, work: Sequence[Any], decodes: bool) -> tuple[str, list[str]]:
+    """Return the HTML of a dataset's report, and warnings about what it lacks.
+
+    `work` is what each step did in its build. `decodes` lets codecs load their models.
+    """
     try:
-        return _render(folder, work)
+        return _render(folder, work, decodes)
     except (ValueError, LookupError, RuntimeError, pa.ArrowException) as error:
         raise DatasetError(
             f"cannot read {folder}: {error!r:.200}. `speechbuild verify` tells what is damaged."
         ) from error
 
 
-def _render(folder: Path, work: Sequence[Any]) -> str:
+def _render(folder: Path, work: Sequence[Any], decodes: bool) -> tuple[str, list[str]]:
     info, findings = format.read_description(folder), format.read_findings(folder)
     flags = reasons_in(folder / format.FLAGGED, info["flagged"])
     tables = {name: list(tables_in(each)) for name, each in findings.items()}
@@ -62,6 +65,11 @@ def _render(folder: Path, work: Sequence[Any]) -> str:
         name for name in index.random_rows.column_names if name not in _OWN_COLUMNS | lengths
     ]
     unrated = [name for name in scalars if name not in info.get("scores", {})]
+    codecs = Codecs(info, media, decodes)
+    utterances = [
+        _utterance(clip, media, scalars) | {"why": why, "reconstructions": codecs.sounds(clip)}
+        for clip, why in played
+    ]
     page = render(
         "report.html",
         info=info,
@@ -72,18 +80,19 @@ def _render(folder: Path, work: Sequence[Any]) -> str:
         flags=flags,
         scores=score_cards(folder, info, index.wanted_rows, media),
         measured=len(clips),
-        signals=list(filter(None, _signal_charts(clips, media))),
+        signals=[*filter(None, _signal_charts(clips, media)), *codecs.charts(clips)],
         sampled=len(index.random_rows),
         scalars=[_scalar(name, index.random_rows[name]) for name in unrated[:_COLUMNS]],
         unshown=unrated[_COLUMNS:],
         work=work,
         findings=findings,
         tables=tables,
-        utterances=[_utterance(clip, media, scalars) | {"why": why} for clip, why in played],
+        utterances=utterances,
+        could_decode=codecs.could_decode,
         pitch_ticks=[(_height(each), each) for each in (100, 200, 500, 1000, 2000, 5000)],
     )
     media.save()
-    return page
+    return page, list(codecs.failures.values())
 
 
 def _played(
@@ -124,7 +133,6 @@ def _signal_charts(clips: list[Clip], media: Media) -> Iterator[Chart | None]:
     yield histogram("Level, RMS", levels, " dBFS")
     pitches = [each.ravel() for each in _arrays(clips, "pitch")]
     yield histogram("Pitch of voiced frames", np.concatenate([[], *pitches]), " Hz", log=True)
-    yield from codebook_charts(_arrays(clips, "snac"))
 
 
 def _arrays(clips: list[Clip], field: str) -> list[NDArray[Any]]:

@@ -62,6 +62,18 @@ class Media:
         picture: str | None = self._cached(_picture, clip, "flac", *(f"{x}.npy" for x in SPECTRA))
         return picture
 
+    def kept_reconstruction(self, key: str) -> str | None:
+        """Return the data URL that an earlier report kept under this key, if it kept one."""
+        key = f"reconstruction {_VERSION} {key}"
+        if key in self._known:
+            self._used[key] = self._known[key]
+        return self._used.get(key)
+
+    def keep_reconstruction(self, key: str, audio: Audio) -> str:
+        """Return decoded audio as a data URL of an MP3, and keep that for later reports."""
+        sound = self._used[f"reconstruction {_VERSION} {key}"] = _mp3(audio)
+        return sound
+
     def save(self) -> None:
         """Write the media that were used, if they differ from those that were kept."""
         # A copy of a dataset has no such folder, and may be read-only.
@@ -87,8 +99,13 @@ def _sound(clip: Clip | DroppedClip) -> str | None:
     audio = clip.audio()
     if audio is None:
         return None
+    return _mp3(audio)
+
+
+def _mp3(audio: Audio) -> str:
+    samples = np.nan_to_num(audio.resampled(24000).samples)
     file = io.BytesIO()
-    soundfile.write(file, audio.resampled(24000).samples.clip(-1, 1), 24000, format="MP3")
+    soundfile.write(file, samples.clip(-1, 1), 24000, format="MP3")
     return _data_url("audio/mpeg", file)
 
 

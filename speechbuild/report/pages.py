@@ -44,15 +44,18 @@ def update_pages(folder: Path, wanted: bool, summary: dict[str, Any] | None = No
         return [f"{format.REPORT} and {format.CARD} may be out of date: {describe(error)}"]
 
 
-def write_report(folder: Path, target: Path) -> None:
-    """Write a dataset's report to `target`, unless a person wrote or edited that file."""
+def write_report(folder: Path, target: Path) -> list[str]:
+    """Write a dataset's report to `target`, unless a person wrote or edited that file.
+
+    Unlike a build, this decodes the codes of the clips that it plays. Return warnings.
+    """
     format.refuse_half_published(folder)
     format.read_description(folder)
     if target.exists() and _state_shown(target) is None:
         raise DatasetError(
             f"{target} is not as speechbuild wrote it. Move it, or name another file."
         )
-    _write(folder, format.REPORT, target, _state_of(folder, format.REPORT))
+    return _write(folder, format.REPORT, target, _state_of(folder, format.REPORT), decodes=True)
 
 
 def without_dropped_clips(report: Path) -> bytes:
@@ -73,20 +76,26 @@ def _update(folder: Path, wanted: bool) -> Iterator[str]:
             if wanted:
                 yield f"{target} is not as speechbuild wrote it, so it is not brought up to date"
         elif shown != state and wanted:
-            _write(folder, name, target, state)
+            yield from _write(folder, name, target, state, decodes=False)
         elif shown != state:
             target.unlink()
 
 
-def _write(folder: Path, name: str, target: Path, state: str) -> None:
+def _write(folder: Path, name: str, target: Path, state: str, *, decodes: bool) -> list[str]:
+    """Write a page, and return warnings about what it lacks."""
     # These are slow to import, and a build with nothing to do does not need them.
     from speechbuild.report.card import render_card
     from speechbuild.report.html import render_report
 
-    text = render_card(folder) if name == format.CARD else render_report(folder, _work(folder))
+    warnings: list[str] = []
+    if name == format.CARD:
+        text = render_card(folder)
+    else:
+        text, warnings = render_report(folder, _work(folder), decodes)
     content = f"{text.rstrip()}\n\n".encode(errors="backslashreplace")
     with files.atomic_write(target) as file:
         file.write(_sealed(content, state))
+    return warnings
 
 
 def _sealed(content: bytes, state: str) -> bytes:

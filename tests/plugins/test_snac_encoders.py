@@ -9,7 +9,7 @@ import torch
 from snac import SNAC
 
 from speechbuild import Audio, BuildError
-from speechbuild_snac import Decoder, kernels, streams
+from speechbuild_snac import Decoder, codes_to_tokens, kernels, loading, streams
 from speechbuild_snac.cpu_encoder import CpuEncoder
 from speechbuild_snac.loading import load_model, seeded_model
 from speechbuild_snac.models import ARCHITECTURES, DEFAULT_MODEL
@@ -142,6 +142,23 @@ def test_each_layout_decodes_to_upstreams_audio(folder, upstream):
         np.testing.assert_allclose(decoded.samples, audio, rtol=0, atol=1e-5)
         (field,) = Snac(model=folder, layout=layout).writes
         assert field.rate * decoded.duration == pytest.approx(len(stored) - (layout == "separator"))
+
+
+@pytest.mark.parametrize("name", [DEFAULT_MODEL, "hubertsiuzdak/snac_32khz"])
+def test_the_reports_decoder_gives_upstreams_audio_across_its_windows(name, monkeypatch):
+    small = {"encoder_dim": 4, "decoder_dim": 64, "noise": False}
+    model = loading.SNAC(**ARCHITECTURES[name] | small).eval()
+    monkeypatch.setattr(Snac, "_load_model", lambda _: model)
+    monkeypatch.setattr("speechbuild_snac.decoder._WINDOW", 6)
+    generator = torch.Generator().manual_seed(0)
+    levels = range(model.n_codebooks)
+    codes = [torch.randint(4096, (1, 48 << level), generator=generator) for level in levels]
+    with torch.inference_mode():
+        expected = model.decode(codes)[0, 0].numpy()
+    decode, stored = Snac(layout="separator").load_decoder(), codes_to_tokens(codes, "separator")
+    np.testing.assert_allclose(decode({"snac": stored}).samples, expected, rtol=0, atol=1e-6)
+    start = decode({"snac": stored[:-20]}).samples[:50000]
+    np.testing.assert_allclose(start, expected[:50000], rtol=0, atol=1e-6)
 
 
 def test_repeated_frames_are_dropped_only_on_request(snac_folders):

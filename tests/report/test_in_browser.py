@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from speechbuild.report.codebooks import codebook_charts
 from speechbuild_snac import tokens_to_codes
 from speechbuild_snac.layouts import codes_to_tokens
+from speechbuild_snac.step import Snac
 from tests.inline import builds_inline
 from tests.support import Project, command, speech
 
@@ -107,14 +107,12 @@ def test_its_figures_are_the_datasets(page, project):
     assert "zing\nmedian 725, from 500 to 950" in page.inner_text("#fields")
 
 
-def test_each_layout_of_snac_gives_the_same_charts():
+def test_each_layout_of_snac_gives_the_same_counts_even_if_cut_within_a_frame():
     codes = [np.random.default_rng(0).integers(0, 40, 9 << level) for level in range(3)]
-    charts = [
-        list(codebook_charts([codes_to_tokens(codes, layout)]))
-        for layout in ("frames", "separator", "orpheus")
-    ]
-    assert charts[0] == charts[1] == charts[2]
-    assert [int(each.note.split()[0]) for each in charts[0]] == [len(set(each)) for each in codes]
+    expected = [np.bincount(each[: len(each) // 9 * 8], minlength=4096) for each in codes]
+    for layout in ("frames", "separator", "orpheus"):
+        tokens = codes_to_tokens(codes, layout)[:-1]
+        np.testing.assert_array_equal(Snac(layout=layout).count_codes([tokens], {}), expected)
 
 
 def test_validate_brings_its_findings_into_the_report(tmp_path, inline):

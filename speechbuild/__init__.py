@@ -18,11 +18,11 @@ if TYPE_CHECKING:
     from speechbuild.api.statistic import Statistic
     from speechbuild.api.step import Array, BuildIds, Drop, Piece, Sidecar, Step, choose_hop_length
     from speechbuild.api.text_files import decode_text, open_text, read_text
-    from speechbuild.api.transform import Transform
+    from speechbuild.api.transform import Augmentation, Transform
     from speechbuild.api.url import Url
     from speechbuild.api.values import is_among
     from speechbuild.api.writer import Member, Sample, Writer
-    from speechbuild.audio import Audio
+    from speechbuild.audio import Audio, stated_duration
     from speechbuild.builder import build
     from speechbuild.dataset.reader import DatasetReader
     from speechbuild.decoding.spans import decode_spans, decode_windows
@@ -49,11 +49,11 @@ else:
         "api.statistic": ("Statistic",),
         "api.step": ("Array", "BuildIds", "Drop", "Piece", "Sidecar", "Step", "choose_hop_length"),
         "api.text_files": ("decode_text", "open_text", "read_text"),
-        "api.transform": ("Transform",),
+        "api.transform": ("Augmentation", "Transform"),
         "api.url": ("Url",),
         "api.values": ("is_among",),
         "api.writer": ("Member", "Sample", "Writer"),
-        "audio": ("Audio",),
+        "audio": ("Audio", "stated_duration"),
         "builder": ("build",),
         "dataset.reader": ("DatasetReader",),
         "decoding.spans": ("decode_spans", "decode_windows"),
@@ -80,6 +80,7 @@ else:
 __all__ = [
     "Array",
     "Audio",
+    "Augmentation",
     "BadRow",
     "BuildError",
     "BuildIds",
@@ -127,6 +128,7 @@ __all__ = [
     "open_text",
     "read_text",
     "require_extra",
+    "stated_duration",
     "tidy_fields",
     "without_offset",
 ]

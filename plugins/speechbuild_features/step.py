@@ -1,4 +1,5 @@
-from typing import Any, Literal, Self
+from collections.abc import Collection
+from typing import Any, ClassVar, Literal, Self, get_args
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -17,6 +18,7 @@ class Features(Step):
     version = 1
     reads = ("audio",)
     libraries = ("numba", "numpy", "torch")
+    after_augmentation: ClassVar = dict.fromkeys(get_args(Kind), "recompute")
 
     #: The fields to write. `pitch` brings `voiced_mask` and `p_voiced` with it.
     kinds: frozenset[Kind] = Field(frozenset({"log_mel", "energy", "pitch"}), min_length=1)
@@ -84,6 +86,10 @@ class Features(Step):
             if not self.kinds.isdisjoint(_FROM_PYIN):
                 self._pitch_grid(sample_rate)
         return self
+
+    def prepare_to_recompute(self, fields: Collection[str]) -> Self:
+        """Return the step for these kinds alone, since pYIN costs far more than a spectrogram."""
+        return self.model_copy(update={"kinds": frozenset(fields)})
 
     def setup(self, device: str) -> None:
         """Import torch and the kernels, which takes seconds."""

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, ClassVar
 
 from speechbuild import Array, Audio, Drop, Step
 from speechbuild_kaldi.options import FbankOptions
@@ -13,6 +13,7 @@ class Fbank(Step, FbankOptions):
     version = 1
     libraries = ("numpy", "torch")
     reads = ("audio", "seed")
+    after_augmentation: ClassVar = {"fbank": "recompute"}
 
     @property
     def writes(self) -> list[Array]:

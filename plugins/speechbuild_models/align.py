@@ -24,6 +24,7 @@ class Align(FrameStep):
     reads = ("audio", "text", "text_tokens")
     optional_reads = ("text_offsets", "word_spans")
     score_directions: ClassVar = {"align_score": "higher"}
+    after_augmentation: ClassVar = {"durations": "keep"}
     batch_tolerance = 1e-3
 
     model: Model = "facebook/wav2vec2-base-960h"

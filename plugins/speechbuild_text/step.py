@@ -1,6 +1,6 @@
 from collections import Counter
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, PrivateAttr, model_validator
@@ -39,6 +39,9 @@ class Text(Step, Cleaning):
     version = 2
     reads = ("text",)
     file_patterns = huggingface.FILES
+    after_augmentation: ClassVar = dict.fromkeys(
+        ("text_tokens", "letter_tokens", "text_offsets", "word_spans"), "keep"
+    )
 
     #: How the text becomes `text_tokens`. `none` only cleans the text.
     tokenizer: TokenizerKind | Literal["none"] = "chars"

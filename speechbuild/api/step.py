@@ -167,6 +167,10 @@ class Step(Plugin):
     batch_tolerance: ClassVar[float] = 0
     #: Tells `plan` that it cannot count the work of later steps in advance.
     makes_pieces: ClassVar[bool] = False
+    #: What the loader does with each of the step's arrays once `augment` has changed the audio.
+    #: It refuses an array that is not listed. A step that recomputes is made from the settings in
+    #: dataset.json, so they must name no file or model. It may read only `audio` and `seed`.
+    after_augmentation: ClassVar[Mapping[str, Literal["recompute", "keep"]]] = {}
 
     def prepare(self, sample_rate: int | None) -> Self:
         """Return the step to run, once per build, before any work. Import nothing heavy here.
@@ -188,6 +192,10 @@ class Step(Plugin):
 
         A step can take its `hop_length` from them here, with `choose_hop_length`.
         """
+        return self
+
+    def prepare_to_recompute(self, fields: Collection[str]) -> Self:
+        """Return the step for a loader that wants only these fields of augmented audio."""
         return self
 
     def find_sidecar(self, utterance: Utterance) -> Sidecar | None:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from pydantic import Field
+
 from speechbuild.api.plugin import Plugin
 from speechbuild.api.step import Array
 from speechbuild.dataset.reader import DatasetReader
@@ -27,14 +29,17 @@ class Transform(Plugin):
             An `Array` gives a new array's `time_axis` and `pad`.
             """
 
+        @property
+        def training_only(self) -> bool:
+            """Whether a loader that evaluates leaves this transform out."""
+
     else:
         writes: ClassVar = ()
+        training_only: ClassVar = False
 
     #: Transforms run in ascending order. The loader cuts a `segment` at 60, and calls the
     #: function given as `transform` at 100.
     order: ClassVar[int] = 80
-    #: Whether a loader that evaluates leaves this transform out, as suits an augmentation.
-    training_only: ClassVar[bool] = False
     #: Fields that no longer match a transformed sample. A batch has them only if `fields` asks.
     invalidates: ClassVar[Sequence[str]] = ()
     #: The options that cannot be given with this transform, each with the reason.
@@ -60,3 +65,30 @@ class Transform(Plugin):
         This is called after every transform's `apply`, with the samples before they are padded.
         """
         return {}
+
+    def finish_batch(self, batch: Mapping[str, Any], random: "Generator") -> Mapping[str, Any]:
+        """Return new or changed entries of the padded batch. This is called last."""
+        return {}
+
+
+class Augmentation(Transform):
+    """A transform that is an item of the loader's `augment`: its name, with its settings.
+
+    One that writes `audio` must keep the clip's length and timing. Those run before all other
+    transforms, in the order of the list, and the loader then computes the batch's features again.
+    An augmentation adds no stored field to a batch, so evaluation has the same keys as training.
+    """
+
+    #: The share of the clips that are changed.
+    probability: float = Field(1, ge=0, le=1)
+    #: Also change the clips of a loader that evaluates, in the same way in every epoch.
+    in_evaluation: bool = False
+
+    @property
+    def training_only(self) -> bool:
+        """Whether a loader that evaluates leaves this augmentation out."""
+        return not self.in_evaluation
+
+    def draw_turn(self, random: "Generator") -> bool:
+        """Draw whether to change one clip. The loader asks this before each call of `apply`."""
+        return random.random() < self.probability

@@ -3,6 +3,7 @@
 import random as standard_random
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from copy import copy
 from functools import partial
 from typing import Any, SupportsIndex
 
@@ -11,17 +12,22 @@ import torch
 from numpy.random import Generator
 
 from speechbuild.api.step import Array, written_names
-from speechbuild.api.transform import Transform
+from speechbuild.api.transform import Augmentation, Transform
+from speechbuild.dataset.format import scores_in
 from speechbuild.dataset.reader import DatasetReader
 from speechbuild.dataset.shard_reader import SampleDict
 from speechbuild.errors import DatasetError, suggest
+from speechbuild.loader.augmentation import changes_audio, find_clean_copies, refuse_held_out
 from speechbuild.loader.collation import Batch, Collator
 from speechbuild.loader.options import Options
 from speechbuild.loader.reading import FieldReader
+from speechbuild.loader.recomputing import Recomputer
 from speechbuild.loader.segments import Segmenter, uncuttable_fields
 from speechbuild.loader.transforms import choose_transforms
 
 # Where the loader's own changes to a sample stand among the transforms. See `Transform.order`.
+_AUGMENTED_AUDIO_ORDER = -2
+_RECOMPUTING_ORDER = -1
 _SEGMENT_ORDER = 60
 _FUNCTION_ORDER = 100
 
@@ -39,44 +45,58 @@ class BatchMaker:
         self._training = training
         self._chosen = chosen
         self._transforms = [each for each in chosen if training or not each.training_only]
-        fields = _choose_fields(dataset, options, self._transforms)
+        if training and options.training is None:
+            refuse_held_out(dataset, self._transforms)
+        self._copies = find_clean_copies(dataset, options.fields or ())
+        fields = _choose_fields(dataset, options, self._transforms, self._copies)
         for transform in self._transforms:
             transform.setup(dataset, fields)
             dataset.require_fields(transform.reads, transform.name)
         stored = dataset.field_names
+        _refuse_unknown(dataset, "keep_clean", options.keep_clean, stored)
         if not options.transform:
             # That function, unlike a plugin, does not declare the fields that it adds.
             written = [name for each in chosen for name in written_names(each)]
-            _refuse_unknown(dataset, "pad", options.pad, {*stored, *written})
+            _refuse_unknown(dataset, "pad", options.pad, {*stored, *written, *self._copies})
 
-        in_batch = {"id", *fields}
+        in_batch = {"id", *fields, *self._copies}
         needed: set[str] = set()
         for transform in self._transforms:
-            in_batch.update(written_names(transform))
+            added = set(written_names(transform))
+            if isinstance(transform, Augmentation):
+                added.difference_update(stored)
+            in_batch |= added
             needed.update(transform.reads, transform.optional_reads)
         changes: list[tuple[int, Change]] = [
-            (each.order, partial(_apply_transform, each)) for each in self._transforms
+            (_order_of(each), partial(_apply_transform, each)) for each in self._transforms
         ]
         fixed_lengths = {}
         if options.segment:
-            segmenter = Segmenter(dataset, in_batch | needed, options.segment)
+            segmenter = Segmenter(dataset, in_batch | needed, options.segment, self._copies)
             changes.append((_SEGMENT_ORDER, segmenter.cut))
             fixed_lengths = segmenter.lengths
             in_batch.add("audio")
             needed.add("audio")
         if options.transform:
             changes.append((_FUNCTION_ORDER, partial(_call_function, options.transform)))
+        replaced: set[str] = set()
+        if any(map(changes_audio, self._transforms)):
+            recomputer = Recomputer(dataset, {*fields, *needed}, options)
+            changes.append((_RECOMPUTING_ORDER, recomputer.recompute))
+            needed.update(("audio", "sample_rate"))
+            replaced = recomputer.replaced
         self._changes = [change for _, change in sorted(changes, key=lambda pair: pair[0])]
 
-        to_read = {"id", *fields, *needed}
-        self.reader = FieldReader(dataset, to_read.intersection(stored))
-        self._sample_fields = [name for name in stored if name in to_read]
-        self._sample_fields += sorted(to_read.difference(stored))
-        self._not_in_batch = to_read - in_batch
+        in_sample = {"id", *fields, *needed}
+        to_read = in_sample.intersection(stored).difference(replaced).union(self._copies.values())
+        self.reader = FieldReader(dataset, to_read)
+        self._sample_fields = [name for name in stored if name in in_sample]
+        self._sample_fields += sorted(in_sample.difference(stored))
+        self._not_in_batch = in_sample - in_batch
         declared = [
             field for each in self._transforms for field in each.writes if isinstance(field, Array)
         ]
-        self._collate = Collator(dataset, options.pad, fixed_lengths, declared)
+        self._collate = Collator(dataset, options.pad, fixed_lengths, declared, self._copies)
 
     def __call__(self, stored: Sequence[SampleDict], random: Generator) -> Batch:
         with _seeding_global_generators(random) if self._options.transform else nullcontext():
@@ -87,19 +107,25 @@ class BatchMaker:
         for sample in samples:
             for name in self._not_in_batch:
                 sample.pop(name, None)
-        return self._collate(samples) | extra_entries
+        batch = self._collate(samples) | extra_entries
+        for transform in self._transforms:
+            batch.update(transform.finish_batch(batch, random))
+        return batch
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         if not self._options.plugins:
             return super().__reduce_ex__(protocol)
         # A spawned worker cannot import a class from a plugin file, so it starts from the options.
-        settings = {
-            name: getattr(each, name) for each in self._chosen for name in each.model_fields_set
-        }
+        settings = {"augment": self._options.augment}
+        for each in self._chosen:
+            if not isinstance(each, Augmentation):
+                settings |= {name: getattr(each, name) for name in each.model_fields_set}
         return _remake, (self._dataset, self._options, settings, self._training)
 
     def _transform(self, stored: SampleDict, random: Generator) -> SampleDict:
         sample = {name: stored.get(name) for name in self._sample_fields}
+        for name, original in self._copies.items():
+            sample[name] = copy(stored.get(original))
         for change in self._changes:
             try:
                 sample = change(sample, random)
@@ -116,13 +142,19 @@ def _remake(
 
 
 def _choose_fields(
-    dataset: DatasetReader, options: Options, transforms: Sequence[Transform]
+    dataset: DatasetReader,
+    options: Options,
+    transforms: Sequence[Transform],
+    copies: Collection[str],
 ) -> list[str]:
     """Return the stored fields for a batch. By default, all that still match a changed sample."""
     if options.fields is not None:
-        _refuse_unknown(dataset, "fields", options.fields, dataset.field_names)
-        return list(options.fields)
+        fields = [name for name in options.fields if name not in copies]
+        _refuse_unknown(dataset, "fields", fields, dataset.field_names)
+        return fields
     invalid = {name for transform in transforms for name in transform.invalidates}
+    if any(map(changes_audio, transforms)):
+        invalid |= scores_in(dataset.info).keys() - options.keep_clean
     if options.segment:
         invalid |= uncuttable_fields(dataset)
     return [name for name in dataset.field_names if name not in invalid]
@@ -136,7 +168,13 @@ def _refuse_unknown(
             raise DatasetError(f"{option}: {dataset.path} has no {name!r}. {suggest(name, known)}")
 
 
+def _order_of(transform: Transform) -> int:
+    return _AUGMENTED_AUDIO_ORDER if changes_audio(transform) else transform.order
+
+
 def _apply_transform(transform: Transform, sample: SampleDict, random: Generator) -> SampleDict:
+    if isinstance(transform, Augmentation) and not transform.draw_turn(random):
+        return sample
     changed = transform.apply(sample, random)
     if not isinstance(changed, Mapping):
         raise TypeError(f"{transform.name}: `apply` should return a dict, not {changed!r:.60}")
@@ -144,6 +182,9 @@ def _apply_transform(transform: Transform, sample: SampleDict, random: Generator
     for name in changed:
         if name not in written:
             raise TypeError(f"{transform.name}: `apply` returned {name!r}, which `writes` lacks")
+    is_augmented = "audio" in changed and isinstance(transform, Augmentation)
+    if is_augmented and np.shape(changed["audio"]) != np.shape(sample["audio"]):
+        raise ValueError(f"{transform.name}: an augmentation should keep the shape of `audio`")
     return {**sample, **changed}
 
 

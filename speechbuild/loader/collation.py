@@ -27,12 +27,16 @@ class Collator:
         pad_values: Mapping[str, float] | None = None,
         fixed_lengths: Mapping[str, int] | None = None,
         declared: Sequence[Array] = (),
+        copies: Mapping[str, str] | None = None,
     ) -> None:
         """`fixed_lengths` are for the fields that are padded to one length in every batch.
 
-        `declared` are the arrays that transforms describe.
+        `declared` are the arrays that transforms describe. `copies` has, for each copy of a stored
+        array, the name of that array.
         """
         self._described = dict(dataset.info["fields"])
+        for name, original in (copies or {}).items():
+            self._described[name] = self._described[original]
         for array in declared:
             self._described[array.name] = {
                 **self._described.get(array.name, _UNDESCRIBED),

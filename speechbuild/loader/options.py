@@ -80,6 +80,10 @@ class Options(Batching, PluginFiles):
     #: How many samples of audio to cut from each clip.
     segment: Count | None = None
     transform: Callable[[dict[str, Any]], dict[str, Any]] | None = None
+    #: Augmentations, each a name or `{name: settings}`.
+    augment: Any = None
+    #: Fields that stay as they are stored, though `augment` changes the audio.
+    keep_clean: tuple[str, ...] = ()
 
 
 def parse_options(

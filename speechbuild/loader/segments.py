@@ -1,6 +1,6 @@
 """`segment=`: cuts each sample to a random stretch of its audio, and the frames of that stretch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from numpy.random import Generator
@@ -12,13 +12,17 @@ from speechbuild.dataset.shard_reader import SampleDict
 class Segmenter:
     """Cuts `length` samples of audio, starting on a frame of every array that is cut with it."""
 
-    def __init__(self, dataset: DatasetReader, fields: Iterable[str], length: int) -> None:
+    def __init__(
+        self, dataset: DatasetReader, fields: Iterable[str], length: int, copies: Mapping[str, str]
+    ) -> None:
+        """`copies` has, for each copy of a stored array, the name of that array."""
         dataset.require_fields(["audio"], "segment")
-        described = dataset.info["fields"]
+        stored = dataset.info["fields"]
+        described = stored | {name: stored[original] for name, original in copies.items()}
         self._length = length
         self._hop_lengths: dict[str, int] = {}
         for name in sorted(described.keys() & {"audio", *fields}):
-            hop_length = _hop_length(dataset, name)
+            hop_length = _hop_length(dataset, copies.get(name, name))
             if hop_length:
                 self._hop_lengths[name] = hop_length
             elif described[name]["rate"]:

@@ -1,0 +1,1 @@
+"""The items of the loader's `augment`: noise, reverberation, gain and SpecAugment."""

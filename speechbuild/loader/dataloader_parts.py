@@ -1,42 +1,53 @@
 """A loader's dataset, samplers and `collate_fn`, as a torch DataLoader would have them.
 
-Accelerate's `skip_first_batches` and `prepare_data_loader` build a new DataLoader from these.
+Accelerate's `skip_first_batches` and `prepare_data_loader` build a new DataLoader from these. It
+has no workers of its own.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import TYPE_CHECKING
 
 import torch
 
-from speechbuild.errors import DatasetError
 from speechbuild.loader.accelerate import sharding_processes
 from speechbuild.loader.collation import Batch
-from speechbuild.loader.epoch_batches import EpochBatches
 
 if TYPE_CHECKING:
     from speechbuild.loader.loader import Loader
 
 
-class StepDataset(torch.utils.data.Dataset[Batch | DatasetError]):
-    """Gives the batch for a step of the epoch that the loader is set to."""
+class StepDataset(torch.utils.data.Dataset[Batch]):
+    """Gives the batch for a step. It iterates over the loader, whose state so counts the batch."""
 
     def __init__(
-        self, loader: "Loader", sample_count: int, plan_batches: Callable[[], EpochBatches]
+        self, sample_count: int, iterate_from: Callable[[int], Generator[Batch, None, None]]
     ) -> None:
-        self._loader = loader
         self._sample_count = sample_count
-        self._plan_batches = plan_batches
-        self._by_epoch: dict[int, EpochBatches] = {}
+        self._iterate_from = iterate_from
+        self._batches: Generator[Batch, None, None] | None = None
+        self._next_step = 0
 
     def __len__(self) -> int:
         """Return the number of samples, which is what trainers take `len(loader.dataset)` for."""
         return self._sample_count
 
-    def __getitem__(self, step: int) -> Batch | DatasetError:
-        epoch = self._loader.epoch
-        if epoch not in self._by_epoch:
-            self._by_epoch = {epoch: self._plan_batches()}
-        return self._by_epoch[epoch][step]
+    def __getitem__(self, step: int) -> Batch:
+        if self._batches is None or step != self._next_step:
+            self.close()
+            self._batches = self._iterate_from(step)
+        self._next_step = step + 1
+        return next(self._batches)
+
+    def finish(self) -> None:
+        """Let the loader see that its last batch was used."""
+        if self._batches is not None:
+            next(self._batches, None)
+
+    def close(self) -> None:
+        """Stop the iteration and its workers."""
+        if self._batches is not None:
+            self._batches.close()
+            self._batches = None
 
 
 class StepSampler(torch.utils.data.SequentialSampler):
@@ -61,8 +72,13 @@ class StepBatchSampler:
         return len(self.sampler) * self._copies()
 
     def __iter__(self) -> Iterator[list[int]]:
-        copies = self._copies()
-        return ([step] for step in range(len(self.sampler)) for _ in range(copies))
+        copies, dataset = self._copies(), self.sampler.dataset
+        dataset.close()
+        try:
+            yield from ([step] for step in range(len(self.sampler)) for _ in range(copies))
+            dataset.finish()
+        finally:
+            dataset.close()
 
     def _copies(self) -> int:
         """Return how often to yield a step so that Accelerate leaves every process each step."""
@@ -75,9 +91,7 @@ class StepBatchSampler:
         return processes or 1
 
 
-def only_batch(fetched: list[Batch | DatasetError]) -> Batch:
-    """Return the one batch that was fetched for a step, or raise the error in its place."""
+def only_batch(fetched: list[Batch]) -> Batch:
+    """Return the one batch that was fetched for a step."""
     (batch,) = fetched
-    if isinstance(batch, DatasetError):
-        raise batch
     return batch

@@ -1,7 +1,7 @@
 """The loader: one rank's share of each epoch, and its place in it."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -24,12 +24,13 @@ from speechbuild.loader.dataloader_parts import (
 )
 from speechbuild.loader.epoch_batches import EpochBatches
 from speechbuild.loader.epoch_plan import EpochPlan, EpochPlanner
+from speechbuild.loader.preparing import Preparable
 from speechbuild.loader.ranks import find_rank
 from speechbuild.loader.transforms import parse_loader_options
 from speechbuild.loader.weights import weigh_samples
 
 
-class Loader:
+class Loader(Preparable):
     """Iterates over one epoch. Make it with `Dataset.loader`."""
 
     #: How many batches of this epoch were handed out.
@@ -38,6 +39,8 @@ class Loader:
     _is_resuming: bool
     #: How many workers this epoch's plan is for. A loaded state may be from another number.
     _planned_workers: int
+    #: The epoch at whose end a loaded state was, if the loader has gone on to the next.
+    _ended_epoch: int | None
 
     def __init__(self, dataset: DatasetReader, **given: Any) -> None:
         options, transforms = parse_loader_options(given)
@@ -69,9 +72,8 @@ class Loader:
         self._steps = self._planner.steps
         self.epoch = 0
         self._rewind()
-        # A DataLoader's settings, by its names for them, since Accelerate copies them from here.
-        self.num_workers, self.pin_memory = options.num_workers, options.pin_memory
-        self.multiprocessing_context = options.multiprocessing_context if self.num_workers else None
+        # A DataLoader's parts, by its names for them, since Accelerate copies them from here.
+        self.dataset = StepDataset(len(dataset), self._iterate_from)
         self.collate_fn, self.prefetch_factor, self.drop_last = only_batch, None, False
 
     def __len__(self) -> int:
@@ -89,9 +91,9 @@ class Loader:
         return StepSampler(self)
 
     @property
-    def dataset(self) -> StepDataset:
-        """The batches by step, for Accelerate's `skip_first_batches`."""
-        return StepDataset(self, len(self._dataset), self._plan_batches)
+    def end_of_dataloader(self) -> bool:
+        """Whether the epoch's last batch was handed out. Accelerate then stops accumulating."""
+        return self._step == self._steps
 
     @property
     def batch_sampler(self) -> StepBatchSampler:
@@ -108,23 +110,38 @@ class Loader:
         if epoch < 0:
             raise ValueError(f"the epoch should be 0 or more, not {epoch}")
         if epoch != self.epoch:
+            has_ended = epoch == self._ended_epoch
             self.epoch = int(epoch)
             self._rewind()
+            if has_ended:
+                self._seek(self._steps)
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Generator[Batch, None, None]:
         # A generator, since Lightning asks for the iterator before it sets the epoch.
         if not self._is_resuming:
             self._rewind()
-        self._is_resuming = False
-        steps = range(self._step, self._steps)
+        self._is_resuming, self._ended_epoch = False, None
+        if self._accelerator is None:
+            yield from self._read_batches()
+        else:
+            yield from self._hand_to_accelerator(self._read_batches())
+            self.set_epoch(self.epoch + 1)
+
+    def _iterate_from(self, step: int) -> Generator[Batch, None, None]:
+        self._seek(step)
+        return iter(self)
+
+    def _read_batches(self) -> Iterator[Batch]:
+        options, steps = self._options, range(self._step, self._steps)
+        context = options.multiprocessing_context if options.num_workers else None
         batches = DataLoader(
             self._plan_batches(),
             batch_size=None,
             sampler=steps,
             collate_fn=_unchanged,
-            num_workers=self.num_workers,
-            pin_memory=self.pin_memory,
-            multiprocessing_context=self.multiprocessing_context,
+            num_workers=options.num_workers,
+            pin_memory=options.pin_memory,
+            multiprocessing_context=context,
             generator=self.generator,
         )
         for step, batch in enumerate(batches, steps.start + 1):
@@ -165,21 +182,28 @@ class Loader:
             )
         self.epoch = state["epoch"]
         self._rewind()
-        if step == state["steps"]:
-            self._step = self._steps
-            self._is_resuming = True
+        if step == state["steps"] and self._accelerator is not None:
+            # As after iterating to the end, since a program for Accelerate may never set the epoch.
+            self._ended_epoch = self.epoch
+            self.epoch += 1
+        elif step == state["steps"]:
+            self._seek(self._steps)
         elif state["fingerprint"] == fingerprint and not changed:
-            self._step = step
+            self._seek(step)
             self._planned_workers = state["lanes"]
-            self._is_resuming = True
 
     def _fail_or_warn(self, error: type[Exception], cause: str) -> None:
         if self._options.if_changed == "fail":
             raise error(f"{cause}. With if_changed='restart', an unfinished epoch starts again.")
         warnings.warn(f"{cause}. An unfinished epoch starts again.", stacklevel=3)
 
+    def _seek(self, step: int) -> None:
+        self._step = step
+        self._is_resuming = True
+
     def _rewind(self) -> None:
         self._step = 0
+        self._ended_epoch = None
         self._is_resuming = False
         self._planned_workers = max(1, self._options.num_workers)
 

@@ -1,9 +1,6 @@
 """Each way to batch, under the real Accelerate."""
 
 import json
-import multiprocessing
-import os
-from datetime import timedelta
 
 import accelerate
 import pytest
@@ -14,6 +11,7 @@ from torch.utils.data import DataLoader
 
 from speechbuild import DistributedBucketSampler, open_dataset
 from speechbuild.lightning import DataModule
+from tests.loader.two_processes import in_two_processes
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
@@ -26,14 +24,7 @@ def as_batch(samples):
     return {"id": [json.loads(sample["json"])["id"] for sample in samples]}
 
 
-def one_process(rank, path, folder):
-    ranks = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2}
-    os.environ |= {name: str(value) for name, value in ranks.items()}
-    os.environ |= {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1"}
-    store = {"init_method": (folder / "store").as_uri(), "timeout": timedelta(seconds=60)}
-    torch.distributed.init_process_group("gloo", rank=rank, world_size=2, **store)
-    # Another test may have left the state of a single process.
-    accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
+def read_in_every_way(path):
     accelerator, data = accelerate.Accelerator(cpu=True), open_dataset(path, "train")
     assert accelerator.num_processes == 2
 
@@ -57,8 +48,7 @@ def one_process(rank, path, folder):
         ),
     }
     seen = {name: ids(batches) for name, batches in ways.items()}
-    (folder / str(rank)).write_text(json.dumps(seen))
-    if rank == 0:
+    if accelerator.is_main_process:
         # Only this process reads, and it raises before it sends the other anything.
         with pytest.raises(ValueError, match="WebLoader"):
             ids(accelerator.prepare(DataLoader(pipeline, batch_size=None)))
@@ -67,18 +57,137 @@ def one_process(rank, path, folder):
     with pytest.raises(ValueError, match="WebLoader"):
         ids(prepare_data_loader(DataLoader(pipeline), dispatch_batches=False))
 
+    return seen
 
-def test_two_processes_see_each_sample_once_in_every_way_to_batch(corpus, train, tmp_path):
-    context = multiprocessing.get_context("fork")
-    processes = [
-        context.Process(target=one_process, args=(rank, corpus.output, tmp_path)) for rank in (0, 1)
-    ]
-    for process in processes:
-        process.start()
-    for process in processes:
-        process.join()
-    assert [process.exitcode for process in processes] == [0, 0]
-    first, second = (json.loads((tmp_path / each).read_text()) for each in "01")
+
+def train_with_accelerate(path, checkpoint, resume=None):
+    """A program as Accelerate's users write it. It never sets the epoch."""
+    accelerator = accelerate.Accelerator(cpu=True, gradient_accumulation_steps=2)
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Dropout(0.2), torch.nn.Linear(400, 1))
+    options = {"fields": ["audio"], "segment": 400}
+    model, optimizer, valid, loader = accelerator.prepare(
+        model,
+        torch.optim.Adam(model.parameters()),
+        open_dataset(path, "valid").loader(2, **options),
+        open_dataset(path, "train").loader(6, **options),
+    )
+    if resume:
+        accelerator.load_state(checkpoint)
+    steps = []
+    for epoch in range(loader.epoch, 3):
+        skips = resume == "skip" and epoch == 1
+        for batch in accelerator.skip_first_batches(loader, 2) if skips else loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(model(batch["audio"]).square().mean())
+                optimizer.step()
+                optimizer.zero_grad()
+            steps.append((batch["id"], accelerator.sync_gradients))
+            if not resume and len(steps) == len(loader) + 2:
+                assert len(ids(valid)) == len(valid)
+                accelerator.save_state(checkpoint)
+                accelerator.wait_for_everyone()
+    weights = [each.tolist() for each in model.parameters()]
+    return {"steps": steps, "weights": weights, "valid": ids(valid)}
+
+
+def evaluate_with_accelerate(path, **batching):
+    accelerator = accelerate.Accelerator(cpu=True)
+    data = open_dataset(path, "valid")
+    gathered = []
+    for batch in accelerator.prepare(data.loader(fields=["audio", "duration"], **batching)):
+        audio = accelerator.pad_across_processes(batch["audio"], dim=1)
+        audio, is_long = accelerator.gather_for_metrics((audio, batch["duration"] > 0.2))
+        names = accelerator.gather_for_metrics(batch["id"], use_gather_object=True)
+        gathered += zip(names, audio.numpy(), is_long.tolist(), strict=True)
+    return gathered
+
+
+def one_process(folder, path):
+    return {
+        "ways": read_in_every_way(path),
+        "training": {
+            resume: train_with_accelerate(path, folder / "checkpoint", resume)
+            for resume in (None, "state", "skip")
+        },
+        "evaluation": [
+            evaluate_with_accelerate(path, **batching)
+            for batching in ({"max_duration": 3}, {"batch_size": 1})
+        ],
+    }
+
+
+@pytest.fixture(scope="module")
+def ranks(corpus, tmp_path_factory):
+    return in_two_processes(one_process, tmp_path_factory.mktemp("ranks"), corpus.output)
+
+
+@pytest.fixture
+def accelerator():
+    accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
+    yield accelerate.Accelerator(cpu=True)
+    accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
+
+
+def test_a_prepared_loader_shuffles_each_epoch_and_ends_its_accumulation(ranks, train):
+    for rank, results in enumerate(ranks):
+        alone, expected = train.loader(6, rank=rank, world_size=2, segment=400, fields=[]), []
+        for epoch in range(3):
+            alone.set_epoch(epoch)
+            expected += zip(ids(alone), [False, True, False, True, True], strict=True)
+        assert results["training"][None]["steps"] == expected
+
+
+@pytest.mark.parametrize("resume", ["state", "skip"])
+def test_load_state_gives_the_batches_and_weights_of_an_unbroken_run(ranks, resume):
+    for results in ranks:
+        unbroken, resumed = results["training"][None], results["training"][resume]
+        assert resumed == unbroken | {"steps": unbroken["steps"][7:]}
+        assert resumed["weights"] == ranks[0]["training"][None]["weights"]
+
+
+def test_gather_for_metrics_gives_every_clip_once_from_uneven_batches(ranks, corpus):
+    valid = open_dataset(corpus.output, "valid")
+    for gathered in ranks[0]["evaluation"] + ranks[1]["evaluation"]:
+        assert sorted(name for name, _, _ in gathered) == sorted(valid.index["id"].to_pylist())
+        for name, audio, is_long in gathered:
+            stored = valid[name]
+            assert audio[: len(stored["audio"])].tolist() == stored["audio"].tolist()
+            assert is_long is (stored["duration"] > 0.2)
+
+
+def test_prepare_moves_batches_unless_told_not_to(accelerator, train):
+    accelerator.state.device = torch.device("meta")
+    loaders = [train.loader(4, fields=["audio"]) for _ in range(2)]
+    moved, left = accelerator.prepare(*loaders, device_placement=[None, False])
+    assert not isinstance(moved, DataLoader)
+    for batches, device in ((moved, "meta"), (skip_first_batches(moved, 1), "meta"), (left, "cpu")):
+        assert next(iter(batches))["audio"].device.type == device
+    assert not accelerator.gradient_state.in_dataloader
+
+
+def test_a_state_from_an_epochs_last_step_neither_repeats_nor_loses_an_epoch(accelerator, train):
+    loader = accelerator.prepare(train.loader(16, fields=[]))
+    states = [loader.state_dict() for _ in loader]
+    second_epoch = ids(loader)
+    loader.load_state_dict(states[-1])
+    assert (loader.epoch, ids(loader)) == (1, second_epoch)
+    loader.load_state_dict(states[-1])
+    loader.set_epoch(0)
+    assert (ids(loader), ids(loader)) == ([], second_epoch)
+
+
+def test_the_state_counts_the_batches_after_those_skipped(train):
+    loader = train.loader(4, fields=[])
+    rest = iter(skip_first_batches(loader, 3))
+    next(rest)
+    resumed = train.loader(4, fields=[])
+    resumed.load_state_dict(loader.state_dict())
+    assert ids(resumed) == ids(rest) == ids(loader)[4:]
+
+
+def test_two_processes_see_each_sample_once_in_every_way_to_batch(ranks, train):
+    first, second = (results["ways"] for results in ranks)
     for way in first:
         names = [name for batch in first[way] + second[way] for name in batch]
         assert sorted(names) == sorted(train.index["id"].to_pylist()), way
@@ -126,7 +235,9 @@ def test_skipped_batches_are_not_read(train):
     assert read == [name for batch in rest for name in batch] != []
 
 
-def test_a_loader_for_another_number_of_processes_is_refused(train):
+def test_a_loader_for_another_number_of_processes_is_refused(accelerator, train):
+    with pytest.raises(ValueError, match="1 processes, but the loader's `world_size` is 2"):
+        accelerator.prepare(train.loader(4, rank=0, world_size=2))
     prepared = prepare_data_loader(train.loader(4), num_processes=2, process_index=0)
     with pytest.raises(ValueError, match="2 processes, but the loader's `world_size` is 1"):
         ids(prepared)

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from speechbuild.extras import require_extra
     from speechbuild.kernel_cache import compiling_librosa
     from speechbuild.loader.dataset import Dataset, open_dataset
+    from speechbuild.loader.examples import Examples as Examples
     from speechbuild.loader.loader import Loader as Loader
     from speechbuild.loader.sampler import DistributedBucketSampler as DistributedBucketSampler
 else:
@@ -62,6 +63,7 @@ else:
         "kernel_cache": ("compiling_librosa",),
         "loader.dataset": ("Dataset", "open_dataset"),
         # These import torch, so a plugin's `import *` must not bring them.
+        "loader.examples": ("Examples",),
         "loader.loader": ("Loader",),
         "loader.sampler": ("DistributedBucketSampler",),
     }

@@ -17,6 +17,7 @@ _MODULES = {
     "phonemes": "phonemizer",
     "s3": "s3fs",
     "speakers": "resemblyzer",
+    "trainer": "accelerate",
     "vad": "silero_vad",
 }
 

@@ -12,5 +12,5 @@ def test_each_name_is_at_run_time_what_type_checkers_are_told():
         if isinstance(node, ast.ImportFrom) and node.module != "typing"
         for each in node.names
     }
-    assert told.keys() == {*speechbuild.__all__, "Loader", "DistributedBucketSampler"}
+    assert told.keys() == {*speechbuild.__all__, "Examples", "Loader", "DistributedBucketSampler"}
     assert {name: getattr(speechbuild, name) for name in told} == told

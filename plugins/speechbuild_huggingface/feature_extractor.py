@@ -26,6 +26,7 @@ class FeatureExtractor(Transform):
     #: The field that becomes `labels`. By default the text, if the model has a tokenizer.
     labels: str | None = None
 
+    _extractor: Any = None
     #: The labels come from the text through the model's tokenizer, or from a field, or nowhere.
     _text_labels: TextLabels | None = None
     _label_field: str | None = None
@@ -38,6 +39,13 @@ class FeatureExtractor(Transform):
         elif self._label_field:
             fields.append(self._label_field)
         return fields
+
+    @property
+    def model_inputs(self) -> dict[str, float]:
+        inputs: dict[str, float] = {"attention_mask": 0, "labels": IGNORED_LABEL}
+        if self._extractor is not None:
+            inputs[self._extractor.model_input_names[0]] = self._extractor.padding_value
+        return inputs
 
     def setup(self, dataset: DatasetReader, fields: Sequence[str]) -> None:
         loaded = load_pretrained(self.feature_extractor, "AutoFeatureExtractor")

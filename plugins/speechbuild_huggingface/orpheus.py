@@ -32,6 +32,10 @@ class Orpheus(Transform):
     #: True for the dataset's own tokenizer; or a tokenizer, its folder or its name.
     orpheus: Any
 
+    @property
+    def model_inputs(self) -> dict[str, float]:
+        return {"input_ids": _PAD, "attention_mask": 0, "labels": IGNORED_LABEL}
+
     def setup(self, dataset: DatasetReader, fields: Sequence[str]) -> None:
         tokenizer = self.orpheus
         if tokenizer is True:

@@ -45,6 +45,15 @@ class Transform(Plugin):
     #: The options that cannot be given with this transform, each with the reason.
     excludes: ClassVar[Mapping[str, str]] = {}
 
+    @property
+    def model_inputs(self) -> Mapping[str, float]:
+        """The model's inputs and labels that `apply_batch` makes, each with the value that pads it.
+
+        If a transform has any, a dataset opened for a trainer leaves out the stored fields. That
+        is asked before `setup`, and the values are read after it.
+        """
+        return {}
+
     def setup(self, dataset: DatasetReader, fields: Sequence[str]) -> None:
         """Load what the transform needs, once, when the loader is made. Keep it in `self._name`.
 

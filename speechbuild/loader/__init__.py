@@ -9,4 +9,9 @@ The index has every length and byte range, so each epoch is planned before anyth
     reading.py         reads the wanted fields
     batches.py         applies the transforms
     collation.py       pads the samples into tensors
+
+For other libraries' training loops:
+
+    examples.py        batches for a trainer that has its own sampler
+    preparing.py       a loader under Accelerate
 """

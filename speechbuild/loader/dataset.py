@@ -6,12 +6,13 @@ torch.
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from speechbuild.dataset.reader import DatasetReader
 from speechbuild.dataset.shard_reader import SampleDict
 
 if TYPE_CHECKING:
+    from speechbuild.loader.examples import Examples
     from speechbuild.loader.loader import Loader
 
 
@@ -28,6 +29,12 @@ class Dataset(DatasetReader):
         """Return the samples as one batch, padded as `loader` pads. This suits `collate_fn`."""
         from speechbuild.loader.collation import Collator
 
+        # The Trainer of transformers keeps `label`, whatever the model.
+        if samples and all(sample.keys() <= {"label"} for sample in samples):
+            raise ValueError(
+                "the samples have no field that the model takes. Give `open_dataset` the option "
+                "that makes the model's inputs, such as `feature_extractor`."
+            )
         return Collator(self)(samples)
 
     def bucketing(
@@ -39,11 +46,30 @@ class Dataset(DatasetReader):
         return BucketingStage(self, batch_size=batch_size, **options)
 
 
-def open_dataset(
+# With no options, the first of these applies.
+@overload
+def open_dataset(  # type: ignore[overload-overlap]
     path: str | os.PathLike[str], split: str | None = None, *, where: Any = None
-) -> Dataset:
+) -> Dataset: ...
+
+
+@overload
+def open_dataset(
+    path: str | os.PathLike[str], split: str | None = None, *, where: Any = None, **options: Any
+) -> "Examples": ...
+
+
+def open_dataset(
+    path: str | os.PathLike[str], split: str | None = None, *, where: Any = None, **options: Any
+) -> "Dataset | Examples":
     """Open one split of a built dataset, or all of it, in a folder or at a URL.
 
     `where` selects by the index's columns, as in `{"speaker": ["a", "b"], "duration": {"max": 9}}`.
+    With any of the loader's options, the result is `Examples`, which a trainer takes as they are.
     """
-    return Dataset(path, split, where=where)
+    dataset = Dataset(path, split, where=where)
+    if not options:
+        return dataset
+    from speechbuild.loader.examples import Examples
+
+    return Examples(dataset, **options)

@@ -15,6 +15,7 @@ import torch
 from speechbuild.api.step import Array
 from speechbuild.dataset.format import is_training_split
 from speechbuild.dataset.reader import DatasetReader
+from speechbuild.loader.augmentation import find_clean_copies
 from speechbuild.loader.batches import BatchMaker
 from speechbuild.loader.collation import Batch
 from speechbuild.loader.loader import Loader
@@ -54,6 +55,8 @@ class Examples(torch.utils.data.Dataset[Example]):
         parsed = parsed.model_copy(update={"fields": self._fields})
         self._maker = BatchMaker(dataset, parsed, transforms, self.training)
         self._pad_values = {name: field["pad"] for name, field in dataset.info["fields"].items()}
+        for name, original in find_clean_copies(dataset, self._fields or ()).items():
+            self._pad_values[name] = self._pad_values[original]
         for transform in transforms:
             arrays = [field for field in transform.writes if isinstance(field, Array)]
             self._pad_values.update({array.name: array.pad for array in arrays})

@@ -273,13 +273,31 @@ def make_arguments(folder):
     return transformers.TrainingArguments(folder, use_cpu=True)
 
 
-def shake(sample):
-    return sample | {"audio": sample["audio"] + np.random.normal(0, 0.1, len(sample["audio"]))}
+def augmenting(path):
+    return [{"noise": {"path": path, "probability": 1}}, "gain"]
+
+
+@BOTH
+def test_augment_differs_between_epochs_and_is_off_in_evaluation(
+    library, path, processors, tmp_path
+):
+    options = {"feature_extractor": processors.whisper}
+    train, valid = open_splits(path, augment=[*augmenting(path), "spec_augment"], **options)
+    clean_train, clean_valid = open_splits(path, **options)
+    arguments = {"num_train_epochs": 2, "save_strategy": "no"}
+    trainer = make_trainer(library.Trainer, small_whisper(1), tmp_path, train, valid, **arguments)
+    trainer.train()
+    features = [clip for batch in trainer.seen for clip in batch["input_features"]]
+    features += [example["input_features"].numpy() for example in clean_train]
+    assert len({clip.tobytes() for clip in features}) == 3 * TRAIN
+    assert trainer.evaluate()["eval_loss"] == trainer.evaluate(clean_valid)["eval_loss"]
+    if library is bucketed:
+        assert trainer.evaluate(train)["eval_loss"] == trainer.evaluate(clean_train)["eval_loss"]
 
 
 def train_ctc(library, path, processor, folder, checkpoint=None, options=None, **arguments):
-    """Two epochs with random audio, a checkpoint after each update, and evaluations between."""
-    options = {"feature_extractor": processor, "transform": shake} | (options or {})
+    """Two epochs with augmentation, a checkpoint after each update, and evaluations between."""
+    options = {"feature_extractor": processor, "augment": augmenting(path)} | (options or {})
     train, valid = open_splits(path, **options)
     settings = {
         "per_device_train_batch_size": 2,

@@ -32,11 +32,20 @@ DecibelRange = Annotated[
 ]
 
 
+def without_mean(samples: Samples) -> Samples:
+    """Return a copy of the samples without their DC offset, which is no sound."""
+    return np.asarray(samples - np.einsum("i->", samples) / len(samples))
+
+
+def rms_of(samples: Samples) -> float:
+    """Return the root mean square of the samples."""
+    # Not `dot`, whose rounding depends on the number of threads.
+    return math.sqrt(np.einsum("i,i->", samples, samples) / len(samples))
+
+
 def level_of(samples: Samples) -> float:
-    """Return the root mean square of the samples, without their DC offset, which is no sound."""
-    centred = samples - samples.mean()
-    # Not a dot product, whose rounding depends on the number of threads.
-    return math.sqrt(np.square(centred, out=centred).mean())
+    """Return the root mean square of the samples without their DC offset."""
+    return rms_of(without_mean(samples))
 
 
 def within_full_scale(samples: Samples) -> Samples:

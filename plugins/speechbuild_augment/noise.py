@@ -7,7 +7,14 @@ import numpy as np
 from pydantic import Field
 
 from speechbuild import Augmentation, DatasetReader
-from speechbuild_augment.levels import DecibelRange, Samples, level_of, within_full_scale
+from speechbuild_augment.levels import (
+    DecibelRange,
+    Samples,
+    level_of,
+    rms_of,
+    within_full_scale,
+    without_mean,
+)
 from speechbuild_augment.sounds import Place, open_sounds
 
 if TYPE_CHECKING:
@@ -61,8 +68,8 @@ class Noise(Augmentation):
             if len(samples) < length:
                 from_anywhere = np.roll(samples, random.integers(len(samples)))
                 samples = np.resize(from_anywhere, length)
-            noise = samples[:length] - samples[:length].mean()
-            level = level_of(noise)
+            noise = without_mean(samples[:length])
+            level = rms_of(noise)
             if level > _SILENCE:
                 return noise, level
         raise ValueError(f"noise: {self._sounds.place} has only silence, damage or the clip itself")

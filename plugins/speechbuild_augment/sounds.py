@@ -5,18 +5,18 @@ the folder, and a draw does not depend on what a worker has read before.
 """
 
 import io
-import math
 import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import numpy as np
 from pydantic import InstanceOf, WithJsonSchema
 
-from speechbuild import Audio, DatasetReader, Drop, Recording, Url, stated_duration
+from speechbuild import Audio, DatasetReader, Drop, Url, stated_duration
 from speechbuild_augment.levels import Samples
+from speechbuild_augment.stretches import read_file, read_with_libsndfile
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -126,19 +126,7 @@ class _Files(Sounds):
         return self._sounds[number]
 
     def _decode(self, sound: Sound, start: float, seconds: float, random: "Generator") -> Audio:
-        import soundfile
-
-        try:
-            return _seek_and_decode(os.fsencode(sound.name), start, seconds, random)
-        except soundfile.LibsndfileError:
-            from speechbuild import decode_spans
-
-        # This decoder takes more formats, but goes through a lossy file from its start.
-        span = Recording(sound.name, start, seconds, overrun=math.inf)
-        (audio,) = decode_spans([span], 0, seconds + 1)
-        if isinstance(audio, Drop):
-            raise audio
-        return audio
+        return read_file(sound.name, start, seconds, random)
 
 
 class _Clips(Sounds):
@@ -163,19 +151,7 @@ class _Clips(Sounds):
 
     def _decode(self, sound: Sound, start: float, seconds: float, random: "Generator") -> Audio:
         flac = self._dataset.read(sound.number, ["audio"], decode_audio=False)["audio"]
-        return _seek_and_decode(io.BytesIO(flac), start, seconds, random)
-
-
-def _seek_and_decode(
-    source: bytes | IO[bytes], start: float, seconds: float, random: "Generator"
-) -> Audio:
-    """Return a stretch of a random channel. A mean of microphones would be no real room's sound."""
-    import soundfile
-
-    with soundfile.SoundFile(source) as file:
-        file.seek(min(int(start * file.samplerate), file.frames))
-        frames = file.read(math.ceil(seconds * file.samplerate), "float32", always_2d=True)
-        return Audio(frames[:, random.integers(file.channels)], file.samplerate)
+        return read_with_libsndfile(io.BytesIO(flac), start, seconds, random)
 
 
 def _list_audio(root: Path) -> Iterator[str]:

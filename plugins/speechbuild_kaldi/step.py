@@ -1,3 +1,4 @@
+from collections.abc import Collection
 from typing import Any, ClassVar
 
 from speechbuild import Array, Audio, Drop, Step
@@ -19,6 +20,12 @@ class Fbank(Step, FbankOptions):
     def writes(self) -> list[Array]:
         """The filter banks, with their frame rate."""
         return [Array("fbank", rate=self.sample_rate / self.window_shift)]
+
+    def prepare_to_recompute(self, fields: Collection[str]) -> "Fbank":
+        """Return a step on the fused kernels, if they serve the settings."""
+        if self.dither or self.use_energy or not self.round_to_power_of_two:
+            return self
+        return _FusedStep(**self.model_dump())
 
     def setup(self, device: str) -> None:
         """Import torch, which takes seconds."""
@@ -51,3 +58,17 @@ class Fbank(Step, FbankOptions):
                 detail = f"{clip.duration:.3f} s is under one frame, or min_duration"
                 outcomes.append(Drop("too_short", detail))
         return outcomes
+
+
+class _FusedStep(Fbank):
+    """`fbank` in a loader. Its last bits differ, so a build never takes it."""
+
+    def setup(self, device: str) -> None:
+        """Load the kernels."""
+        from speechbuild_kaldi.fused import FusedFbank
+
+        self._fused = FusedFbank(self, _KALDI_SCALE)
+
+    def process_batch(self, audio: list[Audio], seed: list[int]) -> list[dict[str, Any] | Drop]:
+        """Return each clip's filter banks."""
+        return [{"fbank": self._fused(clip.resampled(self.sample_rate).samples)} for clip in audio]

@@ -194,8 +194,8 @@ class Step(Plugin):
         """
         return self
 
-    def prepare_to_recompute(self, fields: Collection[str]) -> Self:
-        """Return the step for a loader that wants only these fields of augmented audio."""
+    def prepare_to_recompute(self, fields: Collection[str]) -> "Step":
+        """Return the step for a loader that wants these fields of augmented audio, and no more."""
         return self
 
     def find_sidecar(self, utterance: Utterance) -> Sidecar | None:

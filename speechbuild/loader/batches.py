@@ -100,7 +100,7 @@ class BatchMaker:
 
     def __call__(self, stored: Sequence[SampleDict], random: Generator) -> Batch:
         with _seeding_global_generators(random) if self._options.transform else nullcontext():
-            samples = [self._transform(sample, random) for sample in stored]
+            samples = self._transform(stored, random)
         extra_entries: Batch = {}
         for transform in self._transforms:
             extra_entries.update(transform.apply_batch(samples))
@@ -122,17 +122,20 @@ class BatchMaker:
                 settings |= {name: getattr(each, name) for name in each.model_fields_set}
         return _remake, (self._dataset, self._options, settings, self._training)
 
-    def _transform(self, stored: SampleDict, random: Generator) -> SampleDict:
-        sample = {name: stored.get(name) for name in self._sample_fields}
+    def _transform(self, stored: Sequence[SampleDict], random: Generator) -> list[SampleDict]:
+        samples = [{name: each.get(name) for name in self._sample_fields} for each in stored]
         for name, original in self._copies.items():
-            sample[name] = copy(stored.get(original))
+            for sample, own in zip(samples, stored, strict=True):
+                sample[name] = copy(own.get(original))
+        # One change at a time over all samples, so that its code stays in the processor's cache.
         for change in self._changes:
-            try:
-                sample = change(sample, random)
-            except Exception as error:
-                error.add_note(f"The transform failed on {stored['id']!r}.")
-                raise
-        return sample
+            for number, sample in enumerate(samples):
+                try:
+                    samples[number] = change(sample, random)
+                except Exception as error:
+                    error.add_note(f"The transform failed on {stored[number]['id']!r}.")
+                    raise
+        return samples
 
 
 def _remake(

@@ -54,9 +54,9 @@ class Recomputer:
         steps = list(_installed_steps(dataset, options))
         fields_by_step = defaultdict(list)
         for name in sorted(names.intersection(self._described)):
-            step = self._find_step(name, steps)
-            if step is not None:
-                fields_by_step[steps.index(step)].append(name)
+            writer = self._find_step(name, steps)
+            if writer is not None:
+                fields_by_step[steps.index(writer)].append(name)
         #: Each prepared step, with the fields that are taken from it.
         self._steps = [
             (self._prepare(steps[number], fields), fields)

@@ -19,6 +19,13 @@ def ours(samples, **options):
     return fbank(torch.from_numpy(samples)[None] * 32768, **options)[0][0].numpy()
 
 
+def recomputed(samples, **options):
+    """As the loader computes it for augmented audio."""
+    step = Fbank(**options).prepare_to_recompute(["fbank"])
+    step.setup("cpu")
+    return step.process_batch([Audio(samples, step.sample_rate)], [0])[0]["fbank"]
+
+
 def assert_close(actual, expected):
     assert actual.shape == expected.shape
     audible = references.above_noise_floor(expected)
@@ -54,11 +61,19 @@ def test_every_option_of_torchaudios_is_offered_with_its_default():
 )
 def test_each_option_matches_torchaudio(options):
     assert_close(ours(CLIP, **options), references.fbank(CLIP, **options))
+    assert_close(recomputed(CLIP, **options), references.fbank(CLIP, **options))
 
 
 def test_linear_banks_match_torchaudio():
     expected = references.fbank(CLIP, use_log_fbank=False)
     np.testing.assert_allclose(ours(CLIP, use_log_fbank=False), expected, rtol=2e-3)
+    np.testing.assert_allclose(recomputed(CLIP, use_log_fbank=False), expected, rtol=2e-3)
+
+
+@pytest.mark.parametrize("length", [400, 479, 480, 128 * 160, 129 * 160])
+def test_recomputed_banks_match_at_the_ends_of_clips_and_blocks(length):
+    samples = CLIP[:length] + np.float32(0.1)
+    assert_close(recomputed(samples), references.fbank(samples))
 
 
 def test_it_matches_kaldis_own_code():

@@ -193,7 +193,9 @@ class Registry:
     def _checked(self, kind: type[Plugin], cls: object, origin: str) -> type[Plugin]:
         if not (isinstance(cls, type) and issubclass(cls, kind)):
             raise PluginError(f"{origin} registers {cls!r}, which is not a {kind.__name__} class")
-        if not re.fullmatch(r"[A-Za-z]\w*", str(getattr(cls, "name", ""))):
+        # An exporter's name is only ever a word of a command, so it may have hyphens too.
+        pattern = r"[A-Za-z][\w-]*" if kind is Exporter else r"[A-Za-z]\w*"
+        if not re.fullmatch(pattern, str(getattr(cls, "name", ""))):
             raise PluginError(
                 f"{origin}: {cls.__name__} needs a `name` of letters, digits and underscores"
             )

@@ -21,7 +21,8 @@ def export_command(
         str,
         typer.Option(
             metavar="FORMAT",
-            help="nemo, lhotse, parquet, or another exporter that `speechbuild plugins` lists.",
+            help="ljspeech, piper, f5, styletts2, audiofolder, parquet, kaldi, nemo, "
+            "nemo-manifest, lhotse, lhotse-cuts, or a plugin's exporter.",
         ),
     ],
     output: Annotated[
@@ -42,7 +43,7 @@ def export_command(
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Export a dataset, and print where it went and the exporter's notes."""
+    """Export a dataset, and print where it went, the notes and the next command to run."""
     from speechbuild.export.exporting import export_dataset, make_exporter
 
     with reporting_errors(as_json), explaining_faults(), redirect_stdout(sys.stderr):
@@ -53,13 +54,25 @@ def export_command(
         with show_progress(True) as display:
             report = partial(display.update, "exporting")
             summary = export_dataset(folder, exporter, output, report)
-    if as_json:
-        show(summary)
-    else:
-        utterances = counted(sum(summary["splits"].values()), "utterance")
-        show([[f"{utterances} in {inert(summary['output'])}"]])
+    show(summary if as_json else [_describe(summary)])
+    sys.stdout.flush()
     for note in summary["notes"]:
         print(f"note: {inert(note)}", file=sys.stderr)
+    if summary["next"] and not as_json:
+        place = f", in {exporter.run_in}" if exporter.run_in else ""
+        show([[f"\nNext{place}:", f"  {inert(summary['next'])}"]])
+
+
+def _describe(summary: dict[str, Any]) -> list[str]:
+    """Return the lines that count the utterances and the files."""
+    from speechbuild.dataset.format import LEFT_OUT
+
+    utterances = counted(sum(summary["splits"].values()), "utterance")
+    lines = [f"{utterances} in {inert(summary['output'])}"]
+    if summary["left_out"]:
+        lines.append(f"{sum(summary['left_out'].values()):,} left out, each listed in {LEFT_OUT}")
+    files = ", ".join(f"{count:,} {verb}" for verb, count in summary["files"].items())
+    return [*lines, f"files: {files}"]
 
 
 def _parse_values(settings: list[str] | None) -> dict[str, Any]:

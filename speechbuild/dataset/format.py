@@ -56,6 +56,10 @@ GIVEN_NAMES = f"{WORK}/given-names"
 JOURNAL = f"{WORK}/publishing.json"
 #: In the folder of an export: the list of its files, which alone the next export may remove.
 EXPORTED = ".speechbuild-export.json"
+#: Added to the name of an export's folder while its files are replaced.
+UNFINISHED = ".unfinished"
+#: In the folder of an export: the samples that the export's trainer cannot take.
+LEFT_OUT = "left_out.jsonl"
 
 RESERVED_FIELDS = frozenset(
     {"id", "key", "source", "split", "shard", "members", "bucket"}

@@ -1,7 +1,9 @@
 """Finds an exporter, verifies the dataset, and has the exporter write it."""
 
+import json
 import os
 import shutil
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +14,7 @@ from speechbuild.dataset import format, hub
 from speechbuild.dataset.reader import DatasetReader
 from speechbuild.dataset.verification import verify
 from speechbuild.errors import BuildError, DatasetError, RecipeError, SpeechbuildError, describe
-from speechbuild.export.output import refuse_foreign_files, replacing_folder
+from speechbuild.export.output import OutputFolder
 from speechbuild.loader.options import parse_options
 from speechbuild.registry import PluginError, Registry
 from speechbuild.report.rendering import as_markdown
@@ -40,24 +42,48 @@ def export_dataset(
     """
     dataset = DatasetReader(folder)
     output = (output or Path(f"{os.path.abspath(folder)}-{exporter.name}")).resolve()
-    refuse_foreign_files(output)
-    export = Export(dataset, report)
+    target = OutputFolder(output)
+    target.refuse_unsuitable()
+    export = Export(dataset, report, output=output, reuse=target.reuse)
     for note in (*_step_notes(dataset), *exporter.notes):
         export.note(note)
     dataset.require_fields(exporter.reads, f"--to {exporter.name}")
     with _explaining_bugs(exporter):
         exporter.prepare(export)
     _refuse_damaged(folder)
-    with replacing_folder(output) as staging:
+    with target.staging() as staging:
         _copy_description(dataset, staging)
         with _explaining_bugs(exporter):
             exporter.write(export, staging)
             data_files = dict(exporter.data_files(export))
+            command = exporter.next_command(export)
         if data_files:
             (staging / format.CARD).write_text(_card(dataset, data_files), encoding="utf-8")
+        _list_left_out(export, staging)
         dataset.shard_reader.check_not_rebuilt()
-    splits = {name: split["count"] for name, split in dataset.info["splits"].items()}
-    return {"output": str(output), "splits": splits, "notes": export.notes}
+        update = target.publish()
+    lost = Counter(each["split"] for each in export.left_out)
+    splits = dataset.info["splits"]
+    return {
+        "output": str(output),
+        "splits": {name: split["count"] - lost[name] for name, split in splits.items()},
+        "left_out": dict(Counter(each["reason"] for each in export.left_out)),
+        "files": {name: getattr(update, name) for name in ("written", "unchanged", "removed")},
+        "notes": export.notes + update.notes,
+        "next": command,
+    }
+
+
+def _list_left_out(export: Export, folder: Path) -> None:
+    """Write left_out.jsonl if any sample was left out, and add a note for each reason."""
+    lines = sorted(export.left_out, key=lambda each: (each["source"], each["id"]))
+    if not lines:
+        return
+    with open(folder / format.LEFT_OUT, "w", encoding="utf-8") as file:
+        file.writelines(json.dumps(each, ensure_ascii=False) + "\n" for each in lines)
+    for reason, count in Counter(each["reason"] for each in lines).most_common():
+        first = next(each for each in lines if each["reason"] == reason)
+        export.note(f"{count:,} left out as {reason}, such as {first['id']}: {first['detail']}")
 
 
 def _refuse_damaged(folder: Path) -> None:

@@ -68,6 +68,9 @@ class OwnFiles:
 
     def _is_own_export(self, folder: str) -> bool:
         if os.path.exists(f"{folder}/{format.EXPORTED}"):
+            # An interrupted export may have lost its dataset.json, and is no one's corpus.
+            if folder.endswith(format.UNFINISHED):
+                return True
             with suppress(DatasetError):
                 return format.read_description(Path(folder)).get("name") == self._name
         return False

@@ -1,5 +1,6 @@
 """`export --to lhotse`, by Lhotse's own writer."""
 
+import gzip
 import json
 from pathlib import Path
 from typing import Any
@@ -8,14 +9,13 @@ import numpy as np
 
 from speechbuild import Export, Exporter, require_extra
 from speechbuild_exports import lhotse_fbank
-from speechbuild_exports.json_files import write_json
 
 # A cut, or its folder, has these in its own terms.
 _NOT_CUSTOM = ("id", "key", "split", "duration", "sample_rate", "text", "speaker")
 # Names of files, and what Lhotse adds as it reads.
 _RESERVED = ("cuts", "recording", "features", "shard_origin", "shar_epoch", "dataloading_info")
 # A supervision's attributes, and the fields that they come from.
-_SUPERVISION_FIELDS = {"text": "text", "speaker": "speaker", "language": "lang", "gender": "gender"}
+SUPERVISION_FIELDS = {"text": "text", "speaker": "speaker", "language": "lang", "gender": "gender"}
 
 
 class Lhotse(Exporter):
@@ -28,8 +28,7 @@ class Lhotse(Exporter):
         from lhotse import MonoCut
 
         self._reserved = {*_RESERVED, *dir(MonoCut), *MonoCut.__dataclass_fields__}
-        steps = export.dataset.info["provenance"]["steps"]
-        fbank_settings = [step["settings"] for step in steps if step["name"] == "fbank"]
+        fbank_settings = lhotse_fbank.step_settings(export.dataset)
         standard_names = {"audio": "recording"}
         self._rescales_fbank = False
         if _fbank_suits_lhotse(export, fbank_settings):
@@ -49,10 +48,7 @@ class Lhotse(Exporter):
         for split in export.dataset.info["splits"]:
             self._write_split(export, folder / split, export.parts(split))
         if self._rescales_fbank:
-            # Those means are on Kaldi's scale, and would normalise these features wrongly.
-            description = json.loads((folder / "dataset.json").read_bytes())
-            description["statistics"].pop("fbank", None)
-            write_json(folder / "dataset.json", description)
+            lhotse_fbank.remove_statistic(folder)
 
     def _write_split(self, export: Export, folder: Path, parts: list[list[int]]) -> None:
         from lhotse.shar import SharWriter
@@ -67,6 +63,9 @@ class Lhotse(Exporter):
             with SharWriter(folder, formats, shard_size=None, shard_suffix=suffix) as writer:
                 for sample in export.samples(rows, decode_audio=False):
                     writer.write(self._make_cut(export, sample))
+        # Lhotse's gzip has the time in it, so equal cuts would make a changed file.
+        for file in folder.glob("*.gz"):
+            file.write_bytes(gzip.compress(gzip.decompress(file.read_bytes()), mtime=0))
 
     def _make_cut(self, export: Export, sample: dict[str, Any]) -> Any:
         from lhotse import MonoCut, Recording, SupervisionSegment
@@ -74,7 +73,7 @@ class Lhotse(Exporter):
         key, duration = sample["key"], sample["duration"]
         attributes = {
             attribute: str(sample[field])
-            for attribute, field in _SUPERVISION_FIELDS.items()
+            for attribute, field in SUPERVISION_FIELDS.items()
             if sample.get(field) not in (None, "")
         }
         supervision = SupervisionSegment(sample["id"], key, 0, duration, **attributes)

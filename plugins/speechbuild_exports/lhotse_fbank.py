@@ -3,11 +3,16 @@
 The step follows Kaldi, whose full scale is 32768. Lhotse's is 1.
 """
 
+import json
 import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from speechbuild import DatasetReader
+from speechbuild_exports.json_files import write_json
 
 _LOG_POWER_GAIN = 2 * math.log(32768)
 _LOG_FLOOR = math.log(np.finfo(np.float32).eps)
@@ -27,6 +32,25 @@ _IN_LHOTSE = {
 }
 
 
+def step_settings(dataset: DatasetReader) -> list[dict[str, Any]]:
+    """Return the settings of each `fbank` step that made the dataset."""
+    steps = dataset.info["provenance"]["steps"]
+    return [step["settings"] for step in steps if step["name"] == "fbank"]
+
+
+def is_lhotses_default(settings: dict[str, Any]) -> bool:
+    """Return whether a step with these settings gives the features of Lhotse's plain `Fbank()`."""
+    is_plain = is_log_power(settings) and not settings["snip_edges"] and settings["vtln_warp"] == 1
+    return is_plain and not _changes(settings)
+
+
+def remove_statistic(folder: Path) -> None:
+    """Take the means of fbank out of an export's dataset.json, since they are on Kaldi's scale."""
+    description = json.loads((folder / "dataset.json").read_bytes())
+    description["statistics"].pop("fbank", None)
+    write_json(folder / "dataset.json", description)
+
+
 def is_log_power(settings: dict[str, Any]) -> bool:
     """Return whether a step with these settings gives log mel power, and nothing else."""
     return all(settings[name] == value for name, value in _PLAIN.items())
@@ -40,11 +64,15 @@ def rescale(fbank: NDArray[Any]) -> NDArray[np.float32]:
 
 def describe_extractor(settings: dict[str, Any]) -> str:
     """Return the Python for the Lhotse extractor that matches a step with these settings."""
+    return f"Fbank(FbankConfig({', '.join(_changes(settings))}))"
+
+
+def _changes(settings: dict[str, Any]) -> list[str]:
+    """Return Lhotse's keyword argument for each setting that differs from its default."""
     seconds = {name: settings[name] / 1000 for name in ("frame_length", "frame_shift")}
     own = settings | seconds
-    changed = [
+    return [
         f"{theirs}={own[ours]!r}"
         for ours, (theirs, default) in _IN_LHOTSE.items()
         if own[ours] != default
     ]
-    return f"Fbank(FbankConfig({', '.join(changed)}))"

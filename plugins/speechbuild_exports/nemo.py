@@ -1,7 +1,6 @@
 """`export --to nemo`, laid out as by NeMo's convert_to_tarred_audio_dataset.py."""
 
 import io
-import json
 import tarfile
 from pathlib import Path
 from typing import Any
@@ -10,10 +9,9 @@ import numpy as np
 import yaml
 
 from speechbuild import DatasetReader, Export, Exporter, RecipeError
-from speechbuild_exports.json_files import write_json
+from speechbuild_exports.json_files import json_line
+from speechbuild_exports.nemo_entries import NemoEntries
 
-# NeMo would cut or look for the audio by these.
-_RESERVED = ("audio_filepath", "audio_filename", "shard_id", "offset", "sampling_rate")
 _BUCKETS = 30
 
 
@@ -31,15 +29,12 @@ class Nemo(Exporter):
         left_out = [name for name in export.stored_fields if name != "audio"]
         if left_out:
             export.note(f"NeMo's tars hold audio alone, so not {', '.join(left_out)}")
-        self._speaker_numbers = _number_speakers(dataset)
-        self._speaker_name_key = export.unused_name("speaker_name")
+        self._entries = NemoEntries(export)
 
     def write(self, export: Export, folder: Path) -> None:
         for split in export.dataset.info["splits"]:
             self._write_split(export, folder / split, export.parts(split))
-        pitch_stats = folder / "statistics/pitch_stats.json"
-        if pitch_stats.exists():
-            write_json(pitch_stats, self._pitch_stats(export.dataset))
+        self._entries.renumber_pitch_stats(folder)
 
     def _write_split(self, export: Export, folder: Path, parts: list[list[int]]) -> None:
         (folder / "sharded_manifests").mkdir(parents=True)
@@ -60,44 +55,8 @@ class Nemo(Exporter):
                 member.size = len(flac)
                 tar.addfile(member, io.BytesIO(flac))
                 entry = {"audio_filepath": member.name, "shard_id": number}
-                entry |= self._manifest_entry(export, sample)
-                lines.append(f"{json.dumps(entry, ensure_ascii=False)}\n".encode())
+                lines.append(json_line(entry | self._entries.entry(sample)))
         return b"".join(lines)
-
-    def _manifest_entry(self, export: Export, scalars: dict[str, Any]) -> dict[str, Any]:
-        """Return a sample's fields as a NeMo manifest has them."""
-        entry = {"sampling_rate": scalars["sample_rate"]}
-        entry |= {export.field_name(name, _RESERVED): value for name, value in scalars.items()}
-        entry["speaker"] = self._speaker_numbers[scalars["speaker"] or ""]
-        entry[self._speaker_name_key] = scalars["speaker"]
-        # A table's cell is text, and NeMo takes any text as a reason to skip the row.
-        if str(entry.get("_skipme")).lower() in ("false", "0"):
-            entry["_skipme"] = False
-        if entry.get("_skipme"):
-            export.note("with `use_lhotse`, NeMo skips the rows that have `_skipme`")
-        return entry
-
-    def _pitch_stats(self, dataset: DatasetReader) -> dict[str, dict[str, float]]:
-        """Return the pitch statistics under the numbers that the manifests give the speakers."""
-        pitch = dataset.info["statistics"]["pitch"]
-        moments = {
-            str(number): pitch["speakers"][name]
-            for name, number in self._speaker_numbers.items()
-            if name in pitch["speakers"]
-        }
-        return {
-            key: {"pitch_mean": each["mean"], "pitch_std": each["std"]}
-            for key, each in (moments | {"default": pitch}).items()
-        }
-
-
-def _number_speakers(dataset: DatasetReader) -> dict[str, int]:
-    """Return the dataset's own numbers for its speakers, or else their alphabetical places."""
-    for numbering in dataset.numberings.values():
-        if numbering.field == "speaker":
-            return numbering.numbers
-    names = {name or "" for name in dataset.index["speaker"].unique().to_pylist()}
-    return {name: number for number, name in enumerate(sorted(names))}
 
 
 def _metadata(dataset: DatasetReader, parts: list[list[int]]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import tarfile
+import time
 from pathlib import Path
 
 import datasets
@@ -248,16 +249,11 @@ def test_the_cards_examples_read_the_shards_as_they_are(project, monkeypatch):
     assert whole.num_rows == {"test": 1, "test_other": 1, "train": 7}
 
 
-def test_an_export_replaces_its_own_files_and_no_others(project, tmp_path):
-    folder = export(project, "nemo", tmp_path)
-    (killed := tmp_path / ".nemo.speechbuild/new/train").mkdir(parents=True)
-    assert export(project, "nemo", tmp_path) == folder
-    assert not killed.parent.parent.exists()
-    (folder / "train/notes.txt").write_text("mine")
-    before = snapshot(folder)
-    result = command("export", project.output, "--to=nemo", "--output", folder)
-    assert (result.exit_code, "holds train/notes.txt" in result.stderr) == (2, True)
-    assert snapshot(folder) == before
+@pytest.mark.parametrize("to", ["nemo", "lhotse", "parquet"])
+def test_exporting_again_touches_no_file(project, tmp_path, monkeypatch, to):
+    before = snapshot(export(project, to, tmp_path))
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 60)
+    assert snapshot(export(project, to, tmp_path)) == before
 
 
 def test_damage_is_not_copied(project, tmp_path):

@@ -48,7 +48,7 @@ SLOW_GROUPS = {
     "kernels": """
         test_parity.py test_features.py test_audio.py test_audio_steps.py test_augmentation.py
         test_kaldi.py test_snac_encoders.py test_check_step.py test_models.py test_versions.py
-        test_model_batches.py
+        test_model_batches.py test_trainers.py
         test_recipes.py test_in_browser.py test_other_tools.py test_whole_chain.py test_docs.py
         test_snac_hub.py test_init.py test_extends.py test_stats.py test_released_names.py
         test_check_text.py test_segment.py test_transcribe.py

@@ -12,6 +12,7 @@ from speechbuild_corpora.reading.columns import tidied
 from speechbuild_corpora.reading.files import composed, locate_above, roots_for
 from speechbuild_corpora.reading.keyed_lines import read_keyed_lines
 from speechbuild_corpora.reading.numbers import seconds, stated_seconds
+from speechbuild_corpora.reading.own_exports import with_own_splits
 from speechbuild_corpora.reading.parts import SourceSettings, as_sources
 
 _FIELDS = {"text": "text", "utt2spk": "speaker", "utt2lang": "lang", "utt2gender": "gender"}
@@ -79,7 +80,7 @@ class Kaldi(Source):
         for pattern in ("wav.scp", "*/wav.scp", "data/*/wav.scp", "dump/raw/*/wav.scp"):
             found = {file.parent.name: {"path": file.parent} for file in path.glob(pattern)}
             if found:
-                return as_sources(found)
+                return with_own_splits(path, as_sources(found))
         return []
 
     def utterances(self) -> Iterator[Utterance | BadRow]:

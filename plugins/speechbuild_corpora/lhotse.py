@@ -54,7 +54,7 @@ class Lhotse(PartedSource):
             for file in files
             if file.name.endswith(_EXTENSIONS) and _kind(file) in ("cuts", "recordings")
         }
-        return as_sources(names)
+        return with_own_splits(path, as_sources(names))
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
         """Yield each supervision, or each cut or recording where there are no supervisions."""

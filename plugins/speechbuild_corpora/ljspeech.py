@@ -9,12 +9,14 @@ from speechbuild_corpora.guessing import values
 from speechbuild_corpora.reading.columns import ALIASES, tidied
 from speechbuild_corpora.reading.files import AUDIO_EXTENSIONS, composed, locate, root_of
 from speechbuild_corpora.reading.lines import file_error
-from speechbuild_corpora.reading.parts import SourceSettings
+from speechbuild_corpora.reading.own_exports import with_own_splits
+from speechbuild_corpora.reading.parts import SourceSettings, as_sources
 from speechbuild_corpora.reading.remote import CachedUrl, FileChecker
 from speechbuild_corpora.reading.sheet import Sheet
 
 _COLUMNS = ("id", "raw_text", "text")
 _ROWS_EXAMINED = 20
+_TRAINING_LISTS = ("metadata", "train")
 
 
 class LJSpeech(Source):
@@ -27,25 +29,38 @@ class LJSpeech(Source):
 
     @classmethod
     def recognise(cls, path: Path) -> list[SourceSettings]:
-        """Recognise a metadata file whose first rows name audio that is in wavs/."""
+        """Recognise a metadata file, and in a folder the lists of held-out clips beside it."""
         if not (path.suffix == ".csv" or (path / "metadata.csv").is_file()):
             return []
+        if not cls._is_metadata(path):
+            return []
+        parts: dict[str, SourceSettings] = {"train": {"path": path}}
+        others = (file for file in sorted(path.glob("*.csv")) if file.stem not in _TRAINING_LISTS)
+        parts |= {file.stem: {"path": file} for file in others}
+        sources = with_own_splits(path, as_sources(parts))
+        held_out = [each for each in sources if "split" in each and cls._is_metadata(each["path"])]
+        if not held_out:
+            return [{"path": path}]
+        return [{"path": path, "name": "train"}, *held_out]
+
+    @classmethod
+    def _is_metadata(cls, path: Path) -> bool:
+        """Tell whether the first rows of a file, or of a folder's, name audio that is in wavs/."""
         # With a header or with other columns, it is a `table`.
         with suppress(RecipeError):
             source = cls(path=path)
             sheet = _open(source._metadata())
             if sheet.header or len(sheet.sample) > len(_COLUMNS):
-                return []
+                return False
             if len(sheet.sample) == len(_COLUMNS) and _are_other_texts(*sheet.sample[1:]):
-                return []
+                return False
             rows = islice(source.utterances(), _ROWS_EXAMINED)
             clips = [Path(row.recording.path) for row in rows if isinstance(row, Utterance)]
             missing = [clip for clip in clips if not os.path.isfile(clip)]
             # A `table` finds clips in other formats too.
             others = (clip.with_suffix(each) for clip in missing for each in AUDIO_EXTENSIONS)
-            if missing != clips and not any(map(os.path.isfile, others)):
-                return [{"path": path}]
-        return []
+            return missing != clips and not any(map(os.path.isfile, others))
+        return False
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
         """Yield each row. Raise RecipeError if a column holds something other than text."""

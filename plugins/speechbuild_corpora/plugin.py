@@ -2,6 +2,7 @@ from speechbuild import Source, Step, hookimpl
 from speechbuild_corpora.cmu_arctic import CmuArctic
 from speechbuild_corpora.common_voice import CommonVoice
 from speechbuild_corpora.common_voice_spontaneous import CommonVoiceSpontaneous
+from speechbuild_corpora.export import Export
 from speechbuild_corpora.folder import Folder
 from speechbuild_corpora.kaldi import Kaldi
 from speechbuild_corpora.lhotse import Lhotse
@@ -33,7 +34,7 @@ def speechbuild_sources() -> list[type[Source]]:
         Timit,
         Vctk,
     ]
-    packed: list[type[Source]] = [NemoTarred, Parquet, WebDataset]
+    packed: list[type[Source]] = [Export, NemoTarred, Parquet, WebDataset]
     return [Manifest, Table, Folder, Subtitles, Kaldi, Lhotse, *packed, *published]
 
 

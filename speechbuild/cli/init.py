@@ -16,7 +16,7 @@ from speechbuild.redaction import redact_urls
 from speechbuild.starter.cleaning import Cleaning, plan_cleaning
 from speechbuild.starter.cutting import Cutting, plan_cutting
 from speechbuild.starter.purposes import Purpose, choose_purpose
-from speechbuild.starter.recipes import recipe_text
+from speechbuild.starter.recipes import name_beside_export, recipe_text
 from speechbuild.starter.recognition import Corpus, recognise
 from speechbuild.starter.unread_lists import unread_lists
 
@@ -52,6 +52,7 @@ def init_command(
             path = path.absolute().parent.resolve() / path.name
             name = path.parent.name
         corpus = recognise(path)
+        name = name_beside_export(name, path if path.is_dir() else path.parent)
         purpose = choose_purpose(corpus, purpose)
         home = output.absolute().parent.resolve()
         cutting = plan_cutting(corpus, purpose, language)

@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from speechbuild.dataset.format import EXPORTED, read_description
+from speechbuild.errors import DatasetError
 from speechbuild.starter.cutting import Cutting
 from speechbuild.starter.purposes import Purpose
 from speechbuild.starter.recognition import Corpus
@@ -24,6 +27,14 @@ _STEPS = {
     "vocoder": [("features: {kinds: [log_mel]}", "n_fft 1024, hop 256, 80 mels")],
     "classification": [_FBANK],
 }
+
+
+def name_beside_export(name: str, corpus: Path) -> str:
+    """Return another name if the corpus is an export of this name, which no such recipe reads."""
+    with suppress(DatasetError):
+        if (corpus / EXPORTED).exists() and read_description(corpus).get("name") == name:
+            return f"{name}-2"
+    return name
 
 
 def recipe_text(

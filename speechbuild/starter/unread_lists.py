@@ -1,5 +1,6 @@
 """Finds the lists in a corpus's folder that its sources do not read, and says why not."""
 
+import json
 import os
 import re
 from collections import Counter
@@ -8,7 +9,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from speechbuild.dataset.format import DESCRIPTION, EXPORTED
+from speechbuild.dataset.format import DESCRIPTION, EXPORTED, LEFT_OUT
 from speechbuild.errors import RecipeError
 from speechbuild.starter.recognition import Corpus, UnknownLayoutError, recognise
 
@@ -44,12 +45,14 @@ def unread_lists(path: Path, corpus: Corpus) -> Iterator[tuple[Path, str]]:
         yield transcripts[0], cause
     # The opening of Parquet files is not noted.
     reads_parquet = corpus.kind == "parquet"
+    exported = _exported_files(path) if corpus.kind == "export" else set()
     crowded = Counter((file.parent, file.suffix) for file in transcripts)
     unread = [
         file
         for file in _lists(path)
         if os.path.abspath(file) not in corpus.files_read
         and not (reads_parquet and file.suffix == ".parquet")
+        and file not in exported
         and file not in transcripts[:1]
         and crowded[file.parent, file.suffix] < _CROWD
     ]
@@ -57,6 +60,13 @@ def unread_lists(path: Path, corpus: Corpus) -> Iterator[tuple[Path, str]]:
         yield file, _reason(file, corpus)
     for file in unread[_LISTS_TRIED:]:
         yield file, f"only the first {_LISTS_TRIED} such lists are tried"
+
+
+def _exported_files(folder: Path) -> set[Path]:
+    """Return the files that an export wrote. The source `export` stands for all its lists."""
+    with suppress(OSError, ValueError, TypeError):
+        return {folder / name for name in json.loads((folder / EXPORTED).read_bytes())}
+    return set()
 
 
 def _folders_beside(top: Path, corpus: Corpus) -> Iterator[tuple[Path, str]]:
@@ -111,8 +121,8 @@ def _lists(top: Path) -> Iterator[Path]:
             subfolders.clear()
             continue
         subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__")))
-        if EXPORTED in names and DESCRIPTION in names:
-            names.remove(DESCRIPTION)
+        if EXPORTED in names:
+            names = [name for name in names if name not in (DESCRIPTION, LEFT_OUT)]
         is_deep = len(Path(folder).relative_to(top).parts) > _SIDECAR_DEPTH
         others = {name.partition(".")[0] for name in names if not _LIST.fullmatch(name)}
         for name in sorted(filter(_LIST.fullmatch, names)):

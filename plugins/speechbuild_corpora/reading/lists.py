@@ -13,6 +13,7 @@ from speechbuild_corpora.reading.columns import AUDIO, ROW_ALIASES, as_fields
 from speechbuild_corpora.reading.files import AUDIO_EXTENSIONS, composed, is_audio
 from speechbuild_corpora.reading.finding import Finder
 from speechbuild_corpora.reading.list_source import ListSource
+from speechbuild_corpora.reading.own_exports import with_own_splits
 from speechbuild_corpora.reading.parts import SourceSettings, as_sources, names_a_split
 from speechbuild_corpora.reading.rows import ROWS_SAMPLED
 from speechbuild_corpora.reading.sheet import Sheet
@@ -45,7 +46,7 @@ def recognise_lists(
         if parts:
             files = _without_repeats(source, parts)
             named = {_name(file, path, files): parts[file] for file in files}
-            return divide_by_subset(source, as_sources(named))
+            return divide_by_subset(source, with_own_splits(path, as_sources(named)))
     return []
 
 

@@ -1,6 +1,8 @@
 """Undoes what speechbuild adds to a sample, for the sources that read its shards and exports."""
 
 import json
+import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -23,6 +25,16 @@ def remove_derived(fields: dict[str, Any], numbers: Iterable[str] = _NUMBERS) ->
     for name in numbers:
         if type(fields.get(name)) in (int, list):
             del fields[name]
+
+
+def is_exported_list(file: str | os.PathLike[str]) -> bool:
+    """Tell whether an export wrote a list. Its clips are cut already, whatever times it carries."""
+    path = Path(file)
+    for folder in path.parents[:2]:
+        with suppress(OSError, ValueError, TypeError):
+            record = json.loads((folder / ".speechbuild-export.json").read_bytes())
+            return str(path.relative_to(folder)) in record
+    return False
 
 
 class OwnIds:
@@ -50,6 +62,10 @@ def with_own_splits(root: Path, sources: list[SourceSettings]) -> list[SourceSet
         folder = root.parent if root.name in ("shards", "data") else root
         splits = dict(json.loads((folder / "dataset.json").read_bytes())["splits"])
     held_out = splits.keys() - {"train"}
+    # An export's list may be called valid_list.txt or valid_manifest.json.
+    names = [each.get("name", "") for each in sources]
+    names = [name if name in held_out else re.sub("_(list|manifest)$", "", name) for name in names]
     return [
-        each | {"split": each["name"]} if each.get("name") in held_out else each for each in sources
+        each | {"split": name} if name in held_out else each
+        for each, name in zip(sources, names, strict=True)
     ]

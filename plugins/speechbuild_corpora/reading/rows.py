@@ -13,6 +13,7 @@ from speechbuild_corpora.reading.columns import AUDIO, tidied
 from speechbuild_corpora.reading.files import Root, composed, locate
 from speechbuild_corpora.reading.lines import file_error
 from speechbuild_corpora.reading.numbers import stated_seconds
+from speechbuild_corpora.reading.own_exports import is_exported_list
 from speechbuild_corpora.reading.parts import PartedSource, SourceSettings
 from speechbuild_corpora.reading.path_ids import IdMaker
 from speechbuild_corpora.reading.spans import Channels, Cutting, TimeUnit, named_unit, time_columns
@@ -167,8 +168,10 @@ class RowSource(PartedSource):
         absent: frozenset[str] = frozenset()
         if isinstance(columns, Mapping):
             absent = frozenset(field for field, header in columns.items() if header is None)
-        stated = Cutting(self.time_unit, self.channels, absent, comma_is_decimal)
         rows = [row for row in head if isinstance(row, Row)]
+        if rows and is_exported_list(rows[0].origin.file):
+            absent |= {"offset"}
+        stated = Cutting(self.time_unit, self.channels, absent, comma_is_decimal)
         try:
             return guess_cutting([(row.recording, row.values) for row in rows], stated, header_of)
         except ValueError as error:

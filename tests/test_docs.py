@@ -9,10 +9,12 @@ import yaml
 from markdown_it import MarkdownIt
 
 import speechbuild
+from speechbuild import Exporter
 from speechbuild.catalogue.reference import reference_page
 from speechbuild.cli.reference import commands_page
 from speechbuild.recipe.loader import load_recipe
-from tests.support import ROOT, command, noise, run
+from speechbuild.registry import Registry
+from tests.support import ROOT, answer, command, noise, run
 
 GUIDES = ROOT / "docs/guides"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -23,6 +25,7 @@ RECIPE_GUIDES = [
     "tts-voice",
     "asr-corpus",
     "codec-language-model",
+    "trainers",
     "a-month-later",
     "cluster",
 ]
@@ -129,6 +132,36 @@ def test_a_guides_recipe_loads(name, tmp_path):
     (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe))
     steps = load_recipe(tmp_path / "recipe.yaml").steps
     assert sum(step.is_registered for step in steps) == len(recipe["steps"])
+
+
+def test_each_row_of_the_trainers_table_builds_and_exports(project, snac_folders, inline):
+    row = r"\| (\d+) \|(?: `(.*)`)? \| \[`(.*)`\]"
+    rows = re.findall(row, (GUIDES / "trainers.md").read_text())
+    assert {to for _, _, to in rows} == {each.name for each in Registry().all(Exporter)}
+    project.rows = project.rows[2:3]
+    for number, (rate, step, to) in enumerate(rows):
+        if "phonemes" in step and not shutil.which("espeak-ng"):
+            continue
+        added = {"snac": {"model": str(snac_folders["24khz"])}} if step == "snac" else None
+        project.recipe["steps"] = [{"resample": {"sample_rate": int(rate)}}]
+        project.recipe["steps"] += [added or yaml.safe_load(step)] if step else []
+        output = project.build(output=project.folder / f"row{number}")["output"]
+        summary = answer("export", output, "--to", to)
+        assert summary["splits"] == {"train": 1}
+        # A note names a step when the recipe has the wrong rate, or lacks something.
+        assert not re.search("`resample|step `|step$", " ".join(summary["notes"])), to
+
+
+def test_the_trainers_guide_shows_what_its_commands_give(corpora, tmp_path, monkeypatch, inline):
+    guide = GUIDES / "trainers.md"
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "LJSpeech").symlink_to(corpora / "ljspeech")
+    recipes = yaml.safe_load(examples(guide, "yaml")[0]), recipe_of(guide)
+    for recipe, shown in zip(recipes, examples(guide, "console"), strict=True):
+        speechbuild.build(recipe | {"report": False}, workers=1, progress=False)
+        typed, _, expected = shown.removesuffix("...\n").partition("\n")
+        printed = command(*typed.split()[2:]).stdout.replace(str(tmp_path), "/data")
+        assert re.sub(r"cache/\w+", "", expected) in re.sub(r"cache/\w+", "", printed)
 
 
 def test_the_cleaning_guide_shows_the_steps_that_init_writes(project, monkeypatch):

@@ -20,9 +20,10 @@ _LONGEST_SECONDS = 15
 _DIRECT_SHARE = 0.5
 #: The direct sound peaks within this time of its onset.
 _ONSET_SECONDS = 0.001
-#: Folders of responses often hold noise too. A response of over a second has died away by its
-#: second half, where steady noise has half of its energy.
+#: A response has under this share of its energy in its second half, where steady noise has half.
 _MOST_LATE_ENERGY = 0.1
+#: Nor does it swell by this share of its energy from a tenth of a second to the next.
+_MOST_RISE = 0.02
 
 
 class Reverb(Augmentation):
@@ -80,9 +81,13 @@ def _find_direct_sound(response: Samples, rate: int) -> int:
 
 
 def _is_response(samples: Samples, rate: int) -> bool:
+    """Tell a response from noise, which folders of responses often hold too, by its decay."""
     if not samples.any():
         return False
     energy = np.square(samples[_find_direct_sound(samples, rate) :])
     if len(energy) <= rate:
         return True
-    return bool(energy[len(energy) // 2 :].sum() < _MOST_LATE_ENERGY * energy.sum())
+    shares = np.add.reduceat(energy, np.arange(0, len(energy), rate // 10)) / energy.sum()
+    return bool(
+        shares[len(shares) // 2 :].sum() < _MOST_LATE_ENERGY and np.diff(shares).max() < _MOST_RISE
+    )

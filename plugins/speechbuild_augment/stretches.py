@@ -7,14 +7,22 @@ import math
 import os
 import wave
 from contextlib import suppress
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from speechbuild import Audio, Drop, Recording
+from speechbuild import Audio, Drop
 
 if TYPE_CHECKING:
     from numpy.random import Generator
+
+_FFMPEG_OPTIONS: dict[str, Any] = {
+    # Without the list, FFmpeg would also follow a playlist, to other files or hosts.
+    "options": {"format_whitelist": "aac,flac,matroska,mov,mp3,ogg,wav", "fflags": "fastseek"},
+    "metadata_errors": "ignore",
+}
+#: A lossy decoder gives silence or clicks for up to this long after a seek.
+_SETTLING_SECONDS = 0.2
 
 
 def read_file(path: str, start: float, seconds: float, random: "Generator") -> Audio:
@@ -24,15 +32,11 @@ def read_file(path: str, start: float, seconds: float, random: "Generator") -> A
     # `wave` has no one kind of error for a file that it cannot read.
     with suppress(wave.Error, EOFError, RuntimeError, ValueError):
         return _read_plain_wav(path, start, seconds, random)
-    with suppress(soundfile.LibsndfileError):
-        return read_with_libsndfile(os.fsencode(path), start, seconds, random)
-    from speechbuild import decode_spans
-
-    # This decoder takes more formats, but goes through a lossy file from its start.
-    (audio,) = decode_spans([Recording(path, start, seconds, overrun=math.inf)], 0, seconds + 1)
-    if isinstance(audio, Drop):
-        raise audio
-    return audio
+    # libsndfile prints errors when it seeks in a sound MP3.
+    if not path.lower().endswith(".mp3"):
+        with suppress(soundfile.LibsndfileError):
+            return read_with_libsndfile(os.fsencode(path), start, seconds, random)
+    return _read_with_ffmpeg(path, start, seconds, random)
 
 
 def read_with_libsndfile(
@@ -56,3 +60,28 @@ def _read_plain_wav(path: str, start: float, seconds: float, random: "Generator"
         file.setpos(int(start * rate))
         pcm = np.frombuffer(file.readframes(math.ceil(seconds * rate)), np.int16)
     return Audio(pcm[random.integers(channels) :: channels] * np.float32(1 / 32768), rate)
+
+
+def _read_with_ffmpeg(path: str, start: float, seconds: float, random: "Generator") -> Audio:
+    """Seek to about `start`. The build's decoder is exact, and so reads a file from its start."""
+    import av
+
+    try:
+        with open(path, "rb") as file, av.open(file, "r", **_FFMPEG_OPTIONS) as container:
+            if not container.streams.audio:
+                raise Drop("unreadable_audio")
+            rate = container.streams.audio[0].rate
+            skipped = min(start, _SETTLING_SECONDS)
+            if start > skipped:
+                container.seek(int((start - skipped) * av.time_base))
+            first, end = int(skipped * rate), math.ceil((skipped + seconds) * rate)
+            as_floats, blocks, count = av.AudioResampler("fltp"), [], 0
+            for frame in container.decode(audio=0):
+                blocks += [each.to_ndarray() for each in as_floats.resample(frame)]
+                count += frame.samples
+                if count >= end:
+                    break
+            channels = np.concatenate(blocks, axis=1)
+    except (av.FFmpegError, ValueError):
+        raise Drop("unreadable_audio") from None
+    return Audio(channels[random.integers(len(channels)), first:end], rate)

@@ -77,13 +77,13 @@ def write_aac(path, samples, rate):
         container.mux([*stream.encode(frame), *stream.encode(None)])
 
 
-def test_a_folder_gives_every_sound_that_it_has_and_skips_the_rest(train, tmp_path):
+def test_a_folder_gives_every_sound_that_it_has_and_skips_the_rest(train, tmp_path, capfd):
     deep = tmp_path / "free sound [é]"
     deep.mkdir()
     (deep / "loop").symlink_to(tmp_path)
     opposite = np.stack([tone(1000, 2, 48000), -tone(1000, 2, 48000)], axis=1)
     soundfile.write(deep / "stereo.WAV", opposite, 48000)
-    soundfile.write(tmp_path / "a.mp3", tone(1500, 4, 44100), 44100)
+    soundfile.write(tmp_path / "a.mp3", tone(1500, 4, 16000) + noise(0, 4) / 3, 16000)
     soundfile.write(tmp_path / "pause.flac", np.pad(tone(2000, 2, 16000), (0, 32000)), 16000)
     write_aac(tmp_path / "phone.m4a", tone(2500, 2, 22050), 22050)
     soundfile.write(tmp_path / ".hidden.wav", tone(3000, 2, RATE), RATE)
@@ -98,21 +98,27 @@ def test_a_folder_gives_every_sound_that_it_has_and_skips_the_rest(train, tmp_pa
     assert all(part in messages for part in ("2 of the files", "broken.wav", "nan.wav"))
     heard = {round(strongest_hertz(noisy - clean), -2) for clean, noisy in clips}
     assert heard == {1000, 1500, 2000, 2500}
+    assert "mpg123" not in capfd.readouterr().err
     assert [ratio_db(*pair) for pair in clips] == pytest.approx([10] * 53, abs=1e-3)
 
 
-def test_a_long_recording_is_heard_throughout_and_never_held_whole(train, tmp_path):
-    samples = np.concatenate([tone(1000, 300, RATE), tone(2000, 300, RATE)])
-    soundfile.write(tmp_path / "long.wav", samples, RATE)
+@pytest.mark.parametrize("extension", ["wav", "flac", "mp3"])
+def test_a_recording_is_heard_throughout(train, tmp_path, extension):
+    samples = np.concatenate([tone(hertz, 4, RATE) for hertz in (1000, 2000, 3000)])
+    soundfile.write(tmp_path / f"long.{extension}", samples, RATE)
+    clips = pairs(train, "noise", path=tmp_path)
+    assert {round(strongest_hertz(own - clean), -2) for clean, own in clips} == {1000, 2000, 3000}
+
+
+def test_a_long_recording_is_never_held_whole(train, tmp_path):
+    soundfile.write(tmp_path / "long.wav", np.resize(np.int16([9, -9]), 600 * RATE), RATE)
     augment = [{"noise": {"path": tmp_path, "probability": 1}}]
-    train.loader(2, fields=[], augment=augment)
+    next(iter(train.loader(2, fields=[], augment=augment)))
     tracemalloc.start()
-    list(train.loader(2, fields=[], augment=augment))
+    next(iter(train.loader(2, fields=[], augment=augment)))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < (tmp_path / "long.wav").stat().st_size / 4
-    clips = pairs(train, "noise", path=tmp_path)
-    assert {strongest_hertz(noisy - clean) for clean, noisy in clips} == {1000, 2000}
 
 
 def test_a_dataset_gives_neither_held_out_clips_nor_the_clip_itself(corpus):
@@ -152,12 +158,14 @@ def test_a_delay_at_another_rate_moves_nothing(train, tmp_path):
 
 def test_noise_among_responses_is_skipped(train, tmp_path):
     soundfile.write(tmp_path / "room.wav", np.pad(room(0), (0, 2 * RATE)), RATE)
-    (expected,) = {wet.tobytes() for _, wet in pairs(train, "reverb", 1, path=tmp_path)}
-    for number in range(8):
+    expected = pairs(train, "reverb", 9, path=tmp_path)
+    for number in range(4):
         soundfile.write(tmp_path / f"noise{number}.wav", noise(number, 2), 16000)
+        knocks = np.concatenate([room(1), np.zeros(RATE // 2), room(2) / 2, np.zeros(RATE)])
+        soundfile.write(tmp_path / f"noise{number + 4}.wav", knocks, RATE)
     with pytest.warns(UserWarning, match=r"noise\d.wav, which is silent or does not die away"):
-        ((_, wet),) = pairs(train, "reverb", 1, path=tmp_path)
-    assert wet.tobytes() == expected
+        found = pairs(train, "reverb", 9, path=tmp_path)
+    assert all(map(np.array_equal, found, expected))
 
 
 @pytest.mark.filterwarnings("ignore:.*skipping")

@@ -26,6 +26,8 @@ from speechbuild.registry import PluginError, Registry
 #: How far a stored array may be from its step's result, on average, as a share of its values.
 #: This allows for float16, and for a build on a GPU.
 _TOLERANCE = 2e-3
+#: The share of the values that may differ by any amount, as a pitch does on another machine.
+_OUTLIERS = 0.02
 
 
 class _BuildStep(NamedTuple):
@@ -171,7 +173,8 @@ def _agree(stored: NDArray[Any], first: NDArray[Any], second: NDArray[Any]) -> b
     stored, first, second = (np.asarray(each, np.float64) for each in (stored, first, second))
     by_chance = np.abs(first - second).mean()
     allowed = _TOLERANCE * np.abs(stored).mean() + 2 * by_chance
-    return bool(np.abs(stored - first).mean() <= allowed)
+    errors = np.sort(np.abs(stored - first), axis=None)
+    return bool(errors[: len(errors) - int(_OUTLIERS * len(errors))].mean() <= allowed)
 
 
 def _refusal(name: str, cause: str) -> ValueError:

@@ -14,6 +14,7 @@ from torchaudio.compliance import kaldi
 from speechbuild import Audio, open_dataset
 from tests.inline import builds_inline
 from tests.support import ROOT, Project, noise
+from tests.test_docs import examples
 
 RELEASED = next((ROOT / "tests/dataset/fixtures").rglob("dataset.json")).parent
 PLUGIN = """
@@ -274,3 +275,24 @@ def test_a_step_that_is_not_the_installed_one_is_refused(corpus, tmp_path, edit,
 def test_a_mistake_is_explained(train, custom, options, error, message):
     with pytest.raises(error, match=message):
         next(iter(train.loader(2, fields=["audio"], plugins=custom.folder / "mine.py", **options)))
+
+
+def test_the_manuals_examples_run(corpus, augment, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, item in zip(("rirs", "musan"), augment, strict=False):
+        (settings,) = item.values()
+        (tmp_path / name).mkdir()
+        shutil.copy(settings["path"], name)
+    (tmp_path / "build").mkdir()
+    (tmp_path / "build/asr").symlink_to(corpus.output)
+    names = {}
+    exec("\n".join(examples("docs/reference/augmentation.md", "python")), names)
+    batch = next(iter(names["loader"]))
+    assert not torch.equal(batch["fbank"], batch["clean_fbank"])
+    (plugin,) = (
+        each for each in examples("docs/reference/plugins.md", "python") if "Overd" in each
+    )
+    (tmp_path / "mine.py").write_text(plugin)
+    options = {"fields": names["fields"], "augment": ["overdrive"], "plugins": "mine.py"}
+    batch = next(iter(names["data"].loader(2, **options)))
+    assert batch["audio"].max() < batch["clean_audio"].max()

@@ -31,6 +31,7 @@ P = TypeVar("P", bound=Plugin)
 
 _KINDS: tuple[type[Plugin], ...] = (Source, Step, Statistic, Writer, Check, Transform, Exporter)
 _HOOKS = {f"speechbuild_{kind.__name__.lower()}s": kind for kind in _KINDS}
+_BUILT_IN = "speechbuild"
 
 
 class PluginError(Exception):
@@ -55,14 +56,28 @@ def _provider_of(distribution: Distribution | None) -> Provider | None:
     return Provider(head["Name"], head["Version"]) if head["Name"] else None
 
 
+def kind_of(cls: type[Plugin]) -> type[Plugin]:
+    """Return the base class that says what kind of plugin a class is."""
+    return next(kind for kind in _KINDS if issubclass(cls, kind))
+
+
 def _gives_way(cls: type[Plugin], provider: Provider) -> bool:
-    return provider.name == "speechbuild" or bool(vars(cls).get("gives_way"))
+    return provider.name == _BUILT_IN or bool(vars(cls).get("gives_way"))
 
 
 class Registry:
-    """The plugins of one build. `use` names the provider for each name that several have."""
+    """The plugins of one build. `use` names the provider for each name that several have.
 
-    def __init__(self, files: Iterable[Path] = (), use: Mapping[str, str] | None = None) -> None:
+    A worker goes without `built_ins`, since it is told where to find the few that it needs.
+    """
+
+    def __init__(
+        self,
+        files: Iterable[Path] = (),
+        use: Mapping[str, str] | None = None,
+        *,
+        built_ins: bool = True,
+    ) -> None:
         provide_for_kernels()
         self._manager = pluggy.PluginManager("speechbuild")
         self._manager.add_hookspecs(hooks)
@@ -79,6 +94,8 @@ class Registry:
         providers = cache(_provider_of)
         for entry in entry_points(group="speechbuild"):
             provider = providers(entry.dist) or Provider(entry.name)
+            if provider.name == _BUILT_IN and not built_ins:
+                continue
             try:
                 self._register(module := entry.load(), entry.value, provider)
                 self._loaded.add(os.path.realpath(getattr(module, "__file__", None) or ""))
@@ -148,6 +165,10 @@ class Registry:
         for kind, named in self._classes.items():
             for name in sorted(named):
                 yield from ((provider, kind, cls) for cls, provider in named[name].items())
+
+    def built_in_classes(self) -> set[type[Plugin]]:
+        """Return the classes that come with speechbuild."""
+        return {cls for provider, _, cls in self.entries() if provider.name == _BUILT_IN}
 
     def clashes(self) -> Iterator[str]:
         """Yield a sentence for each name that several plugins of one kind have."""

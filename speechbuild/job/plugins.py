@@ -16,8 +16,8 @@ from speechbuild.errors import BuildError
 from speechbuild.job.fingerprints import SETTINGS_FILES, Fingerprinter
 from speechbuild.job.job import PluginSpec
 from speechbuild.job.maker import spec_of
-from speechbuild.recipe.model import Recipe
-from speechbuild.registry import PluginError, Registry
+from speechbuild.recipe.model import Entry, Recipe
+from speechbuild.registry import PluginError, Registry, kind_of
 
 P = TypeVar("P", bound=Plugin)
 
@@ -29,11 +29,26 @@ class PluginSetup(Struct, frozen=True):
     use: dict[str, str]
     #: By label. They have no fingerprints: the files that their settings name are the whole corpus.
     sources: dict[str, PluginSpec]
+    #: `module:Class` of each built-in that the recipe uses, by kind and name. To import the others
+    #: would take a sixth of a worker's start.
+    built_ins: dict[str, str]
 
     @classmethod
     def of(cls, recipe: Recipe) -> Self:
         sources = {each.label: spec_of(each.plugin, each.label) for each in recipe.sources}
-        return cls([str(file) for file in recipe.plugin_files], recipe.use, sources)
+        steps = [each for each in recipe.steps if each.is_registered]
+        entries: list[Entry[Plugin]] = [*recipe.sources, *steps, recipe.writer, *recipe.checks]
+        used = [*(type(each.plugin) for each in entries), *recipe.statistics]
+        built_ins = {
+            _title(kind_of(each), each.name): f"{each.__module__}:{each.__qualname__}"
+            for each in used
+            if each in recipe.built_ins
+        }
+        return cls([str(file) for file in recipe.plugin_files], recipe.use, sources, built_ins)
+
+
+def _title(kind: type[Plugin], name: str) -> str:
+    return f"{kind.__name__} {name}"
 
 
 class LoadedPlugins:
@@ -73,15 +88,16 @@ class LoadedPlugins:
         try:
             # Making the registry runs the local plugin files, which a class path may name.
             registry = self._registry
-            if spec.class_path:
-                return cast(type[P], pkgutil.resolve_name(spec.class_path))
+            class_path = spec.class_path or self._setup.built_ins.get(_title(kind, spec.name))
+            if class_path:
+                return cast(type[P], pkgutil.resolve_name(class_path))
             return registry.find(kind, spec.name)
         except PluginError as error:
             raise BuildError(str(error)) from None
 
     @cached_property
     def _registry(self) -> Registry:
-        return Registry(map(Path, self._setup.files), self._setup.use)
+        return Registry(map(Path, self._setup.files), self._setup.use, built_ins=False)
 
     @cached_property
     def _fingerprinter(self) -> Fingerprinter:

@@ -69,6 +69,7 @@ def load_recipe(
         max_faulty=top.max_faulty,
         extends=top.extends,
         use=top.use,
+        built_ins=reader.registry.built_in_classes(),
         report=top.report,
         warnings=[*reader.registry.broken, *reader.registry.takeovers.values()],
         places={

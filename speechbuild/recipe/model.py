@@ -67,6 +67,8 @@ class Recipe:
     max_faulty: float
     extends: Path | None
     use: dict[str, str]
+    #: All the classes that come with speechbuild, whether or not this recipe uses them.
+    built_ins: set[type[Plugin]]
     report: bool
     #: Warnings about plugins that are broken, or that took another's name.
     warnings: list[str]

@@ -3,6 +3,8 @@
 Messages are pickled, and travel only over a socket pair between this process and its parent.
 """
 
+import gc
+import importlib
 import os
 import signal
 import sys
@@ -16,6 +18,7 @@ from speechbuild.steps.in_flight import start_recording
 
 def serve(parent: Connection) -> None:
     """Run each task that the parent sends, and tell it how the task goes."""
+    _import_tasks()
     gpu = parent.recv() or "cpu"
     while True:
         kind, parameters = parent.recv()
@@ -30,6 +33,20 @@ def serve(parent: Connection) -> None:
             parent.send(("failed", describe(error)))
         else:
             parent.send(("done", profiler.own))
+
+
+def _import_tasks() -> None:
+    """Import Luigi and the tasks, which is most of a worker's start."""
+    # Imports leave no garbage, and to look for it would take a good part of their time.
+    gc.disable()
+    # Luigi imports `requests` if it can, to call `luigid`. Only the parent does that.
+    if "requests" not in sys.modules:
+        sys.modules["requests"] = None  # type: ignore[assignment]
+        importlib.import_module("luigi")
+        del sys.modules["requests"]
+    importlib.import_module("speechbuild.execution.graph")
+    gc.freeze()
+    gc.enable()
 
 
 def _stop(*_: object) -> None:

@@ -168,9 +168,8 @@ def _is_installed(package: _Package) -> bool:
     # As on a cluster, whose libraries are in folders on PYTHONPATH.
     for record in path.parent.glob("*.dist-info/RECORD"):
         if not record.with_name("direct_url.json").exists():
-            lines = record.read_bytes().splitlines()
-            name = os.fsencode(path.name)
-            if any(line.startswith((name + b"/", name + b",")) for line in lines):
+            lines, start = b"\n" + record.read_bytes(), b"\n" + os.fsencode(path.name)
+            if start + b"/" in lines or start + b"," in lines:
                 return True
     return False
 

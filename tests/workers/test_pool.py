@@ -51,6 +51,28 @@ def test_workers_share_the_tasks_keep_their_models_and_compute_on_one_thread(mod
     ]
 
 
+def test_a_worker_imports_only_the_built_ins_that_it_needs_and_is_otherwise_as_usual(project):
+    project.plugin(
+        """
+        import gc, importlib.util, sys
+        class Look(Step):
+            name = "look"
+            writes = ("has_models", "collects", "finds_requests")
+            def process(self):
+                return {
+                    "has_models": "speechbuild_models" in sys.modules,
+                    "collects": gc.isenabled(),
+                    "finds_requests": bool(importlib.util.find_spec("requests")),
+                }
+        """,
+        steps="Look",
+    )
+    project.recipe["steps"].append("look")
+    project.build()
+    seen = [column(project, name) for name in ("has_models", "collects", "finds_requests")]
+    assert seen == [{False}, {True}, {True}]
+
+
 def test_each_gpu_has_one_worker_which_gets_batches_sorted_by_length(modelled, monkeypatch):
     monkeypatch.setattr(devices, "count_gpus", lambda: 2)
     modelled.build(workers=3)

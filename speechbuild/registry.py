@@ -32,6 +32,7 @@ P = TypeVar("P", bound=Plugin)
 _KINDS: tuple[type[Plugin], ...] = (Source, Step, Statistic, Writer, Check, Transform, Exporter)
 _HOOKS = {f"speechbuild_{kind.__name__.lower()}s": kind for kind in _KINDS}
 _BUILT_IN = "speechbuild"
+_NAME_OR_VERSION = re.compile("^(?:name|version):.*", re.IGNORECASE | re.MULTILINE)
 
 
 class PluginError(Exception):
@@ -46,13 +47,14 @@ class Provider(NamedTuple):
 
 
 def _provider_of(distribution: Distribution | None) -> Provider | None:
-    """From the head of its metadata, since to parse the README that follows is slow."""
+    """From two lines of its metadata, since to parse the requirements and the README is slow."""
     text = (
         (distribution.read_text("METADATA") or distribution.read_text("PKG-INFO"))
         if distribution
         else ""
     )
-    head = message_from_string((text or "").partition("\n\n")[0])
+    lines = _NAME_OR_VERSION.findall((text or "").partition("\n\n")[0])
+    head = message_from_string("\n".join(lines))
     return Provider(head["Name"], head["Version"]) if head["Name"] else None
 
 

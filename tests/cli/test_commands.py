@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.support import checksums, run
+from tests.support import answer, checksums, command, run
 
 
 def test_the_summary_gives_counts_drops_hours_and_the_output(project):
@@ -33,11 +33,11 @@ def test_the_summary_gives_counts_drops_hours_and_the_output(project):
 
 def test_a_terminal_gets_bars(project):
     ours, theirs = pty.openpty()
-    command = [sys.executable, "-m", "speechbuild", "build", project.save(), "--workers=1"]
+    call = [sys.executable, "-m", "speechbuild", "build", project.save(), "--workers=1"]
     environment = os.environ | {"TERM": "xterm", "PYTHONUTF8": "1"}
     shown = b""
     with (
-        subprocess.Popen(command, stderr=theirs, env=environment) as build,
+        subprocess.Popen(call, stderr=theirs, env=environment) as build,
         open(ours, "rb") as screen,
     ):
         os.close(theirs)
@@ -59,7 +59,7 @@ def test_json_stays_clean_when_a_plugin_prints(project):
 
 
 def test_a_trial_has_its_own_folder_and_warms_the_cache(project, inline):
-    trial = json.loads(project.cli("--limit", "3", "--json").stdout)
+    trial = answer("build", project.save(), "--workers=1", "--limit", "3")
     assert (trial["kept"], trial["output"]) == (3, f"{project.output}-trial")
     assert checksums(trial["output"])
     assert not project.output.exists()
@@ -72,13 +72,18 @@ def test_a_trial_has_its_own_folder_and_warms_the_cache(project, inline):
         (["--set", "steps=[resample, trimm]"], "unknown step 'trimm'"),
         (["--set", "trim"], "expected NAME=VALUE"),
         (["--workers", "0"], "workers should be 1 or more"),
-        (["--device", "cuda"], "no CUDA device"),
     ],
 )
 def test_a_wrong_call_exits_2(project, arguments, message):
-    result = project.cli(*arguments, "--json", env={"CUDA_VISIBLE_DEVICES": ""})
-    assert result.returncode == 2
+    result = command("build", project.save(), *arguments, "--json")
+    assert result.exit_code == 2
     assert message in json.loads(result.stdout)["error"]
+
+
+def test_asking_for_cuda_without_a_device_exits_2(project):
+    result = project.cli("--device", "cuda", "--json", env={"CUDA_VISIBLE_DEVICES": ""})
+    assert result.returncode == 2
+    assert "no CUDA device" in json.loads(result.stdout)["error"]
 
 
 def test_a_wrong_recipe_exits_2_with_one_line(project):

@@ -1,3 +1,4 @@
+import atexit
 import fcntl
 import gc
 import os
@@ -37,7 +38,10 @@ sys.path.append(STARTUP)
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [STARTUP, os.environ.get("PYTHONPATH")]))
 
 # The collector would otherwise go through all of torch and transformers again and again.
+# It is off until the test files are imported.
 gc.set_threshold(100_000)
+gc.disable()
+atexit.register(gc.freeze)
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -46,16 +50,18 @@ pytest.register_assert_rewrite("tests.support")
 # other file is a group of its own.
 SLOW_GROUPS = {
     "kernels": """
-        test_parity.py test_features.py test_audio.py test_audio_steps.py test_augmentation.py
-        test_kaldi.py test_snac_encoders.py test_check_step.py test_models.py test_versions.py
-        test_model_batches.py test_trainers.py
+        test_parity.py test_features.py test_snac_encoders.py test_check_step.py test_versions.py
         test_recipes.py test_in_browser.py test_other_tools.py test_whole_chain.py test_docs.py
         test_snac_hub.py test_init.py test_extends.py test_stats.py test_released_names.py
-        test_check_text.py test_segment.py test_transcribe.py
-        test_mos.py test_voice_encoder.py test_split_by_speaker.py loader/*.py
+        test_trainers.py loader/*.py
     """,
     "rnnt": "rnnt_loss/*.py test_rnnt_check.py test_rnnt_probe.py test_validate.py",
     "cluster": "test_hosts.py",
+    "models": """
+        test_models.py test_model_batches.py test_check_text.py test_segment.py test_transcribe.py
+        test_mos.py test_voice_encoder.py test_split_by_speaker.py
+        test_audio.py test_audio_steps.py test_augmentation.py test_kaldi.py
+    """,
     "kills": "test_kills.py",
     "processes": "test_commands.py test_pool.py test_tasks.py test_full_disk.py",
     "libraries": "test_text.py test_languages.py test_split.py test_remote_sources.py test_push.py",
@@ -99,6 +105,7 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(groups[item.path] or item.path.stem))
     items.sort(key=lambda item: ranks[groups[item.path]])
     gc.freeze()
+    gc.enable()
 
 
 @pytest.fixture

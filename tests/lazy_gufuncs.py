@@ -1,4 +1,4 @@
-"""Has librosa compile each of its gufuncs on the first call.
+"""Has librosa compile each of its gufuncs on the first call, and only for that call's type.
 
 It would compile them all as it is imported, which takes half a minute with an empty cache. The
 tests call few of them.
@@ -16,8 +16,18 @@ def install():
         def decorate(function):
             if not function.__module__.startswith("librosa."):
                 return guvectorize(*arguments, **options)(function)
-            compiled = cache(lambda: guvectorize(*arguments, **options)(function))
-            return wraps(function)(lambda *given, **named: compiled()(*given, **named))
+
+            @cache
+            def compile_for(dtype):
+                signatures, *others = arguments
+                own = [each for each in signatures if str(each).startswith(f"void({dtype}[")]
+                return guvectorize(own or signatures, *others, **options)(function)
+
+            @wraps(function)
+            def call(first, *others, **named):
+                return compile_for(first.dtype)(first, *others, **named)
+
+            return call
 
         return decorate
 

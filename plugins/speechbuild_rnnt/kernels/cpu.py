@@ -33,6 +33,8 @@ from speechbuild_rnnt.kernels.lattice import (
 _MIN_LOGITS_PER_THREAD = 1 << 18
 # More pieces than threads, since utterances differ in size.
 _PIECES_PER_THREAD = 8
+# So large an array is made of fresh pages, which are zero. Its padding then takes no memory.
+_MIN_BYTES_FOR_ZEROS = 1 << 28
 _BITS = {torch.float16: torch.int16, torch.bfloat16: torch.uint16}
 
 
@@ -58,11 +60,13 @@ def forward(lattice: Lattice, with_alphas: bool) -> None:
 def backward(lattice: Lattice, scales: Tensor, clamp: float) -> Tensor:
     """Return the gradient of the logits, clamped and then scaled for each utterance."""
     arrays = Lattice(*map(_array, lattice))
+    is_zeroed = arrays.logits.nbytes >= _MIN_BYTES_FOR_ZEROS
     # NumPy asks for huge pages. With torch's small ones, page faults take longer than the kernel.
-    gradient = np.empty_like(arrays.logits)
+    allocate = np.zeros if is_zeroed else np.empty
+    gradient = allocate(arrays.logits.shape, arrays.logits.dtype)
     batch, frames = gradient.shape[:2]
     limit = arrays.offsets.dtype.type(clamp)
-    _spread(_gradient, batch * frames, arrays, _array(scales), limit, gradient)
+    _spread(_gradient, batch * frames, arrays, _array(scales), limit, gradient, is_zeroed)
     return torch.from_numpy(gradient).view(lattice.logits.dtype)
 
 
@@ -112,7 +116,7 @@ def _sweep(start: int, stop: int, lattice: Lattice, with_alphas: bool) -> None:
 
 @_kernel
 def _gradient(
-    start: int, stop: int, lattice: Lattice, scales: Any, clamp: Any, gradient: Any
+    start: int, stop: int, lattice: Lattice, scales: Any, clamp: Any, gradient: Any, is_zeroed: bool
 ) -> None:
     for frame in range(start, stop):
         b, t = divmod(frame, gradient.shape[1])
@@ -120,12 +124,12 @@ def _gradient(
         for u in range(gradient.shape[2]):
             row, out = lattice.logits[b, t, u], gradient[b, t, u]
             shift = softmax_shift(lattice, b, t, u)
-            if shift == -math.inf:
-                for at in range(len(out)):
-                    out[at] = 0
-            else:
+            if shift != -math.inf:
                 for at in range(len(out)):
                     store(out, at, scaled(_exp(widen(row[at]) + shift), clamp, scale))
+            elif not is_zeroed:
+                for at in range(len(out)):
+                    out[at] = 0
             if is_inside(lattice, b, t, u):
                 for arc in range(first_arc(lattice, b, u), len(lattice.durations)):
                     own = arc_gradient(lattice, b, t, u, arc, shift)

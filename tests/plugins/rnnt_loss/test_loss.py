@@ -150,3 +150,4 @@ def test_more_than_two_to_the_31_logits(compiled):
     assert torch.equal(costs, expected)
     assert torch.equal(gradient[:, :3, :3], *torch.autograd.grad(expected.sum(), alone))
     assert not gradient[-1, -1].any()
+    assert not gradient[-1, :3, 3:].any()

@@ -16,7 +16,7 @@ from speechbuild.job.request import Request, StrPath, load_request
 from speechbuild.job.run import open_run
 from speechbuild.locks import refuse_busy_output, using_namespaces
 from speechbuild.profiler import profiling, timed
-from speechbuild.progress import show_progress
+from speechbuild.progress import Progress, show_progress
 from speechbuild.publish import build_record
 from speechbuild.publish.output import clear_runs, has_leftovers, refuse_foreign_output
 from speechbuild.publish.publishing import publish
@@ -25,7 +25,6 @@ from speechbuild.publish.up_to_date import summary_if_current
 from speechbuild.report.built_codecs import remember_codecs
 from speechbuild.report.pages import update_pages
 from speechbuild.shards.output_files import clear_staged
-from speechbuild.sources.hashing import hash_sources
 from speechbuild.sources.partitioning import is_partitioned, partition_rows
 from speechbuild.sources.row_table import RowTable
 from speechbuild.sources.scan import Scan, scan_recipe
@@ -40,7 +39,7 @@ def build(
     device: str = "auto",
     overrides: Mapping[str, Any] | None = None,
     limit: int | None = None,
-    progress: bool = True,
+    progress: bool | Progress = True,
     debug: bool = False,
     scheduler: str | None = None,
     profile: bool = False,
@@ -112,7 +111,7 @@ def assess(request: Request, executor: Executor) -> Assessment:
         if summary:
             return Assessment(scan, summary)
     executor.share_hashing(scan)
-    rows = hash_sources(scan.recipe, scan.cache, scan.sources, executor.progress)
+    rows = scan.hash_rows(executor.progress)
     with executor.fenced():
         summary = summary_if_current(scan, scan.identity_with(rows))
     if summary:

@@ -10,6 +10,8 @@ from speechbuild.errors import BuildError
 HELD_OUT_COPY = "held_out_copy"
 #: The reason for a clip that the user has named.
 IGNORED = "ignored"
+#: The reasons for a clip that was dropped in a review, and for one that outdates a correction.
+REVIEWED, STALE_CORRECTION = "reviewed", "stale_correction"
 #: The reasons for which a row is dropped when a value that a step needs is absent or blank.
 INCOMPLETE = ("missing_field", "empty_text")
 _EXAMPLES_SHOWN = 5
@@ -25,7 +27,7 @@ class DropRecord(Struct, frozen=True, omit_defaults=True, gc=False):
     detail: str
     #: Whether the data is unreadable, which `max_faulty` limits.
     faulty: bool = False
-    #: The label of the step that dropped it, or "source", "splits" or "shards".
+    #: The label of the step that dropped it, or "source", "splits", "review" or "shards".
     step: str = ""
     id: str | None = None
     source: str = ""
@@ -35,6 +37,7 @@ class DropRecord(Struct, frozen=True, omit_defaults=True, gc=False):
     origin: str = ""
     #: The source and the id of the utterance that was kept in its place.
     twin: tuple[str, str] | None = None
+    twin_is_in_another_split: bool = False
     #: If it had been scored: its scores, and its length in seconds.
     scores: dict[str, float] | None = None
     duration: float | None = None

@@ -56,6 +56,17 @@ def lock_file(path: Path) -> Iterator[None]:
 
 
 @contextmanager
+def lock_replaced_file(path: Path) -> Iterator[None]:
+    """Like `lock_file`, for a file that its holder may replace by a rename."""
+    while True:
+        with open(path, "a+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if os.path.samestat(os.fstat(file.fileno()), os.stat(path)):
+                yield
+                return
+
+
+@contextmanager
 def using_namespaces(folders: Iterable[Path]) -> Iterator[None]:
     """Keep `cache gc` off these namespaces. This waits for the one that it may be sweeping."""
     with ExitStack() as stack:

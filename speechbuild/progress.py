@@ -83,8 +83,14 @@ def _count(done: int, total: int, seconds_left: float | None) -> str:
 
 
 @contextmanager
-def show_progress(enabled: bool, *, plain: bool = False) -> Iterator[Progress]:
-    """Yield the display that suits standard error. `plain` asks for lines even on a terminal."""
+def show_progress(enabled: bool | Progress, *, plain: bool = False) -> Iterator[Progress]:
+    """Yield the display that suits standard error, unless one is given.
+
+    `plain` asks for lines even on a terminal.
+    """
+    if isinstance(enabled, Progress):
+        yield enabled
+        return
     if not enabled:
         yield Progress()
         return

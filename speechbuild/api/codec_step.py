@@ -1,7 +1,7 @@
 """Codec steps write codes that decode back to audio, which the report charts and plays."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,10 +19,14 @@ class CodecStep(Step):
     The arrays that these methods get may be the first seconds of a clip's, cut at any entry.
     """
 
-    @property
-    def codes_field(self) -> str:
-        """The name of the written array that holds the codes."""
-        raise NotImplementedError
+    if TYPE_CHECKING:
+
+        @property
+        def codes_field(self) -> str:
+            """The name of the written array that holds the codes."""
+
+    else:
+        codes_field: ClassVar = "codes"
 
     def count_codes(
         self, clips: Sequence[NDArray[Any]], field: Mapping[str, Any]

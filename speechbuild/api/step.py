@@ -7,7 +7,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
 
 from speechbuild.api.plugin import Plugin
-from speechbuild.api.source import Utterance
+from speechbuild.api.source import Recording, Utterance
 from speechbuild.api.statistic import Statistic
 
 
@@ -60,6 +60,8 @@ class Piece:
     suffix: str
     #: The fields that the step writes, or a Drop for a part that it leaves out.
     fields: Mapping[str, Any] | Drop
+    #: For a part that is left out: its cut of the recording, which the review page then plays.
+    recording: Recording | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,8 @@ class Result(Struct, frozen=True, omit_defaults=True):
     drop: DropRecord | None = None
     #: The pieces that the step left out, by their suffixes.
     left_out: dict[str, DropRecord] = {}
+    #: The offset and the duration of those that are cuts of the recording.
+    left_out_cuts: dict[str, tuple[float, float | None]] = {}
 
     def blobs(self) -> Iterator[Blob]:
         """Yield the blobs of every output."""

@@ -75,6 +75,7 @@ def _describe(summary: dict[str, Any]) -> list[str]:
         ["kept", f"{summary['kept']:,} utterances, {hours(summary['hours'])}: {splits}"],
         ["dropped", dropped],
         *(["", line] for line in table(_drops(summary), numbers=(0,))),
+        *_review(summary["review"]),
         ["changes", changes(summary["changes"])],
         *summary["checks"].items(),
         ["output", summary["output"]],
@@ -90,6 +91,20 @@ def _describe(summary: dict[str, Any]) -> list[str]:
     lines += table(facts)
     lines += [f"warning: {inert(warning)}" for warning in summary["warnings"]]
     return lines
+
+
+def _review(counts: dict[str, int] | None) -> list[list[str]]:
+    """Return the row on what the decisions of a review did, if there are any."""
+    if counts is None:
+        return []
+    words = {
+        "dropped": "dropped",
+        "overruled": "kept in spite of a filter",
+        "texts": "with a new text",
+        "speakers": "with a new speaker",
+    }
+    parts = [f"{counts[key]:,} {each}" for key, each in words.items() if counts[key]]
+    return [["review", ", ".join(parts) or "applied"]]
 
 
 def _profile(profile: dict[str, Any], steps: list[str]) -> list[str]:

@@ -50,6 +50,8 @@ RENUMBERED = f"{WORK}/renumbered"
 LAST_WORK, MEDIA = f"{WORK}/work", f"{WORK}/media"
 #: Also for the report: the few dropped clips that it plays.
 DROPPED_CLIPS = f"{WORK}/dropped-clips"
+#: For the review page: the fields of the dropped clips, and where their audio can be had.
+REVIEW = f"{WORK}/review"
 #: The names that corpus steps gave, also to clips that later steps dropped or renamed.
 GIVEN_NAMES = f"{WORK}/given-names"
 #: The list of owned files while they are renamed into place. Readers refuse a folder that has it.

@@ -1,12 +1,15 @@
 """A row part of the way through a dry run, and previews of the steps that are cheap to run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from speechbuild.api.step import Drop, Outcome
-from speechbuild.cache.records import Output
+from speechbuild.cache.records import Result
+from speechbuild.drops import DropRecord
+from speechbuild.job.review import ReviewPoint
 from speechbuild.job.run import Run
+from speechbuild.sources.reviewed_rows import overruling
 from speechbuild.sources.rows import Row
 from speechbuild.steps.calling import call_step, drop_if_incomplete, fields_read_by
 from speechbuild.steps.fields import FieldLoader
@@ -28,13 +31,19 @@ class PredictedRow(NamedTuple):
         """Return whether the cache or a preview has a value for each of these fields."""
         return all(name in self.previewed or name not in self.unknown for name in fields)
 
-    def with_result(self, output: Output, written: frozenset[str]) -> "PredictedRow":
-        """Return the row after a step whose result is in the cache."""
-        return self._replace(
-            row=apply_output(self.row, output),
-            unknown=self.unknown - written,
-            previewed=self._previewed_but(written),
-        )
+    def after(
+        self, result: Result, written: frozenset[str], point: ReviewPoint
+    ) -> Iterator["PredictedRow"]:
+        """Yield what is left of the row after a step whose result is in the cache."""
+        kept = overruling(self.row, point, result.drop)
+        if kept:
+            yield self._replace(row=kept)
+        for output in result.outputs:
+            yield self._replace(
+                row=apply_output(self.row, output),
+                unknown=self.unknown - written,
+                previewed=self._previewed_but(written),
+            )
 
     def awaiting(self, written: frozenset[str]) -> "PredictedRow":
         """Return the row after a step that has yet to compute these fields."""
@@ -56,6 +65,7 @@ class Previewer:
     ) -> None:
         self._plugins = run.plugins
         self._spec = run.job.steps[step_index].plugin
+        self._point = run.job.steps[step_index].review
         self._step = run.load_step(step_index)
         self._statistics = statistics
         self._loader = loader
@@ -71,7 +81,10 @@ class Previewer:
             return after
         if isinstance(outcome, Mapping):
             return after._replace(previewed={**after.previewed, **outcome})
-        return after._replace(is_dropped=isinstance(outcome, Drop))
+        if not isinstance(outcome, Drop):
+            return after
+        drop = DropRecord(outcome.reason, outcome.detail, outcome.faulty)
+        return after._replace(is_dropped=not overruling(before.row, self._point, drop))
 
     def _outcome(self, predicted: PredictedRow, key: str) -> Outcome:
         arguments = {}

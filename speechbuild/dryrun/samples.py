@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from speechbuild.dryrun.predicted_rows import PredictedRow
 from speechbuild.job.run import Run
 from speechbuild.shards.assignment import Assignment, shard_point
+from speechbuild.sources.reviewed_rows import drop_by_review
 from speechbuild.sources.sample_digests import Digests, digests_of, name_number
 from speechbuild.steps.leaks import held_out_twins
 from speechbuild.steps.twins import look_up
@@ -26,7 +27,7 @@ class PredictedSamples:
 
 def predict_samples(run: Run, partitions: Iterable[list[PredictedRow]]) -> PredictedSamples:
     """Return the samples that each partition's predicted rows would make."""
-    assignment, tables = Assignment(run), []
+    assignment, tables, is_reviewed_out = Assignment(run), [], []
     pending: dict[str, list[int]] = {}
     for rows in partitions:
         for each in rows:
@@ -37,15 +38,24 @@ def predict_samples(run: Run, partitions: Iterable[list[PredictedRow]]) -> Predi
         samples = [0 if each.is_pending else assignment.add(each.row) for each in kept]
         tables.append(digests_of(each.row for each in kept))
         tables[-1]["sample"] = np.array(samples, np.uint64)
+        is_reviewed_out += [_is_dropped_by_review(run, each) for each in kept]
     digests = np.concatenate(tables) if tables else digests_of([])
+    is_dropped = np.array(is_reviewed_out, bool)
     if run.job.drops_leaks:
-        is_copy = held_out_twins(digests) >= 0
+        is_dropped |= held_out_twins(digests) >= 0
+    if is_dropped.any():
         for split in run.job.splits:
             is_assigned = (digests["split"] == name_number(split)) & (digests["sample"] != 0)
-            assignment.remove(split, is_copy[is_assigned])
-        digests = digests[~is_copy]
+            assignment.remove(split, is_dropped[is_assigned])
+        digests = digests[~is_dropped]
     points = {split: np.array(own, np.uint64) for split, own in pending.items()}
     return PredictedSamples(assignment, points, digests[np.argsort(digests["key"])])
+
+
+def _is_dropped_by_review(run: Run, predicted: PredictedRow) -> bool:
+    if "recording" in predicted.unknown:
+        return False
+    return drop_by_review(predicted.row, drops_leaks=run.job.drops_leaks) is not None
 
 
 def with_old_pieces(new: Digests, old: Digests) -> Digests:

@@ -21,7 +21,6 @@ from speechbuild.publish.comparison import Changes
 from speechbuild.publish.previous import find_replaced
 from speechbuild.publish.up_to_date import summary_if_current
 from speechbuild.shards.output_files import OutputChecksums
-from speechbuild.sources.hashing import hash_sources
 from speechbuild.sources.partitioning import Capacity, partition_rows
 from speechbuild.sources.row_table import RowTable
 from speechbuild.sources.scan import Scan
@@ -39,7 +38,7 @@ class _Prediction(NamedTuple):
 
 def dry_run(scan: Scan, workers: int, progress: Progress) -> dict[str, Any]:
     """Hash and partition as a build would, in a temporary folder, and return what it would do."""
-    rows = hash_sources(scan.recipe, scan.cache, scan.sources, progress)
+    rows = scan.hash_rows(progress)
     current = summary_if_current(scan, scan.identity_if_untouched() or scan.identity_with(rows))
     with (
         TemporaryDirectory(prefix="speechbuild-plan-") as folder,

@@ -188,7 +188,7 @@ class WorkCounter:
                     yield predicted
                 else:
                     work.cached += 1
-                    yield from (predicted.with_result(each, written) for each in result.outputs)
+                    yield from predicted.after(result, written, run.job.steps[step_index].review)
             return
         only = Only.model_validate(run.job.steps[step_index].only)
         for predicted in rows:
@@ -205,12 +205,10 @@ class WorkCounter:
             if step.splits and step.splits.follows in predicted.unknown:
                 self.has_unknown_splits = True
                 yield predicted._replace(unknown=predicted.unknown | {"split"})
-            elif step.splits or step.removes:
+            else:
                 row = finish_row(step, predicted.row)
                 if not drop_after_splitting(step, row):
                     yield predicted._replace(row=row)
-            else:
-                yield predicted
 
     def _through(
         self, step_index: int, rows: list[PredictedRow], loader: FieldLoader
@@ -242,10 +240,10 @@ class WorkCounter:
                 yield predicted.awaiting(written)
             elif is_key_known and key in hits:
                 work.cached += 1
-                outputs = hits[key].result.outputs
-                if len(outputs) > 1:
+                result = hits[key].result
+                if len(result.outputs) > 1:
                     self._multiplying.add(step_index)
-                yield from (predicted.with_result(output, written) for output in outputs)
+                yield from predicted.after(result, written, run.job.steps[step_index].review)
             else:
                 work.add(sure=is_key_known and not predicted.is_pending)
                 after = predicted.awaiting(written)

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from speechbuild.digests import digest_of
+from speechbuild.job.review import ReviewPoint
 
 
 class PluginSpec(Struct, frozen=True):
@@ -58,6 +59,8 @@ class StepSpec(Struct, frozen=True):
     earlier_scores: list[str]
     #: Whether it reads one of them, so that a clip which it drops may be worth hearing.
     reads_scores: bool
+    #: What decisions can do after it.
+    review: ReviewPoint
 
     def without_paths(self) -> "StepSpec":
         return replace(self, plugin=self.plugin.without_paths())
@@ -77,6 +80,10 @@ class Job(Struct, frozen=True):
 
     name: str
     steps: list[StepSpec]
+    #: What decisions can do before the first step.
+    review_start: ReviewPoint
+    #: Each rename or merge of speakers in the decisions, as the old and the new name.
+    renames: list[tuple[str, str]]
     statistics: list[PluginSpec]
     #: By statistic: the index of the step whose own statistics it is finished with.
     owners: dict[str, int]

@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import math
+import os
 from dataclasses import asdict
 from typing import Any
 
@@ -13,8 +14,11 @@ from speechbuild.api.corpus_step import CorpusStep
 from speechbuild.api.plugin import Plugin
 from speechbuild.api.step import Step, wants_gpu
 from speechbuild.dataset.format import is_training_split
+from speechbuild.decisions.file import Decisions
+from speechbuild.decisions.speakers import SpeakerNames, renames_in
 from speechbuild.job.fingerprints import Fingerprinter, fingerprint_of, settings_of
 from speechbuild.job.job import Job, LateSplits, PluginSpec, ScoreSpec, StepSpec
+from speechbuild.job.review import ReviewPoint, review_points
 from speechbuild.recipe.ancestry import Ancestor
 from speechbuild.recipe.chain import Chain
 from speechbuild.recipe.model import Entry, Recipe
@@ -65,9 +69,12 @@ class JobMaker:
         #: By title, a step's being its label: what went into each fingerprint, and other settings.
         self.ingredients: dict[str, dict[str, Any]] = {}
 
-    def make(self, recipe: Recipe, chain: Chain, ancestor: Ancestor | None) -> Job:
+    def make(
+        self, recipe: Recipe, chain: Chain, ancestor: Ancestor | None, decisions: Decisions
+    ) -> Job:
         """Return the job, and fill in `ingredients`."""
-        steps = [self._step(recipe, chain, step_index) for step_index in range(len(chain.steps))]
+        start, *points = review_points(recipe, chain.steps, SpeakerNames(decisions.lines))
+        steps = [self._step(recipe, chain, index, point) for index, point in enumerate(points)]
         history = list(map(self._history, chain.steps, steps))
         release = importlib.metadata.version("speechbuild")
         self._add_recipe_settings(recipe, ancestor, release)
@@ -83,6 +90,8 @@ class JobMaker:
         return Job(
             name=recipe.name,
             steps=steps,
+            review_start=start,
+            renames=renames_in(decisions.lines.values()),
             statistics=[self._statistic("", each) for each in chain.statistics],
             owners=chain.owners,
             writer=self._spec(f"writer {writer.label}", writer, writer.plugin, gpu=False),
@@ -111,11 +120,23 @@ class JobMaker:
                 "writer": writer.label,
                 "conditions": conditions,
                 **inheritance,
+                **self._review(recipe, decisions),
             },
             dataset_version=versions.DATASET,
         )
 
-    def _step(self, recipe: Recipe, chain: Chain, step_index: int) -> StepSpec:
+    def _review(self, recipe: Recipe, decisions: Decisions) -> dict[str, Any]:
+        """Return what dataset.json records of the decisions, if there are any."""
+        if not decisions.lines:
+            return {}
+        name = os.path.relpath(decisions.path, recipe.folder)
+        self.ingredients["recipe review"] = {
+            "settings": {"file": decisions.digest},
+            "written": {"file": name},
+        }
+        return {"review": {"file": name, "count": len(decisions.lines), "digest": decisions.digest}}
+
+    def _step(self, recipe: Recipe, chain: Chain, step_index: int, point: ReviewPoint) -> StepSpec:
         entry, step = recipe.steps[step_index], chain.steps[step_index]
         only = {key: names for key, names in settings_of(entry.only).items() if names}
         spec = self._spec(entry.label, entry, step, wants_gpu(step))
@@ -134,6 +155,7 @@ class JobMaker:
             splits=_late_splits(recipe) if step_index == chain.splitting_step else None,
             earlier_scores=scores,
             reads_scores=not {*step.reads, *step.optional_reads}.isdisjoint(scores),
+            review=point,
         )
 
     def _add_recipe_settings(self, recipe: Recipe, ancestor: Ancestor | None, release: str) -> None:

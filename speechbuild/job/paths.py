@@ -14,6 +14,8 @@ class RunPaths:
         self.rejected = folder / "rejected"
         #: The digests of every row that the sources list.
         self.listed = folder / "listed"
+        #: The decisions that some clip should come to have applied.
+        self.expected_decisions = folder / "expected-decisions"
         #: The statistics of the dataset that the recipe extends.
         self.inherited = folder / "inherited"
         #: The partitions that `copies` has a file for.
@@ -77,6 +79,8 @@ class AttemptPaths:
         self.spool = folder / "spool"
         #: The dropped clips that the report plays.
         self.dropped_clips = folder / "dropped-clips"
+        #: The files for the review page.
+        self.review = folder / "review"
         #: The dataset as it will be published.
         self.staging = folder / "dataset"
         #: How the staged dataset compares with the one that it replaces.

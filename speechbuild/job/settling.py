@@ -6,6 +6,7 @@ from typing import Any
 
 from speechbuild.api.statistic import Statistic
 from speechbuild.api.step import Step, wants_gpu
+from speechbuild.decisions.file import Decisions
 from speechbuild.errors import RecipeError
 from speechbuild.job.devices import choose_gpus
 from speechbuild.job.fingerprints import Fingerprinter
@@ -46,6 +47,7 @@ def settle_recipe(
     request: Request,
     chain: Chain,
     ancestor: Ancestor | None,
+    decisions: Decisions,
     fingerprinter: Fingerprinter,
     count_gpus: Callable[[], int],
 ) -> SettledRecipe:
@@ -62,5 +64,5 @@ def settle_recipe(
     is_wanted = any(map(wants_gpu, chain.steps)) or any(each.plugin.gpu for each in recipe.checks)
     gpus = choose_gpus(request.device, is_wanted, count_gpus)
     maker = JobMaker(fingerprinter, "cuda" if gpus else "cpu")
-    job = maker.make(recipe, chain, ancestor)
+    job = maker.make(recipe, chain, ancestor, decisions)
     return SettledRecipe(job, chain.steps, statistics, ancestor, gpus, maker.ingredients)

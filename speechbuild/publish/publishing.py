@@ -19,6 +19,7 @@ from speechbuild.publish.renumbering import keep_description
 from speechbuild.publish.summary import Summary, summarize_build
 from speechbuild.shards.layout import load_layout
 from speechbuild.shards.output_files import clear_staged
+from speechbuild.shards.review_files import publish_review_files
 from speechbuild.sources.row_table import RowTable
 from speechbuild.sources.scan import Scan
 from speechbuild.steps.corpus import corpus_steps, given_names, load_outcome
@@ -44,6 +45,7 @@ def publish(scan: Scan, rows: RowTable, run: Run) -> Summary:
     keep_given_names(paths.staging, run.output, given_names(run))
     changed = move_into_place(paths.staging, run.output, checksums, run.cache)
     _keep_dropped_clips(paths.dropped_clips, run.output)
+    publish_review_files(paths.review, run.output)
     build_record.mark_latest(scan, run.setup.identity)
     clear_staged(run.output)
     written = len(shards.keys() & changed)

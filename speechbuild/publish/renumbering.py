@@ -8,6 +8,7 @@ from typing import Any
 
 from speechbuild.dataset import format
 from speechbuild.dataset.numbers import is_numbering
+from speechbuild.decisions.speakers import after_renames
 from speechbuild.job.run import Run
 from speechbuild.publish.previous import PreviousDataset
 from speechbuild.steps.inherited import hand_on, load_inherited
@@ -37,6 +38,9 @@ def keep_numbers(
     if run.setup.renumber:
         return Numbered(fresh, asked=[move for _, move in _moves(old, fresh)])
     inherited = load_inherited(run.paths.inherited)
+    for name, numbering in old.items():
+        if numbering.get("field") == "speaker" and name not in inherited:
+            old[name] = _with_renames(numbering, fresh.get(name), run.job.renames)
     # `extends` goes before the replaced dataset, where the two disagree.
     overruled = {name for name in old if not _begins_with(old[name], inherited.get(name))}
     statistics = dict(fresh)
@@ -110,6 +114,18 @@ def _has_only_grown(previous: PreviousDataset, name: str, inherited: dict[str, A
     size = previous.provenance.get("inherited", {}).get(name)
     symbols = previous.description["statistics"][name]["symbols"]
     return size is not None and symbols[:size] == inherited["symbols"][:size]
+
+
+def _with_renames(
+    numbering: dict[str, Any], fresh: Any, renames: list[tuple[str, str]]
+) -> dict[str, Any]:
+    """Let a speaker that a review gave a new name keep its number."""
+    symbols = list(numbering["symbols"])
+    present = fresh["symbols"] if is_numbering(fresh) else []
+    for old, new in after_renames({}, renames).items():
+        if old in symbols and old not in present and new in present and new not in symbols:
+            symbols[symbols.index(old)] = new
+    return numbering | {"symbols": symbols}
 
 
 def _with_new_names(numbering: dict[str, Any], renamed: dict[str, str]) -> dict[str, Any]:

@@ -39,6 +39,7 @@ def summarize_build(
         "drops": description["dropped"],
         "flagged": description["flagged"],
         "scores": format.scores_in(description),
+        "review": description.get("review"),
         "steps": {step.label: {"computed": step.computed, "reused": step.reused} for step in steps},
         "hours_by_step": {
             step.label: {"before": before, "after": after}

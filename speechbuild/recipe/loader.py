@@ -68,13 +68,14 @@ def load_recipe(
         shards=document.validate(Shards, shards, ("shards",), "shards", also=["writer"]),
         max_faulty=top.max_faulty,
         extends=top.extends,
+        review=top.review,
         use=top.use,
         built_ins=reader.registry.built_in_classes(),
         report=top.report,
         warnings=[*reader.registry.broken, *reader.registry.takeovers.values()],
         places={
             key: document.where(tuple(key.split(".")))
-            for key in ("extends", "splits.by", "shards.fields", "shards.dtype")
+            for key in ("extends", "review", "splits.by", "shards.fields", "shards.dtype")
         },
     )
     if recipe.output == recipe.cache:

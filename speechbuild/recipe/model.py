@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from speechbuild.api.check import Check
 from speechbuild.api.plugin import Plugin
@@ -66,6 +66,8 @@ class Recipe:
     shards: Shards
     max_faulty: float
     extends: Path | None
+    #: The file of decisions. False says to do without, and None that the recipe does not say.
+    review: Path | Literal[False] | None
     use: dict[str, str]
     #: All the classes that come with speechbuild, whether or not this recipe uses them.
     built_ins: set[type[Plugin]]

@@ -66,6 +66,9 @@ class TopLevel(Settings):
     use: dict[str, str] = Field(default_factory=dict)
     #: The corpora.
     sources: list[Any] = Field(min_length=1)
+    #: The file of decisions that `speechbuild review` writes and every build applies. `false`
+    #: builds without the decisions that lie beside the recipe.
+    review: Literal[False] | Path | None = None
     #: Run in this order. A bare name takes the defaults.
     steps: list[Any] = Field(min_length=1)
     #: Each held-out split's share; `by`: utterance, speaker or recording; `leaks`: drop or keep.

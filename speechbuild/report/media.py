@@ -106,27 +106,35 @@ def _mp3(audio: Audio) -> str:
     samples = np.nan_to_num(audio.resampled(24000).samples)
     file = io.BytesIO()
     soundfile.write(file, samples.clip(-1, 1), 24000, format="MP3")
-    return _data_url("audio/mpeg", file)
+    return _data_url("audio/mpeg", file.getvalue())
 
 
 def _picture(clip: Clip) -> str | None:
     audio = clip.audio()
     if audio:
-        decibels = _spectrogram(audio)
-        shades = (decibels - max(decibels.max(), -40)) / _RANGE_DB + 1
-    else:
-        arrays = (each for each in map(clip.array, SPECTRA) if each is not None)
-        frames = next((each for each in arrays if each.ndim == 2 and each.size), None)
-        if frames is None:
-            return None
-        frames = np.nan_to_num(frames.astype(np.float64), posinf=0, neginf=0)
-        low, high = np.percentile(frames, (5, 100))
-        shades = (frames - low) / ((high - low) or 1)
+        return _data_url("image/jpeg", spectrogram_jpeg(audio))
+    arrays = (each for each in map(clip.array, SPECTRA) if each is not None)
+    frames = next((each for each in arrays if each.ndim == 2 and each.size), None)
+    if frames is None:
+        return None
+    frames = np.nan_to_num(frames.astype(np.float64), posinf=0, neginf=0)
+    low, high = np.percentile(frames, (5, 100))
+    return _data_url("image/jpeg", _jpeg((frames - low) / ((high - low) or 1)))
+
+
+def spectrogram_jpeg(audio: Audio) -> bytes:
+    """Return a picture of a clip's spectrogram, from `LOWEST_HZ` to `HIGHEST_HZ`."""
+    decibels = _spectrogram(audio)
+    return _jpeg((decibels - max(decibels.max(), -40)) / _RANGE_DB + 1)
+
+
+def _jpeg(shades: NDArray[np.float64]) -> bytes:
+    """Return a picture of values from 0 to 1, which have time first."""
     stops = np.linspace(0, 1, len(_COLOURS))
     pixels = np.stack([np.interp(shades.T[::-1], stops, each) for each in _COLOURS.T], axis=-1)
     file = io.BytesIO()
     Image.fromarray(pixels.astype(np.uint8)).resize((_WIDTH, _HEIGHT)).save(file, "JPEG")
-    return _data_url("image/jpeg", file)
+    return file.getvalue()
 
 
 def _spectrogram(audio: Audio) -> NDArray[np.float64]:
@@ -143,5 +151,5 @@ def _spectrogram(audio: Audio) -> NDArray[np.float64]:
     return np.asarray(10 * np.log10(rows + 1e-12))
 
 
-def _data_url(kind: str, file: io.BytesIO) -> str:
-    return f"data:{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+def _data_url(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

@@ -73,20 +73,21 @@ def tables_in(findings: dict[str, Any], title: str = "") -> Iterator[FindingsTab
 def suspects_of(tables: list[FindingsTable], flags: list[Reason], count: int) -> list[Suspect]:
     """Return the worst of each table and flag in turn, beginning with a check's `suspects`."""
     ordered = sorted(tables, key=lambda each: each.title != "suspects")
-    listed = [
-        [
-            Suspect(row["id"], row.get("source"), _explain(title, row))
-            for row in rows[:count]
-            if isinstance(row.get("id"), str)
-        ]
-        for title, rows, names_suspects in ordered
-        if names_suspects
-    ]
+    listed = [list(islice(suspects_in(table), count)) for table in ordered]
     flagged = [
         [Suspect(line["id"], line["source"], f"{name}: {line['detail']}") for line in examples]
         for name, _, examples in flags
     ]
     return interleave([*listed, *flagged])[: 2 * count]
+
+
+def suspects_in(table: FindingsTable) -> Iterator[Suspect]:
+    """Yield the suspects that a table names, if it is a table of suspects."""
+    if not table.names_suspects:
+        return
+    for row in table.rows:
+        if isinstance(row.get("id"), str):
+            yield Suspect(row["id"], row.get("source"), _explain(table.title, row))
 
 
 def interleave(lists: Iterable[list[T]]) -> list[T]:

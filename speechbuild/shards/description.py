@@ -54,6 +54,10 @@ def write_description(
     ]
     if layout.scores:
         description["scores"] = layout.scores
+    if layout.review:
+        counts = dict(layout.review)
+        warnings += counts.pop("warnings")
+        description["review"] = counts
     if warnings:
         description["warnings"] = warnings
     description["checksum"] = format.checksum_of(description)

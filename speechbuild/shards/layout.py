@@ -22,11 +22,13 @@ from speechbuild.job.run import Run
 from speechbuild.shards.assignment import Assignment, Shard, shard_point
 from speechbuild.shards.flags import Flagger
 from speechbuild.shards.output_files import clear_staged
+from speechbuild.shards.review_files import writing_review_files
+from speechbuild.shards.review_tally import ReviewTally
 from speechbuild.shards.scores import ScoreSummary
 from speechbuild.shards.summary import DatasetSummary, StepTotal
 from speechbuild.sources.rows import Row
 from speechbuild.sources.sample_digests import Digests, digests_of, save_digests
-from speechbuild.steps.leaks import finished_manifest
+from speechbuild.steps.finishing import finished_manifest
 
 _POINT_DIGITS = 16
 _decode_row = msgspec.json.Decoder(Row).decode
@@ -45,8 +47,9 @@ class Layout(Struct, frozen=True):
     #: The count of each reason.
     drops: dict[str, int]
     flags: dict[str, int]
-    #: As dataset.json has them.
+    #: These two are as dataset.json has them.
     scores: dict[str, Any]
+    review: dict[str, Any] | None
     #: The keys of the rows that a step found faulty.
     unreadable: list[int]
 
@@ -71,15 +74,18 @@ def lay_out(run: Run, attempt: int) -> None:
     """Decide each sample's shard, and stage the files that list samples and drops."""
     paths = run.paths.attempt(attempt)
     summary, assignment, flagger = DatasetSummary(run), Assignment(run), Flagger(run)
-    scores, tables = ScoreSummary(run.job.scores), []
-    for partition in run.partitions:
-        manifest = finished_manifest(run, partition)
-        summary.add(manifest, partition)
-        scores.add(manifest)
-        rows = list(_with_audio(manifest.rows))
-        tables.append(digests_of(rows))
-        tables[-1]["sample"] = np.array([assignment.add(row) for row in rows], np.uint64)
-        flagger.add(rows, partition)
+    scores, tally, tables = ScoreSummary(run.job.scores), ReviewTally(run), []
+    with writing_review_files(run, paths.review) as review_files:
+        for partition in run.partitions:
+            manifest = finished_manifest(run, partition)
+            summary.add(manifest, partition)
+            scores.add(manifest)
+            tally.add(manifest)
+            review_files.add(manifest, partition)
+            rows = manifest.rows
+            tables.append(digests_of(rows))
+            tables[-1]["sample"] = np.array([assignment.add(row) for row in rows], np.uint64)
+            flagger.add(rows, partition)
     summary.close()
     _refuse_repeated_ids(run, assignment.repeated_points())
     _write_digests(paths.staging / DIGESTS, tables)
@@ -93,6 +99,7 @@ def lay_out(run: Run, attempt: int) -> None:
     flagged = flagger.finish(partial(_finished_rows, run))
     _write_lines(paths.staging / DROPPED, (drop.as_line() for drop in summary.dropped))
     _write_lines(paths.staging / FLAGGED, flagged)
+    review_files.finish(paths.review, paths.staging)
     if "audio" in summary.fields():
         scores.save_dropped_clips(paths.dropped_clips, run.cache.packs)
     layout = Layout(
@@ -104,6 +111,7 @@ def lay_out(run: Run, attempt: int) -> None:
         drops=Counter(drop.reason for drop in summary.dropped),
         flags=Counter(line.reason for line in flagged),
         scores=scores.describe(),
+        review=tally.describe(),
         unreadable=sorted(summary.unreadable),
     )
     files.save(paths.layout, layout)
@@ -120,12 +128,8 @@ def _write_lines(path: Path, lines: Iterable[object]) -> None:
         file.writelines(msgspec.json.encode(line) + b"\n" for line in lines)
 
 
-def _with_audio(rows: list[Row]) -> Iterator[Row]:
-    return (row for row in rows if "audio" in row.blobs)
-
-
-def _finished_rows(run: Run, partition: int) -> Iterator[Row]:
-    return _with_audio(finished_manifest(run, partition).rows)
+def _finished_rows(run: Run, partition: int) -> list[Row]:
+    return finished_manifest(run, partition).rows
 
 
 def _refuse_repeated_ids(run: Run, repeated_points: set[int]) -> None:

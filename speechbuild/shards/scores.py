@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from speechbuild.cache import files
 from speechbuild.cache.packs import Packs
 from speechbuild.job.job import ScoreSpec
-from speechbuild.sources.partition_manifest import DroppedClip, PartitionManifest
-from speechbuild.sources.rows import scores_of
+from speechbuild.sources.partition_manifest import PartitionManifest
+from speechbuild.sources.rows import Row, scores_of
 
 _BARS, _WORST = 48, 3
 #: The percentages of the clips that the suggested bounds would drop, roughly.
@@ -119,7 +119,7 @@ class ScoreSummary:
 
     def __init__(self, specs: dict[str, ScoreSpec]) -> None:
         self._scores = {name: _Score(spec) for name, spec in specs.items()}
-        self._playable: list[DroppedClip] = []
+        self._playable: list[Row] = []
 
     def add(self, manifest: PartitionManifest) -> None:
         """Add a finished partition's rows and drops."""
@@ -133,8 +133,8 @@ class ScoreSummary:
                 seconds = drop.duration or 0
                 self._scores[name].add(drop.source, drop.id or "", value, seconds, drop.reason)
         worst = {(each.source, each.id) for own in self._scores.values() for each in own.prune()}
-        clips = [*self._playable, *manifest.playable]
-        self._playable = [clip for clip in clips if (clip.source, clip.id) in worst]
+        reported = [row for row, details in manifest.dropped_rows if details.is_reported]
+        self._playable = [row for row in self._playable + reported if (row.source, row.id) in worst]
 
     def describe(self) -> dict[str, Any]:
         """Return what dataset.json says of each score that some clip has."""
@@ -143,6 +143,6 @@ class ScoreSummary:
     def save_dropped_clips(self, path: Path, packs: Packs) -> None:
         """Write the text and the audio of the worst dropped clips, if there are any."""
         if self._playable:
-            names = [(clip.source, clip.id, clip.text) for clip in self._playable]
-            sounds = (packs.read(clip.audio)[:_PLAYED_BYTES] for clip in self._playable)
+            names = [(row.source, row.id, row.scalars.get("text") or "") for row in self._playable]
+            sounds = (packs.read(row.blobs["audio"])[:_PLAYED_BYTES] for row in self._playable)
             files.save(path, names, *sounds)

@@ -23,10 +23,8 @@ from speechbuild.job.warnings import save_warning
 from speechbuild.shards.samples import shipped_blobs, shipped_dtype
 from speechbuild.sources.locations import load_locations
 from speechbuild.sources.partition_manifest import PartitionManifest, StepCount
-from speechbuild.sources.rows import Row, drop_row
+from speechbuild.sources.rows import Row
 from speechbuild.steps.corpus import CorpusOutcome, corpus_steps, load_outcome
-
-_NO_AUDIO = DropRecord("missing_field", "no step gave it audio")
 
 
 class StepTotal(Struct):
@@ -80,17 +78,13 @@ class DatasetSummary:
         self._sample_rates: dict[str, set[int]] = defaultdict(set)
 
     def add(self, manifest: PartitionManifest, partition: int) -> None:
-        """Add a finished partition. A row that has no audio becomes a drop."""
+        """Add a finished partition."""
         for total, count in zip(self.steps, manifest.step_counts, strict=True):
             total.add(count, self._run.token)
-        dropped = list(manifest.dropped)
         for row in manifest.rows:
-            if "audio" in row.blobs:
-                self._add_row(row)
-            else:
-                dropped.append(drop_row(row, "shards", _NO_AUDIO))
-        if dropped:
-            self._add_dropped(dropped, load_locations(self._run.paths, partition).origins)
+            self._add_row(row)
+        if manifest.dropped:
+            self._add_dropped(manifest.dropped, load_locations(self._run.paths, partition).origins)
 
     def close(self) -> None:
         """Put the drops in a stable order, and raise BuildError if too much was lost."""
@@ -101,14 +95,14 @@ class DatasetSummary:
         refuse_faulty_sources(run.setup.totals, self._faulty, run.job.max_faulty, self.dropped)
         if not self._kept:
             raise all_dropped_error(self.dropped)
-        stages = [*(step.label for step in self.steps), "shards", "splits"]
+        stages = [*(step.label for step in self.steps), "shards", "splits", "review"]
         for source in run.setup.totals:
             if not self._kept[source]:
                 refuse_missing_field(source, self.dropped, stages)
 
     def columns(self) -> dict[str, str]:
         """Return a type for each scalar field that holds all its values."""
-        return {name: _common_type(types) for name, types in sorted(self._types.items())}
+        return {name: common_type(types) for name, types in sorted(self._types.items())}
 
     def fields(self) -> dict[str, dict[str, Any]]:
         """Return the description of each audio and array field."""
@@ -130,7 +124,7 @@ class DatasetSummary:
     def _add_row(self, row: Row) -> None:
         self._kept[row.source] += 1
         for name, value in row.scalars.items():
-            self._types[name].add(_type_of(value))
+            self._types[name].add(type_of(value))
         for name, blob in shipped_blobs(row, self._run.job).items():
             first, first_id = self._blobs.setdefault(name, (blob, row.id))
             if blob.dtype != first.dtype:
@@ -168,14 +162,16 @@ class DatasetSummary:
                 steps[drop.step].incomplete.append(number_of(drop.root_key))
 
 
-def _type_of(value: Any) -> str:
+def type_of(value: Any) -> str:
+    """Return the name of the type of a column that has this value."""
     if type(value) is int and not -(2**63) <= value < 2**63:
         return "json"
     names = {type(None): "null", bool: "bool", int: "int64", float: "float64", str: "string"}
     return names.get(type(value), "json")
 
 
-def _common_type(types: set[str]) -> str:
+def common_type(types: set[str]) -> str:
+    """Return the type of a column that has values of all these types."""
     present = types - {"null"} or {"string"}
     if present == {"int64", "float64"}:
         return "float64"

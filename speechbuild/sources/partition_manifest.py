@@ -1,17 +1,17 @@
 """A partition manifest: the rows of one partition between two steps, pointing into the cache."""
 
 import zlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from speechbuild.cache import files
 from speechbuild.cache.packs import Packs
-from speechbuild.cache.records import Blob
 from speechbuild.digests import canonical_json
-from speechbuild.drops import IGNORED, DropRecord
-from speechbuild.job.job import StepSpec
+from speechbuild.drops import DropRecord
 from speechbuild.sources.rows import Row, drop_row
 
 
@@ -30,29 +30,58 @@ class StepCount(Struct, frozen=True, array_like=True):
     met: list[str] = []
 
 
-class DroppedClip(Struct, frozen=True, array_like=True, gc=False):
-    source: str
-    id: str
-    text: str
-    audio: Blob
+class DropDetails(Struct, frozen=True, array_like=True, gc=False):
+    """What the report and the review page may do with a dropped row."""
+
+    #: Whether the report may play it.
+    is_reported: bool = False
+    #: Whether a keep would bring it back.
+    may_keep: bool = False
+    #: Whether it is a part that a step left out, which never was a clip.
+    is_left_out: bool = False
+    #: False for such a part if the step did not say where it lies.
+    has_a_place: bool = True
+    #: The source and the id of the held-out clip that has its audio.
+    copy_of: tuple[str, str] | None = None
 
 
 class PartitionManifest(Struct):
     rows: list[Row]
     #: These three cover every step so far.
-    dropped: list[DropRecord] = []
     step_counts: list[StepCount] = []
-    #: The dropped clips that the report may play.
-    playable: list[DroppedClip] = []
+    dropped: list[DropRecord] = []
+    #: For each drop: its row as it was, with only its audio and its plain fields.
+    dropped_rows: list[tuple[Row, DropDetails]] = []
 
-    def add_drop(self, row: Row, step: StepSpec, drop: DropRecord) -> None:
-        """Record that a step has dropped a row."""
-        record = drop_row(row, step.plugin.label, drop, step.earlier_scores)
-        self.dropped.append(record)
-        # Nobody should hear again a clip that was taken out by name, or for another cause.
-        if record.scores and step.reads_scores and drop.reason != IGNORED:
-            text = row.scalars.get("text") or ""
-            self.playable.append(DroppedClip(row.source, row.id, text, row.blobs["audio"]))
+    def without_rows(self) -> "PartitionManifest":
+        """Return a copy with the counts and the drops, to take the rows after one more stage."""
+        return PartitionManifest(
+            [], list(self.step_counts), list(self.dropped), list(self.dropped_rows)
+        )
+
+    def add_drop(
+        self,
+        row: Row,
+        stage: str,
+        drop: DropRecord,
+        scores: Iterable[str] = (),
+        details: DropDetails | None = None,
+    ) -> None:
+        """Record that a step or another stage has dropped a row, with these of its scores."""
+        self.dropped.append(drop_row(row, stage, drop, scores))
+        scalars = {
+            name: value
+            for name, value in row.scalars.items()
+            if not (name.startswith("_") or isinstance(value, list | dict))
+        }
+        blobs = {name: blob for name, blob in row.blobs.items() if name == "audio"}
+        remains = replace(row, scalars=scalars, blobs=blobs, sidecars=None, audio_digests=())
+        self.dropped_rows.append((remains, details or DropDetails()))
+
+    def drops(self) -> Iterator[tuple[DropRecord, Row, DropDetails]]:
+        """Yield each drop with its row."""
+        for drop, (row, details) in zip(self.dropped, self.dropped_rows, strict=True):
+            yield drop, row, details
 
     def microseconds(self) -> int:
         """Return the length of the rows' audio."""
@@ -61,7 +90,8 @@ class PartitionManifest(Struct):
     def save(self, path: Path) -> None:
         """Write the names of the packs that it points into, and then the manifest itself."""
         packs = {blob.pack for row in self.rows for blob in row.blobs.values()}
-        packs.update(clip.audio.pack for clip in self.playable)
+        reported = (row for row, details in self.dropped_rows if details.is_reported)
+        packs.update(row.blobs["audio"].pack for row in reported)
         files.save(path, sorted(packs), zlib.compress(canonical_json(self), 1))
 
 

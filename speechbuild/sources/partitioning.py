@@ -62,6 +62,7 @@ def partition_rows(scan: Scan, rows: RowTable, capacity: Capacity, folder: Path)
         is_dry_run=scan.cache.read_only,
     )
     files.save(paths.rejected, rows.rejected)
+    files.save(paths.expected_decisions, rows.expected_decisions)
     files.save(paths.listed, rows.row_digests().tobytes())
     files.save(paths.inherited, ancestor.statistics if ancestor else {})
     files.save(paths.setup, setup, private=True)

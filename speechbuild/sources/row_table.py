@@ -13,6 +13,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
+from speechbuild.decisions.rulings import Expectation
 from speechbuild.digests import canonical_json, digest_of, digest_unordered, number_of
 from speechbuild.drops import DropRecord
 from speechbuild.redaction import redact_urls
@@ -57,12 +58,17 @@ class RowTable:
         self.faulty: Counter[str] = Counter()
         #: The keys of the rejected rows that their publisher holds out.
         self.withheld: list[int] = []
+        self.expected_decisions: list[Expectation] = []
 
     def __len__(self) -> int:
         return len(self._encoded)
 
     def __getitem__(self, number: int) -> LocatedRow:
         return _decode(self._encoded[number])
+
+    def __setitem__(self, number: int, located: LocatedRow) -> None:
+        self._encoded[number] = canonical_json(located)
+        self.numbers[number] = np.frombuffer(_numbers_of(located), _NUMBERS)[0]
 
     @property
     def numbers(self) -> NDArray[np.void]:
@@ -74,22 +80,8 @@ class RowTable:
 
     def append(self, located: LocatedRow) -> None:
         """Add a row, with a hash of each of its parts."""
-        row = located.row
-        digest = xxh3_128_digest(canonical_json(row))
-        texts = {name: value for name, value in row.scalars.items() if name.endswith("text")}
-        others = {name: value for name, value in row.scalars.items() if name not in texts}
         self._encoded.append(canonical_json(located))
-        self._packed += _pack_numbers(
-            number_of(row.root_key),
-            number_of(row.span.digest),
-            span_number(row.span),
-            _hash(texts),
-            _hash([others, row.sidecars] if row.sidecars else others),
-            _hash(row.split),
-            digest,
-            xxh3_64_intdigest(digest + f"{located.origin} {located.stated_duration}".encode()),
-            row.span.offset,
-        )
+        self._packed += _numbers_of(located)
 
     def reject(self, source: str, utterance_id: str | None, origin: str, drop: DropRecord) -> None:
         """Record that a source's row is dropped before any step."""
@@ -134,6 +126,24 @@ class RowTable:
         # Origins and stated durations count only for dropped.jsonl and flagged.jsonl.
         citations = int(self.numbers["citation"].sum())
         return digest_of(digest_unordered(self.numbers["digest"]), citations, self.rejected)
+
+
+def _numbers_of(located: LocatedRow) -> bytes:
+    row = located.row
+    digest = xxh3_128_digest(canonical_json(row))
+    texts = {name: value for name, value in row.scalars.items() if name.endswith("text")}
+    others = {name: value for name, value in row.scalars.items() if name not in texts}
+    return _pack_numbers(
+        number_of(row.root_key),
+        number_of(row.span.digest),
+        span_number(row.span),
+        _hash(texts),
+        _hash([others, row.sidecars] if row.sidecars else others),
+        _hash(row.split),
+        digest,
+        xxh3_64_intdigest(digest + f"{located.origin} {located.stated_duration}".encode()),
+        row.span.offset,
+    )
 
 
 def _precedence(row: Row) -> tuple[bytes, bytes]:

@@ -7,6 +7,7 @@ from msgspec import Struct, ValidationError, convert
 from msgspec.structs import replace
 
 from speechbuild.cache.records import Blob
+from speechbuild.decisions.rulings import Ruling
 from speechbuild.drops import DropRecord
 
 #: The value of a timed field: each label with its start and its end.
@@ -53,6 +54,8 @@ class Row(Struct, frozen=True, array_like=True, gc=False):
     held_out_in: str | None = None
     #: Those of `scalars` whose times must follow the audio.
     timed: tuple[str, ...] = ()
+    #: Set if a decision of a review is about it.
+    ruling: Ruling | None = None
 
     @property
     def duration(self) -> float:

@@ -10,6 +10,7 @@ from speechbuild.api.step import has_sidecars, written_names
 from speechbuild.cache.history import History
 from speechbuild.cache.store import Cache
 from speechbuild.dataset.format import RUNS
+from speechbuild.decisions.file import Decisions
 from speechbuild.digests import digest_of
 from speechbuild.drops import all_dropped_error
 from speechbuild.errors import RecipeError
@@ -21,6 +22,8 @@ from speechbuild.job.settling import SettledRecipe, load_ancestor, settle_recipe
 from speechbuild.progress import Progress
 from speechbuild.recipe.chain import Chain
 from speechbuild.recipe.model import Recipe
+from speechbuild.sources.decided_rows import attach_decisions
+from speechbuild.sources.decision_files import load_decisions, refuse_unread_decisions
 from speechbuild.sources.hashing import hash_sources
 from speechbuild.sources.own_files import OwnFiles
 from speechbuild.sources.row_table import RowTable
@@ -34,6 +37,7 @@ class Scan:
     recipe: Recipe
     cache: Cache
     sources: list[SourceScan]
+    decisions: Decisions
     settled: SettledRecipe
     warnings: list[str]
     #: Equal while the recipe and the rows are, and no file has been touched.
@@ -62,6 +66,12 @@ class Scan:
         latest = self.history.latest()
         return latest.identity if latest and latest.stat_digest == self.stat_digest else None
 
+    def hash_rows(self, progress: Progress) -> RowTable:
+        """Hash the sources, and return their rows with the decisions. This works only once."""
+        rows = hash_sources(self.recipe, self.cache, self.sources, progress)
+        attach_decisions(rows, self.decisions, self.job.review_start)
+        return rows
+
     def identity_with(self, rows: RowTable) -> str:
         """Return the identity of the build of these rows. Equal identities give equal datasets."""
         return digest_of(self.job.digest(), rows.digest())
@@ -73,6 +83,7 @@ def scan_recipe(request: Request, count_gpus: Callable[[], int]) -> Scan:
     for entry in (*recipe.sources, *recipe.steps, recipe.writer, *recipe.checks):
         check_portable(entry)
     ancestor = load_ancestor(recipe)
+    decisions = load_decisions(recipe)
     cache = Cache(recipe.cache, read_only=request.is_dry_run)
     digest_cache = cache.digest_cache(SETTINGS_FILES)
     fingerprinter = Fingerprinter(digest_cache)
@@ -82,14 +93,18 @@ def scan_recipe(request: Request, count_gpus: Callable[[], int]) -> Scan:
         # The rows are at fault, not the steps that would find nothing to read.
         raise all_dropped_error(hash_sources(recipe, cache, sources, Progress()).rejected)
 
+    refuse_unread_decisions(recipe, sources)
+
     by_label = {source.entry.label: source for source in sources}
-    chain = Chain(recipe, {label: source.columns for label, source in by_label.items()}, by_label)
+    decided = _fields_of_the_review(recipe, decisions)
+    columns = {label: source.columns | decided for label, source in by_label.items()}
+    chain = Chain(recipe, columns, by_label)
     _refuse_missing_speakers(recipe, sources, chain)
     for entry, step in zip(recipe.steps, chain.steps, strict=True):
         if has_sidecars(step):
             for label in entry.only.source or by_label:
                 by_label[label].find_sidecars(entry, step)
-    settled = settle_recipe(request, chain, ancestor, fingerprinter, count_gpus)
+    settled = settle_recipe(request, chain, ancestor, decisions, fingerprinter, count_gpus)
     cache.claim()
     digest_cache.save()
 
@@ -101,7 +116,14 @@ def scan_recipe(request: Request, count_gpus: Callable[[], int]) -> Scan:
     ]
     scanned = [(source.digest, source.digest_scope) for source in sources]
     stat_digest = digest_of(settled.job.digest(), bytes(recipe.folder), scanned)
-    return Scan(recipe, cache, sources, settled, warnings, stat_digest)
+    return Scan(recipe, cache, sources, decisions, settled, warnings, stat_digest)
+
+
+def _fields_of_the_review(recipe: Recipe, decisions: Decisions) -> set[str]:
+    """Return the fields that decisions set and no step writes, which count as columns."""
+    actions = {decision.action for decision in decisions.lines.values()}
+    written = {name for entry in recipe.steps for name in written_names(entry.plugin)}
+    return {field for field in ("text", "speaker") if f"set_{field}" in actions} - written
 
 
 def _scan_sources(request: Request, fingerprinter: Fingerprinter) -> list[SourceScan]:

@@ -106,7 +106,7 @@ def check_verdicts(step: CorpusStep, table: Table, verdicts: Iterable[Verdict]) 
         if count > len(table):
             raise BuildError(f"it returned more verdicts than the table's {len(table)} rows")
         try:
-            result = result_of_verdict(step, table, verdict)
+            result = result_of_verdict(step, table, count - 1, verdict)
         except BuildError as error:
             raise BuildError(f"for {table.ids[count - 1]!r}, {error}") from None
         yield result

@@ -10,10 +10,9 @@ import numpy as np
 
 from speechbuild.cache import files
 from speechbuild.dataset.format import sample_key
-from speechbuild.drops import HELD_OUT_COPY, DropRecord
 from speechbuild.job.run import Run
-from speechbuild.sources.partition_manifest import PartitionManifest, load_manifest
-from speechbuild.sources.rows import Row, drop_row
+from speechbuild.sources.partition_manifest import load_manifest
+from speechbuild.sources.rows import Row
 from speechbuild.sources.sample_digests import Digests, digests_of
 from speechbuild.steps.records import last_manifest
 from speechbuild.steps.twins import Numbers, find_twins
@@ -47,45 +46,24 @@ def find_copies(run: Run) -> None:
             row = rows[number - starts[partition]]
             names[number] = row.source, row.id, row.split
     for partition, numbers in wanted.items():
-        details = {
-            sample_key(*names[number][:2]): _describe(*names[pairs[number]])
+        copies = {
+            sample_key(*names[number][:2]): names[pairs[number]]
             for number in numbers
             if number in pairs
         }
-        files.save(run.paths.copies(partition), details)
+        files.save(run.paths.copies(partition), copies)
     files.save(run.paths.partitions_with_copies, sorted(wanted))
 
 
-def copies_in(run: Run, partition: int) -> dict[str, str]:
-    """Return the keys of a partition's copies, each with a sentence on its twin."""
+def copies_in(run: Run, partition: int) -> dict[str, tuple[str, str, str]]:
+    """Return the keys of a partition's copies, each with the source, id and split of its twin."""
     if not run.job.drops_leaks:
         return {}
     if partition not in files.load(run.paths.partitions_with_copies, list[int]):
         return {}
-    return files.load(run.paths.copies(partition), dict[str, str])
-
-
-def finished_manifest(run: Run, partition: int) -> PartitionManifest:
-    """Return a partition after the last step, with its copies of held-out audio dropped."""
-    manifest = load_manifest(last_manifest(run, partition))
-    copies = copies_in(run, partition)
-    if not copies:
-        return manifest
-    rows, dropped = [], list(manifest.dropped)
-    for row in manifest.rows:
-        detail = copies.get(sample_key(row.source, row.id))
-        if detail:
-            drop = DropRecord(HELD_OUT_COPY, detail)
-            dropped.append(drop_row(row, "splits", drop, run.job.scores))
-        else:
-            rows.append(row)
-    return PartitionManifest(rows, dropped, manifest.step_counts, manifest.playable)
+    return files.load(run.paths.copies(partition), dict[str, tuple[str, str, str]])
 
 
 def _rows_with_audio(run: Run, partition: int) -> list[Row]:
     rows = load_manifest(last_manifest(run, partition)).rows
     return [row for row in rows if "audio" in row.blobs]
-
-
-def _describe(source: str, utterance_id: str, split: str) -> str:
-    return f"it has the audio of {utterance_id!r}, of the source {source!r}, in the split {split!r}"

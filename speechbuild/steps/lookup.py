@@ -81,4 +81,5 @@ def apply_output(row: Row, output: Output) -> Row:
         audio_digests=sounds,
         held_out_in=row.held_out_in,
         timed=(*timed, *output.timed),
+        ruling=row.ruling,
     )

@@ -30,10 +30,12 @@ def store_outcome(
     try:
         if isinstance(outcome, Drop):
             raise outcome
-        result = Result([], left_out={})
+        result = Result([], left_out={}, left_out_cuts={})
         for piece in _as_pieces(outcome):
             if isinstance(piece.fields, Drop):
                 result.left_out[str(piece.suffix)] = _record_of(piece.fields)
+                if piece.recording:
+                    result.left_out_cuts[str(piece.suffix)] = _cut_of(piece.recording, row)
             else:
                 output = _store_fields(step, row, piece.fields, pack, encode)
                 result.outputs.append(replace(output, suffix=str(piece.suffix)))
@@ -42,14 +44,18 @@ def store_outcome(
         return Result(drop=_record_of(drop))
 
 
-def result_of_verdict(step: Step, table: Table, verdict: Verdict) -> Result:
+def result_of_verdict(step: Step, table: Table, row: int, verdict: Verdict) -> Result:
     """Return the result for what a corpus step made of one row of its table."""
     if isinstance(verdict, Drop):
         record = _record_of(verdict)
         if verdict.twin is not None:
             if not 0 <= verdict.twin < len(table):
                 raise BuildError(f"its twin, {verdict.twin}, is no row of the table")
-            record = replace(record, twin=(table.sources[verdict.twin], table.ids[verdict.twin]))
+            record = replace(
+                record,
+                twin=(table.sources[verdict.twin], table.ids[verdict.twin]),
+                twin_is_in_another_split=table.splits[verdict.twin] != table.splits[row],
+            )
         return Result(drop=record)
     if verdict is None:
         return Result([Output()])

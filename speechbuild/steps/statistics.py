@@ -19,8 +19,9 @@ from speechbuild.sources.rows import Row
 from speechbuild.sources.scalars import as_json, encode_scalars
 from speechbuild.steps.calling import fields_read_by
 from speechbuild.steps.fields import FieldLoader, has_field, is_selected
+from speechbuild.steps.finishing import finished_manifest
 from speechbuild.steps.inherited import hand_on, inherited_value, load_inherited, title_of
-from speechbuild.steps.leaks import copies_in, finished_manifest
+from speechbuild.steps.leaks import copies_in
 from speechbuild.steps.records import load_statistics, manifest_before, partition_identity
 from speechbuild.steps.summaries import Total, merge_totals, summarize_rows, wrap_errors
 

@@ -9,8 +9,9 @@ import pytest
 import soundfile
 
 import speechbuild
-from speechbuild import BuildError, builder
+from speechbuild import BuildError
 from speechbuild.cache import digest_cache
+from speechbuild.sources import scan
 from tests.support import checksums, computed, noise
 
 pytestmark = pytest.mark.usefixtures("inline")
@@ -224,8 +225,8 @@ def test_a_second_recipe_on_the_cache_computes_only_what_it_does_not_share(built
 def test_an_untouched_corpus_is_not_listed_again_and_a_young_file_is_not_trusted(
     project, inline, monkeypatch
 ):
-    listed = Mock(wraps=builder.hash_sources)
-    monkeypatch.setattr(builder, "hash_sources", listed)
+    listed = Mock(wraps=scan.hash_sources)
+    monkeypatch.setattr(scan, "hash_sources", listed)
     for settling, lists in ((3600 * 10**9, 2), (-(10**9), 1)):
         monkeypatch.setattr(digest_cache, "_SETTLING_NS", settling)
         listed.reset_mock()

@@ -20,7 +20,7 @@ class Dedupe(CorpusStep):
     """Keep one copy of each recording, however the others were encoded, resampled or cut."""
 
     name = "dedupe"
-    version = 2
+    version = 3
     reads = ("_dedupe_levels", "_dedupe_landmarks")
     optional_reads = ("text", "speed_factor", *_SCORES, "_dedupe_is_lossless")
     libraries = ("numpy",)

@@ -60,12 +60,12 @@ class Segmentation:
         pieces, covered = [], []
         for clip in cutter.clips(self._agreeing):
             drop = self._fault_of(clip, shortest, longest)
-            pieces.append(Piece(self._suffix(clip.start, clip.stop), drop or self._fields(clip)))
+            pieces.append(self._piece(clip.start, clip.stop, drop or self._fields(clip)))
             covered.append(joined(clip.blocks))
         for phrase, difference in self._misreadings:
             detail = f"{self._describe(difference)}, in {self._quote_text(phrase)}"
             clip = cutter.cut([phrase])
-            pieces.append(Piece(self._suffix(clip.start, clip.stop), Drop("misread", detail)))
+            pieces.append(self._piece(clip.start, clip.stop, Drop("misread", detail)))
             covered.append(phrase)
         return [*pieces, *self._other_audio(covered), *self._other_text(covered)]
 
@@ -149,7 +149,7 @@ class Segmentation:
                 drop = Drop("no_speech", "the model hears no words in it")
             start, stop = max(start, self._span[0]), min(stop, self._span[1])
             if stop - start > (0 if low < high else _LONGEST_PAUSE):
-                yield Piece(self._suffix(start, stop), drop)
+                yield self._piece(start, stop, drop)
 
     def _other_text(self, covered: list[Placed]) -> Iterator[Piece]:
         """Yield a drop for each stretch of the text that is in no clip."""
@@ -192,5 +192,7 @@ class Segmentation:
     def _in_file(self, frame: int) -> float:
         return round(self._origin + seconds(frame), 3)
 
-    def _suffix(self, start: int, stop: int) -> str:
-        return f"@{self._in_file(start):.3f}-{self._in_file(stop):.3f}"
+    def _piece(self, start: int, stop: int, fields: dict[str, Any] | Drop) -> Piece:
+        first, last = self._in_file(start), self._in_file(stop)
+        cut = replace(self._recording, offset=first, duration=round(last - first, 3))
+        return Piece(f"@{first:.3f}-{last:.3f}", fields, recording=cut)

@@ -145,4 +145,4 @@ def _piece(recording: Recording, first: int, last: int, drop: Drop | None = None
     """Return the piece between two frames, which is left out if there is a drop."""
     start, end = (round(each * FRAME_SECONDS, 3) for each in (first, last))
     cut = recording.cut(start, round(end - start, 3))
-    return Piece(f"@{start:.3f}-{end:.3f}", drop or {"recording": cut})
+    return Piece(f"@{start:.3f}-{end:.3f}", drop or {"recording": cut}, recording=cut)

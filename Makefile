@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 INSTALLED_FOR_DEMO := $(VENV)/.installed-for-demo
-BENCHMARKS ?= kernels builds overheads rebuilds scheduling segments splitting report rnnt_loss \
+BENCHMARKS ?= kernels builds overheads rebuilds scheduling segments splitting report review rnnt_loss \
 	long_recording compressed_tars exports corpus_steps quality wrong_transcripts check_text transcribe non_speech \
 	books long_books dedupe speakers podcast alignment model_batches loading digit_classifier
 

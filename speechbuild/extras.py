@@ -15,6 +15,7 @@ _MODULES = {
     "mos": "speechmos",
     "nemo": "nemo_text_processing",
     "phonemes": "phonemizer",
+    "review": "polars",
     "s3": "s3fs",
     "speakers": "resemblyzer",
     "trainer": "accelerate",

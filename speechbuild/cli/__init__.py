@@ -12,6 +12,7 @@ _COMMANDS = {
     "build": ("build", "Build a dataset, redoing only what changed."),
     "plan": ("plan", "Say what a build would redo, and why. Changes nothing."),
     "inspect": ("inspect", "Show a dataset, one of its utterances, or why one was dropped."),
+    "review": ("review", "Open a page to listen to the clips, and to correct or drop them."),
     "diff": ("diff", "Compare two datasets: their clips, hours, settings and numbers."),
     "verify": ("verify", "Check a dataset against its checksums and its index."),
     "validate": (

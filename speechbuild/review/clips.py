@@ -1,0 +1,90 @@
+"""Every clip of a dataset, kept or dropped, as one table."""
+
+import secrets
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from speechbuild.dataset import format
+from speechbuild.errors import DatasetError
+from speechbuild.review import columns
+
+Mask = NDArray[np.bool_]
+Numbers = NDArray[np.intp]
+
+#: Ends the id of a copy that `speed` made. A decision is about all the copies of a clip.
+_COPY = r"-sp\d+\.\d+$"
+
+
+class Clips:
+    """A clip is known by its number. The kept clips have those of their rows in the index."""
+
+    def __init__(self, folder: Path) -> None:
+        format.refuse_half_published(folder)
+        self.folder = folder
+        self.info = format.read_description(folder)
+        #: Names this numbering of the clips, so that a page cannot mistake one for another.
+        self.version = secrets.token_hex(8)
+        self.contents = columns.read_contents(folder, self.info)
+        try:
+            kept = columns.read_kept(folder)
+            #: A column for each key of the dropped clips' lines, over those clips alone.
+            self.drops, dropped = columns.read_drops(folder, self.info, self.contents)
+        except (OSError, pl.exceptions.PolarsError) as error:
+            raise DatasetError(f"{folder} is damaged, so build it again: {error}") from None
+        self.kept_count = len(kept["id"])
+        self.fields = columns.joined(kept, dropped)
+        self.is_kept: Mask = np.arange(len(self)) < self.kept_count
+        self.seconds: NDArray[np.float64] = self.fields["duration"].fill_null(0).to_numpy()
+
+    def __len__(self) -> int:
+        return len(self.fields["id"])
+
+    @cached_property
+    def original_ids(self) -> pl.Series:
+        """The id by which a decision names each clip."""
+        ids = self.fields["id"]
+        if "speed_factor" not in self.fields:
+            return ids
+        return ids.str.replace(_COPY, "").zip_with(self.fields["speed_factor"].is_not_null(), ids)
+
+    @cached_property
+    def is_decidable(self) -> Mask:
+        """False for a row that a source rejected, and for a part that never became a clip."""
+        is_unread = (self.drops["step"] == "source") | self.drops["is_left_out"].fill_null(False)
+        return np.concatenate([np.ones(self.kept_count, bool), ~is_unread.to_numpy()])
+
+    def over_all(self, name: str) -> pl.Series:
+        """Return a column of `drops` with a null for each kept clip."""
+        column = self.drops[name]
+        return pl.concat([columns.nulls(self.kept_count).cast(column.dtype), column])
+
+    def numbers_in(self, field: str) -> NDArray[np.float64]:
+        """Return a field's values, with NaN where a clip has no number."""
+        return self.fields[field].cast(pl.Float64, strict=False).to_numpy()
+
+    def find(self, source: str | None, name: str) -> int | None:
+        """Return the number of the clip with an id, which is the kept one if there are several."""
+        for number in (self.fields["id"] == name).arg_true().to_list():
+            if source in (None, self.fields["source"][number]):
+                return int(number)
+        return None
+
+    def value(self, field: str, number: int) -> Any:
+        """Return a clip's field, or None if no clip has that field."""
+        return self.fields[field][number] if field in self.fields else None
+
+    def drop_of(self, number: int) -> dict[str, Any] | None:
+        """Return what is known of a clip's drop, or None if the clip is kept."""
+        if number < self.kept_count:
+            return None
+        return {name: column[number - self.kept_count] for name, column in self.drops.items()}
+
+    def given_text(self, number: int) -> str:
+        """Return a clip's text before the `text` step cleaned it, which is the form to correct."""
+        forms = (self.value(name, number) for name in ("normalized_text", "raw_text", "text"))
+        return next((text for text in forms if isinstance(text, str) and text), "")

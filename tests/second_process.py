@@ -36,8 +36,10 @@ def _start():
 
 def _serve():
     from speechbuild import build
+    from tests import lazy_gufuncs
     from tests.inline import builds_inline
 
+    lazy_gufuncs.install()
     answers, sys.stdout = sys.stdout, sys.stderr
     for request in map(json.loads, sys.stdin):
         os.environ.clear()

@@ -17,11 +17,14 @@ class LoaderState(transformers.TrainerCallback):  # type: ignore[misc]
     def on_train_begin(self, args: Any, state: Any, control: Any, **context: Any) -> None:
         """Check the checkpoint's state, and give it to the loader."""
         loader = context["train_dataloader"]
-        saved = state.stateful_callbacks.get(type(self).__name__)
-        if not isinstance(loader, Loader) or saved is None or args.ignore_data_skip:
+        if not isinstance(loader, Loader) or not state.global_step or args.ignore_data_skip:
             return
-        before, now = _describe_batches(saved), _describe_batches(_save(loader, args))
-        changed = [name for name in now if before.get(name) != now[name]]
+        saved = state.stateful_callbacks.get(type(self).__name__)
+        if saved is None:
+            changed = ["sampler"]
+        else:
+            before, now = _describe_batches(saved), _describe_batches(_save(loader, args))
+            changed = [name for name in now if before.get(name) != now[name]]
         if changed:
             raise ValueError(
                 f"the checkpoint was trained on other batches: its {changed[0]} differed. With "

@@ -86,7 +86,9 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         return self._load_in_order(self._evaluated[test_dataset], self.args.eval_batch_size)
 
     def evaluation_loop(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
-        """Return the predictions and the loss that a single process would get."""
+        """Return the predictions and the loss, with each clip counted once."""
+        if not isinstance(getattr(dataloader, "dataset", None), Examples):
+            return super().evaluation_loop(dataloader, *args, **kwargs)
         # Accelerate fills the last batches with repeats, and Seq2SeqTrainer would keep them.
         self.gather_function = partial(
             self.accelerator.gather_for_metrics, use_gather_object=self.args.eval_use_gather_object
@@ -131,6 +133,9 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         )
         if is_default or isinstance(getattr(collator, "__self__", None), Dataset | Examples):
             collator = examples.collate
+            # transformers never removes `label`, since its own collators rename that key.
+            if self.args.remove_unused_columns and "label" not in self.label_names:
+                collator = partial(_collate_without_label, examples)
         return self._get_collator_with_removed_columns(collator)
 
     def _load_in_order(self, examples: Examples, batch_size: int) -> Any:
@@ -149,6 +154,10 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
 class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):  # type: ignore[misc]
     """`Trainer` for a model that generates its predictions, such as Whisper."""
+
+
+def _collate_without_label(examples: Examples, rows: list[dict[str, Any]]) -> dict[str, Any]:
+    return {name: values for name, values in examples.collate(rows).items() if name != "label"}
 
 
 def _is_speechbuild_dataset(dataset: Any) -> bool:

@@ -46,9 +46,8 @@ class Dataset(DatasetReader):
         return BucketingStage(self, batch_size=batch_size, **options)
 
 
-# With no options, the first of these applies.
 @overload
-def open_dataset(  # type: ignore[overload-overlap]
+def open_dataset(
     path: str | os.PathLike[str], split: str | None = None, *, where: Any = None
 ) -> Dataset: ...
 

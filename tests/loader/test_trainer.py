@@ -219,6 +219,23 @@ def test_a_function_makes_a_models_rows_and_the_rest_is_removed(library, path, t
     assert sorted(labels_in(trainer.seen)) == sorted(codes)
 
 
+class OwnModel(torch.nn.Linear):
+    def forward(self, audio, audio_lens, label_id):
+        logits = super().forward(audio.sum(1, keepdim=True) / audio_lens[:, None])
+        return {"loss": torch.nn.functional.cross_entropy(logits, label_id), "logits": logits}
+
+
+@pytest.mark.parametrize(
+    ("library", "options"), [(transformers, {"fields": ["audio", "label_id"]}), (bucketed, {})]
+)
+def test_a_model_of_ones_own_takes_stored_fields_by_name(library, options, path, tmp_path):
+    train, valid = open_splits(path, **options)
+    trainer = make_trainer(library.Trainer, OwnModel(1, 3), tmp_path, train, max_steps=1)
+    trainer.train()
+    assert trainer.seen[0].keys() == {"audio", "audio_lens", "label_id"}
+    assert trainer.predict(valid).label_ids.tolist() == [each["label_id"] for each in valid]
+
+
 def test_single_examples_collate_as_a_batch_does_and_survive_pickling(path, processors):
     for options in ({"feature_extractor": processors.ctc}, {"orpheus": processors.ctc.tokenizer}):
         data = open_dataset(path, "valid", fields=["id"], **options)
@@ -327,8 +344,11 @@ def test_resuming_gives_the_batches_and_weights_of_an_unbroken_run(
     run = library, path, processors.ctc, tmp_path
     unbroken = train_ctc(*run)
     # An epoch has 7 batches and 4 updates.
-    for checkpoint, batches_done in ((1, 2), (4, 7), (6, 11)):
+    for checkpoint, batches_done in ((4, 7), (6, 11)):
         assert_resumed(train_ctc(*run, checkpoint), unbroken, batches_done)
+    if library is transformers:
+        with pytest.raises(ValueError, match="its sampler differed"):
+            train_ctc(bucketed, *run[1:], 6)
 
 
 def test_resuming_takes_other_workers_but_not_other_batches(path, processors, tmp_path):

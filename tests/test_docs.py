@@ -26,6 +26,7 @@ RECIPE_GUIDES = [
     "asr-corpus",
     "codec-language-model",
     "trainers",
+    "fine-tune-whisper",
     "a-month-later",
     "cluster",
 ]
@@ -192,6 +193,39 @@ def test_the_plugin_guides_test_passes_and_its_steps_drop_an_outlier(project, mo
     assert summary["kept"] == 8
     reasons = {each["id"]: each["reason"] for each in project.dropped()}
     assert reasons == {"audio/loud": "unusual_level", "audio/faint": "too_quiet"}
+
+
+@pytest.mark.filterwarnings("ignore:.*pin_memory.*")
+def test_the_whisper_guide_trains_and_resumes(project, monkeypatch, capsys, inline):
+    import accelerate
+    import transformers
+    from huggingface_hub import hf_hub_download
+
+    from tests.common.small_whisper import WHISPER, small_whisper
+
+    guide = GUIDES / "fine-tune-whisper.md"
+    # A folder of the model's name takes the place of the published model.
+    model = small_whisper(seconds=2)
+    model.generation_config.max_length = 8
+    model.save_pretrained(project.folder / WHISPER)
+    processor = transformers.AutoProcessor.from_pretrained(WHISPER, chunk_length=2)
+    processor.save_pretrained(project.folder / WHISPER)
+    # `save_pretrained` leaves this file out.
+    shutil.copy(hf_hub_download(WHISPER, "normalizer.json"), project.folder / WHISPER)
+    source = {"manifest": {"path": "manifest.jsonl", "set": {"lang": "en"}}}
+    project.recipe = recipe_of(guide) | {"sources": [source], "report": False}
+    project.recipe["splits"]["valid"] = 0.5
+    project.build()
+    monkeypatch.chdir(project.folder)
+    names = {}
+    try:
+        exec("\n".join(examples(guide, "python")), names)
+    finally:
+        accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
+    line = r"^(epoch \d): loss [\d.]+, WER [\d.]+%$"
+    printed, shown = capsys.readouterr().out, examples(guide, "text")[0]
+    assert re.findall(line, printed, re.M) == re.findall(line, shown, re.M) != []
+    assert not names["model"].proj_out.weight.cpu().equal(model.proj_out.weight)
 
 
 def test_the_example_of_the_loss_gives_a_gradient():

@@ -58,7 +58,8 @@ SLOW_GROUPS = {
     "rnnt": "rnnt_loss/*.py test_rnnt_check.py test_rnnt_probe.py test_validate.py",
     "cluster": "test_hosts.py",
     "models": """
-        test_models.py test_model_batches.py test_check_text.py test_review_page.py test_segment.py test_transcribe.py
+        test_models.py test_model_batches.py test_check_text.py test_segment.py test_transcribe.py
+        test_review_page.py
         test_mos.py test_voice_encoder.py test_split_by_speaker.py
         test_audio.py test_audio_steps.py test_augmentation.py test_kaldi.py
     """,

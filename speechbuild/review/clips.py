@@ -36,6 +36,7 @@ class Clips:
             self.drops, dropped = columns.read_drops(folder, self.info, self.contents)
         except (OSError, pl.exceptions.PolarsError) as error:
             raise DatasetError(f"{folder} is damaged, so build it again: {error}") from None
+        self.check_not_rebuilt()
         self.kept_count = len(kept["id"])
         self.fields = columns.joined(kept, dropped)
         self.is_kept: Mask = np.arange(len(self)) < self.kept_count
@@ -43,6 +44,12 @@ class Clips:
 
     def __len__(self) -> int:
         return len(self.fields["id"])
+
+    def check_not_rebuilt(self) -> None:
+        """Raise DatasetError unless all that was read so far is of one dataset."""
+        format.refuse_half_published(self.folder)
+        if format.read_description(self.folder) != self.info:
+            raise DatasetError(f"{self.folder} is being rebuilt. Try again.")
 
     @cached_property
     def original_ids(self) -> pl.Series:

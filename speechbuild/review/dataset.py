@@ -1,8 +1,8 @@
 """One build of the dataset under review, in the forms in which the page shows it."""
 
 import secrets
+import threading
 from collections import OrderedDict
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,14 @@ from speechbuild.recipe.model import Recipe
 from speechbuild.redaction import redact_urls
 from speechbuild.report.reconstructions import find_reconstructors
 from speechbuild.report.rendering import shown
-from speechbuild.review.clips import Clips, Numbers
+from speechbuild.review.clips import Clips
 from speechbuild.review.differences import differences
 from speechbuild.review.journal import Journal
 from speechbuild.review.marks import DROP, KEEP, Marks
 from speechbuild.review.places import Places
 from speechbuild.review.sounds import LONGEST_SECONDS, Sounds
 from speechbuild.review.suspicion import Suspicion
-from speechbuild.review.views import FIELD, WHY, Query, Table
+from speechbuild.review.views import FIELD, WHY, Query, Table, View
 
 ROWS_PER_PAGE = 100
 _VIEWS_HELD, _SPEAKERS_OFFERED = 16, 500
@@ -34,14 +34,21 @@ class Outdated(Exception):
 class ReviewedDataset:
     def __init__(self, recipe: Recipe) -> None:
         self.clips = clips = Clips(recipe.output)
-        self.places = cache(lambda: Places(clips))
+        self._places: Places | None = None
+        self._places_lock = threading.Lock()
         self.sounds = Sounds(clips, recipe)
         self.reconstructions = find_reconstructors(clips.info)
         self._suspicion = Suspicion(clips)
         self._table = Table(clips, self._suspicion)
         self.marks = Marks(clips, self.places, {})
         self._reading = 0
-        self._views: OrderedDict[str, Numbers] = OrderedDict()
+        self._views: OrderedDict[str, View] = OrderedDict()
+
+    def places(self) -> Places:
+        """Return where the clips lie. The first call is slow, and any thread may make it."""
+        with self._places_lock:
+            self._places = self._places or Places(self.clips)
+            return self._places
 
     def follow(self, journal: Journal, added: dict[int, Decision] | None = None) -> None:
         """Bring the marks up to date with the file, to which the page may have added lines."""
@@ -79,34 +86,34 @@ class ReviewedDataset:
 
         The view starts at the clip with the `wanted` source and id, or at the first undecided one.
         """
-        numbers, name = self._table.select(query, self.marks), secrets.token_hex(8)
-        self._views[name] = numbers
+        clips, name = self.clips, secrets.token_hex(8)
+        view = self._views[name] = self._table.select(query, self.marks)
         if len(self._views) > _VIEWS_HELD:
             self._views.popitem(last=False)
-        is_start = np.zeros(len(numbers), bool)
-        number = self.clips.find(*wanted) if wanted else None
+        is_start = np.zeros(len(clips), bool)
+        number = clips.find(*wanted) if wanted else None
         if number is not None:
-            is_start = numbers == number
+            is_start[number] = True
         elif query == Query():
-            is_start = (self.clips.is_decidable & ~self.marks.is_decided)[numbers]
+            is_start = clips.is_decidable & ~self.marks.is_decided
         return {
             "view": name,
-            "count": len(numbers),
-            "seconds": float(self.clips.seconds[numbers].sum()),
-            "start": int(is_start.argmax()) if len(numbers) else 0,
+            "count": len(view),
+            "seconds": float(clips.seconds[view.numbers].sum()),
+            "start": view.place_of(is_start),
         }
 
-    def view(self, name: str) -> Numbers:
-        """Return the numbers of a view's clips."""
+    def view(self, name: str) -> View:
+        """Return a view that was opened, or raise Outdated."""
         if name not in self._views:
             raise Outdated
         self._views.move_to_end(name)
         return self._views[name]
 
-    def page(self, view: str, offset: int) -> dict[str, Any]:
+    def page(self, name: str, offset: int) -> dict[str, Any]:
         """Return some rows of a view, and how many of all its clips are decided."""
-        shown_numbers = self.view(view)
-        numbers = shown_numbers[offset : offset + ROWS_PER_PAGE]
+        view = self.view(name)
+        numbers = view.first(offset + ROWS_PER_PAGE)[offset:]
         keys = [key for key in self._table.keys if key != WHY]
         columns = [self._table.column(key, self.marks).gather(numbers) for key in keys]
         rows = []
@@ -114,7 +121,7 @@ class ReviewedDataset:
             cells = dict(zip(keys, map(shown, values), strict=True))
             cells[WHY] = "; ".join(self._suspicion.reasons(number))
             rows.append(self._state_of(number) | {"cells": cells})
-        return {"rows": rows, "decided": int(self.marks.is_decided[shown_numbers].sum())}
+        return {"rows": rows, "decided": int(self.marks.is_decided[view.numbers].sum())}
 
     def clip(self, number: int) -> dict[str, Any]:
         """Return all that the page shows of the clip in hand."""

@@ -90,6 +90,7 @@ class Places:
         digests = load_digests(folder / format.DIGESTS)
         with open(folder / format.INDEX, "rb") as index:
             keys = _numbers_of(pl.read_parquet(index, columns=["key"])["key"])
+        self._clips.check_not_rebuilt()
         # The digests are in the order of their keys.
         order = np.argsort(keys)
         for name in _PLACE.names or ():

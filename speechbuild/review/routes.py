@@ -61,6 +61,12 @@ def make_app(review: Review, token: str) -> ASGIApp:
         current = dataset(asked)
         return bound_for(current.clips, current.marks, asked.field, asked.low, asked.high)
 
+    def prepare(version: str) -> Response:
+        with lock:
+            current = review.dataset(version)
+        current.places()
+        return _json(None)
+
     def decide(asked: _Asked) -> object:
         if asked.choice is None:
             raise ValueError("the request has no `choice`")
@@ -100,11 +106,15 @@ def make_app(review: Review, token: str) -> ASGIApp:
     async def answer_media(request: Request) -> Response:
         return await _answer(media, *request.path_params.values())
 
+    async def answer_prepare(request: Request) -> Response:
+        return await _answer(prepare, request.path_params["version"])
+
     static = Path(__file__).with_name("static")
     report_style = Path(report.__file__).with_name("templates") / "report.css"
     routes = [
         Route("/api/{name}", answer_call, methods=["POST"]),
         Route("/media/{version}/{number:int}/{name}", answer_media),
+        Route("/prepare/{version}", answer_prepare, methods=["POST"]),
         Route("/report.css", lambda _: FileResponse(report_style)),
         Mount("/", StaticFiles(directory=static, html=True)),
     ]

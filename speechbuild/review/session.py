@@ -108,7 +108,7 @@ class Review:
     def drop_view(self, view: str, note: str) -> dict[str, Any]:
         """Drop every clip of a view, as one action."""
         dataset = self.dataset()
-        numbers = np.sort(dataset.view(view))
+        numbers = dataset.view(view).numbers
         numbers = numbers[dataset.clips.is_decidable[numbers]]
         numbers = numbers[dataset.marks.verdicts[numbers] != DROP]
         addresses = dataset.places().addresses(numbers)

@@ -19,6 +19,7 @@ FIELD = "."
 #: The key of the column that orders the clips by suspicion.
 WHY = "why"
 
+_SORTED_AT_ONCE = 2000
 _OF_A_DROP = ("reason", "step", "origin")
 _FIRST_FIELDS = ("id", "text")
 _USUAL_FIELDS = ("duration", "speaker", "split")
@@ -45,6 +46,37 @@ class Query(Struct, frozen=True, forbid_unknown_fields=True):
     descending: bool = True
 
 
+class View:
+    """Some clips in an order. Only as many are sorted as have been asked for."""
+
+    def __init__(self, numbers: Numbers, values: pl.Series, *, descending: bool) -> None:
+        #: In ascending order.
+        self.numbers = numbers
+        self._sorting = pl.LazyFrame({"value": values, "number": numbers}).sort(
+            "value", "number", descending=[descending, False], nulls_last=True
+        )
+        self._first = numbers[:0]
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def first(self, count: int) -> Numbers:
+        """Return the numbers of the first clips."""
+        if min(count, len(self)) > len(self._first):
+            wanted = max(_SORTED_AT_ONCE, 2 * count)
+            self._first = self._sorting.head(wanted).collect()["number"].to_numpy()
+        return self._first[:count]
+
+    def place_of(self, is_wanted: Mask) -> int:
+        """Return the place of the first of these clips, or 0 if the view has none of them."""
+        if not is_wanted[self.numbers].any():
+            return 0
+        count = _SORTED_AT_ONCE // 2
+        while not is_wanted[self.first(count)].any():
+            count *= 16
+        return int(is_wanted[self.first(count)].argmax())
+
+
 class Table:
     """Finds the clips of a query. It raises ValueError for a query that makes no sense."""
 
@@ -64,8 +96,8 @@ class Table:
             raise ValueError(f"this dataset has no column {key.removeprefix(FIELD)!r}")
         return self._own[key] if key in self._own else marks.column(key.removeprefix(FIELD))
 
-    def select(self, query: Query, marks: Marks) -> Numbers:
-        """Return the numbers of a query's clips, in its order."""
+    def select(self, query: Query, marks: Marks) -> View:
+        """Return a query's clips."""
         is_shown = self._shown(query.show, marks).copy()
         for each in query.filters:
             is_shown &= _passing(self.column(each.column, marks), each)
@@ -77,7 +109,7 @@ class Table:
         values = self.column(query.sort, marks)
         if len(numbers) < len(values):
             values = values.gather(numbers)
-        return numbers[values.arg_sort(descending=query.descending, nulls_last=True).to_numpy()]
+        return View(numbers, values, descending=query.descending)
 
     def _shown(self, show: str, marks: Marks) -> Mask:
         clips = self._clips

@@ -12,6 +12,7 @@ from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import numpy as np
+import polars as pl
 import pytest
 import soundfile
 import uvicorn
@@ -20,6 +21,7 @@ import yaml
 from speechbuild.review.differences import differences
 from speechbuild.review.server import serve
 from speechbuild.review.session import Review
+from speechbuild.review.views import View
 from tests.inline import builds_inline
 from tests.support import ROOT, Project, command, noise
 
@@ -145,6 +147,16 @@ def test_every_column_sorts_with_its_gaps_last(client):
     ascending = [f"clip{number}" for number in np.argsort(MERITS, kind="stable")]
     assert client.ids(sort=".merit", descending=False)[:4] == ascending[:4]
     assert client.ids(sort=".merit")[-2:] == ["clip5", "gone"]
+
+
+def test_a_view_that_is_sorted_bit_by_bit_has_the_order_of_a_whole_sort():
+    values = np.random.default_rng(0).integers(50, size=20_000)
+    view = View(np.arange(len(values)), pl.Series(values), descending=True)
+    expected = np.argsort(-values, kind="stable")
+    for count in (100, 2100, 30_000):
+        np.testing.assert_array_equal(view.first(count), expected[:count])
+    fresh = View(np.arange(len(values)), pl.Series(values), descending=True)
+    assert fresh.place_of(np.arange(len(values)) == expected[17_000]) == 17_000
 
 
 def test_a_query_that_makes_no_sense_is_explained(client):

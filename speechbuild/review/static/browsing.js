@@ -62,6 +62,8 @@ async function showDataset({ version, columns }) {
   if (!has(query.sort)) query.sort = "why";
   if (query.range && !has(`.${query.range.field}`)) query.range = null;
   await openView({}, { wanted: rowInHand(), shouldPlay: false });
+  // So that the first decision does not wait for the server to load the clips' places.
+  fetch(`prepare/${version}`, { method: "POST" }).catch(() => {});
   await showHistograms((range) => commands.run(() => openView({ range })));
 }
 

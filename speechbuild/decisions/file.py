@@ -40,7 +40,7 @@ class Decision(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     to: str | None = None
     note: str | None = None
     source: str | None = None
-    #: For a piece: the id of the source's row that it was cut from.
+    #: For a clip that a step cut or made: the id of the source's row that it comes from.
     row: str | None = None
     #: For a clip that is part of a file: where it lies, in seconds from the file's start.
     start: float | None = None

@@ -12,7 +12,7 @@ Stretch = tuple[float, float]
 Verdict = Literal["keep", "drop", "stale"]
 
 # An end that moves by less than this stays within a pause, so the clip has the same words.
-_SAME_SECONDS = 0.25
+SAME_SECONDS = 0.25
 # Neighbours share this many seconds of a pause when a margin changes.
 _SHARED_PAUSE = 0.5
 
@@ -38,11 +38,13 @@ COUNTS_AT = {
 class ClipDecision(Struct, frozen=True, array_like=True, gc=False):
     """A decision as a row holds it. It has no line number, so an undo changes no other row."""
 
-    #: A digest of the decision, by which the build tells whether it was applied.
-    number: int
+    #: By this the build tells whether the decision was applied.
+    digest: int
     action: Action
     id: str
     span: Stretch | None
+    #: Whether its clip had been through a step that cuts, if only to be left whole.
+    is_cut: bool
     #: The new text or speaker.
     value: str | None
     was: str | None
@@ -55,11 +57,12 @@ class Ruling(Struct, frozen=True, array_like=True, gc=False):
     clip: str
     #: The decisions that may be about pieces which are yet to be made, in their order.
     pending: tuple[ClipDecision, ...] = ()
-    #: The numbers of the others.
+    #: The digests of the others.
     applied: tuple[int, ...] = ()
     #: `stale` is for a clip with a part of a text that was corrected for other cuts.
     verdict: Verdict | None = None
-    text: str | None = None
+    #: Once its text is corrected: each form of that text, as the last step left it.
+    texts: dict[str, str] | None = None
     speaker: str | None = None
     #: Whether a step would have dropped it.
     has_overruled: bool = False
@@ -70,7 +73,7 @@ class Expectation(Struct, frozen=True, array_like=True, gc=False):
 
     line: int
     #: What `Ruling.applied` then has.
-    number: int
+    digest: int
     #: The clip's id, or the speaker's name.
     name: str
     #: Whether the row with that id has other audio than was heard.
@@ -83,9 +86,9 @@ def fit_of(clip: Stretch, decided: Stretch) -> Fit | None:
     shared = min(end, last) - max(start, first)
     if shared <= min(_SHARED_PAUSE, (end - start) / 2, (last - first) / 2):
         return None
-    if abs(start - first) <= _SAME_SECONDS and abs(end - last) <= _SAME_SECONDS:
+    if abs(start - first) <= SAME_SECONDS and abs(end - last) <= SAME_SECONDS:
         return Fit.SAME
-    if start >= first - _SAME_SECONDS and end <= last + _SAME_SECONDS:
+    if start >= first - SAME_SECONDS and end <= last + SAME_SECONDS:
         return Fit.WITHIN
     if shared > (end - start) / 2:
         return Fit.MOSTLY

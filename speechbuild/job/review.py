@@ -1,12 +1,15 @@
 """Where in a recipe's chain the decisions of a review take effect."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from typing import Any
 
 from msgspec import Struct
 
 from speechbuild.api.step import Array, Step, written_names
 from speechbuild.decisions.speakers import SpeakerNames
-from speechbuild.recipe.model import Recipe
+from speechbuild.job.fingerprints import settings_of
+from speechbuild.recipe.model import Recipe, StepEntry
 
 
 class SpeakerSplits(Struct, frozen=True):
@@ -26,6 +29,9 @@ class ReviewPoint(Struct, frozen=True):
     cuts_are_final: bool
     #: Whether the step cuts, or gives a text that need not come from the text before.
     gives_text: bool
+    #: Whether a later step cuts, or else gives a text, before any step uses the text.
+    cut_follows: bool
+    text_follows: bool
     #: Whether a step so far has made an array of the text.
     text_is_used: bool
     #: Whether no later step cuts or gives speakers.
@@ -43,6 +49,8 @@ def review_points(recipe: Recipe, steps: Sequence[Step], names: SpeakerNames) ->
     last_cut = _last_writer(steps, "recording")
     # A corrected speaker must not reach `find_speakers`, which would name other clips after it.
     last_speaker = max(last_cut, _last_writer(steps, "speaker"))
+    for entry, step in zip(recipe.steps[last_speaker:], steps[last_speaker:], strict=True):
+        _refuse_old_names(entry, step, names.renames)
     splits = None
     if recipe.splits.by == "speaker":
         sources = [source.label for source in recipe.sources if source.split is None]
@@ -50,9 +58,13 @@ def review_points(recipe: Recipe, steps: Sequence[Step], names: SpeakerNames) ->
     points, text_is_used = [], False
     for number, step in enumerate([None, *steps]):
         text_is_used = text_is_used or bool(step and _makes_an_array_of_text(step))
+        before_use = takewhile(lambda each: not _uses_text(each), steps[number:])
+        givers = list(filter(_gives_text, before_use))
         point = ReviewPoint(
             cuts_are_final=number >= last_cut,
             gives_text=bool(step and _gives_text(step)),
+            cut_follows=any("recording" in each.writes for each in givers),
+            text_follows=bool(givers) and "recording" not in givers[0].writes,
             text_is_used=text_is_used,
             speakers_are_final=number >= last_speaker,
             renames=names.renames if number == last_speaker else {},
@@ -61,6 +73,28 @@ def review_points(recipe: Recipe, steps: Sequence[Step], names: SpeakerNames) ->
         )
         points.append(point)
     return points
+
+
+def _refuse_old_names(entry: StepEntry, step: Step, renames: dict[str, str]) -> None:
+    """Raise RecipeError if a step chooses speakers by a name that no clip has any longer."""
+    listed = set(_speakers_in([settings_of(step), settings_of(entry.only)])) if renames else set()
+    for old in sorted(listed.intersection(renames).difference(renames.values())):
+        raise entry.error(
+            f"it names the speaker {old!r}, who is {renames[old]!r} since a review. "
+            "Use that name here."
+        )
+
+
+def _speakers_in(settings: Any, is_under_speaker: bool = False) -> Iterator[str]:
+    """Yield the values that stand under a key `speaker`, as in `where` and `only`."""
+    if isinstance(settings, dict):
+        for key, value in settings.items():
+            yield from _speakers_in(value, is_under_speaker or key == "speaker")
+    elif isinstance(settings, list):
+        for value in settings:
+            yield from _speakers_in(value, is_under_speaker)
+    elif is_under_speaker:
+        yield str(settings)
 
 
 def _last_writer(steps: Sequence[Step], field: str) -> int:
@@ -72,6 +106,10 @@ def _last_writer(steps: Sequence[Step], field: str) -> int:
 def _gives_text(step: Step) -> bool:
     written = written_names(step)
     return "recording" in written or ("text" in written and "text" not in step.reads)
+
+
+def _uses_text(step: Step) -> bool:
+    return "text" in (*step.reads, *step.expected_reads) and bool(step.writes)
 
 
 def _makes_an_array_of_text(step: Step) -> bool:

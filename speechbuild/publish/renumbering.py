@@ -11,6 +11,7 @@ from speechbuild.dataset.numbers import is_numbering
 from speechbuild.decisions.speakers import after_renames
 from speechbuild.job.run import Run
 from speechbuild.publish.previous import PreviousDataset
+from speechbuild.shards.review_files import read_contents
 from speechbuild.steps.inherited import hand_on, load_inherited
 from speechbuild.steps.statistics import statistics_at
 from speechbuild.steps.summaries import wrap_errors
@@ -40,7 +41,7 @@ def keep_numbers(
     inherited = load_inherited(run.paths.inherited)
     for name, numbering in old.items():
         if numbering.get("field") == "speaker" and name not in inherited:
-            old[name] = _with_renames(numbering, fresh.get(name), run.job.renames)
+            old[name] = _with_renames(numbering, fresh.get(name), run, previous)
     # `extends` goes before the replaced dataset, where the two disagree.
     overruled = {name for name in old if not _begins_with(old[name], inherited.get(name))}
     statistics = dict(fresh)
@@ -117,21 +118,37 @@ def _has_only_grown(previous: PreviousDataset, name: str, inherited: dict[str, A
 
 
 def _with_renames(
-    numbering: dict[str, Any], fresh: Any, renames: list[tuple[str, str]]
+    numbering: dict[str, Any], fresh: Any, run: Run, previous: PreviousDataset
 ) -> dict[str, Any]:
-    """Let a speaker that a review gave a new name keep its number."""
-    symbols = list(numbering["symbols"])
-    present = fresh["symbols"] if is_numbering(fresh) else []
-    for old, new in after_renames({}, renames).items():
-        if old in symbols and old not in present and new in present and new not in symbols:
-            symbols[symbols.index(old)] = new
-    return numbering | {"symbols": symbols}
+    """Let a speaker keep its number when a review renames it, or takes a rename back."""
+    contents = read_contents(previous.folder, previous.description)
+    if not is_numbering(fresh) or (contents is None and "review" in previous.provenance):
+        return numbering
+    before = after_renames({}, contents.renames if contents else [])
+    now, present = after_renames({}, run.job.renames), set(fresh["symbols"])
+    heirs = {}
+    for name in numbering["symbols"]:
+        firsts = [first for first, last in before.items() if last == name]
+        if name not in before:
+            firsts.append(name)
+        heirs[name] = sorted(present.intersection(now.get(first, first) for first in firsts))
+    # Of merged speakers, the one that keeps its name keeps its number.
+    owners = {name: name for name, own in heirs.items() if name in own}
+    for name, own in heirs.items():
+        if own and name not in own:
+            owners.setdefault(own[0], name)
+    renamed = {old: new for new, old in owners.items() if old != new}
+    return _renamed(numbering, renamed)
 
 
 def _with_new_names(numbering: dict[str, Any], renamed: dict[str, str]) -> dict[str, Any]:
     """Let a source's number follow its clips. A source whose name was taken keeps its place."""
     if numbering.get("field") != "source":
         return numbering
+    return _renamed(numbering, renamed)
+
+
+def _renamed(numbering: dict[str, Any], renamed: dict[str, str]) -> dict[str, Any]:
     symbols = []
     for number, name in enumerate(numbering["symbols"]):
         is_displaced = name not in renamed and name in renamed.values()

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from speechbuild.dataset import format
 from speechbuild.errors import DatasetError
 from speechbuild.review import columns
+from speechbuild.shards.review_files import read_contents
 
 Mask = NDArray[np.bool_]
 Numbers = NDArray[np.intp]
@@ -29,7 +30,7 @@ class Clips:
         self.info = format.read_description(folder)
         #: Names this numbering of the clips, so that a page cannot mistake one for another.
         self.version = secrets.token_hex(8)
-        self.contents = columns.read_contents(folder, self.info)
+        self.contents = read_contents(folder, self.info)
         try:
             kept = columns.read_kept(folder)
             #: A column for each key of the dropped clips' lines, over those clips alone.
@@ -65,6 +66,12 @@ class Clips:
         is_unread = (self.drops["step"] == "source") | self.drops["is_left_out"].fill_null(False)
         return np.concatenate([np.ones(self.kept_count, bool), ~is_unread.to_numpy()])
 
+    @cached_property
+    def is_cut(self) -> Mask:
+        """Whether each clip has been through a step that cuts."""
+        kept = np.full(self.kept_count, bool(self.contents and self.contents.is_cut))
+        return np.concatenate([kept, self.drops["is_cut"].fill_null(False).to_numpy()])
+
     def over_all(self, name: str) -> pl.Series:
         """Return a column of `drops` with a null for each kept clip."""
         column = self.drops[name]
@@ -93,5 +100,12 @@ class Clips:
 
     def given_text(self, number: int) -> str:
         """Return a clip's text before the `text` step cleaned it, which is the form to correct."""
-        forms = (self.value(name, number) for name in ("normalized_text", "raw_text", "text"))
-        return next((text for text in forms if isinstance(text, str) and text), "")
+        normalized, raw, text = (
+            str(self.value(name, number) or "") for name in ("normalized_text", "raw_text", "text")
+        )
+        # A source's own `raw_text` may have the digits that its `text` spells out.
+        return normalized or (raw if _letters_of(raw) == _letters_of(text) else text)
+
+
+def _letters_of(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))

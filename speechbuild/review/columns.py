@@ -10,9 +10,8 @@ from typing import Any
 
 import polars as pl
 
-from speechbuild.cache import files
 from speechbuild.dataset import format
-from speechbuild.shards.review_files import CONTENTS, DROPS, Contents
+from speechbuild.shards.review_files import DROPS, Contents
 
 Columns = dict[str, pl.Series]
 
@@ -23,17 +22,9 @@ _OF_A_DROP: dict[str, Any] = {
     **dict.fromkeys(("id", "source", "split", "origin", "step", "reason", "detail"), pl.String),
     **dict.fromkeys(("twin", "twin_source", "row", "recording"), pl.String),
     **dict.fromkeys(("duration", "start", "end"), pl.Float64),
-    **dict.fromkeys(("may_keep", "is_left_out"), pl.Boolean),
+    **dict.fromkeys(("may_keep", "is_left_out", "is_cut"), pl.Boolean),
     "channel": pl.Int32,
 }
-
-
-def read_contents(folder: Path, info: dict[str, Any]) -> Contents | None:
-    """Return the list of the files that a build left for the page, if they are this dataset's."""
-    contents = files.load_if_sound(folder / format.REVIEW / CONTENTS, Contents)
-    if contents and contents.checksums.items() <= info["files"].items():
-        return contents
-    return None
 
 
 def read_kept(folder: Path) -> Columns:

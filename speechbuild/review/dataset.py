@@ -22,7 +22,7 @@ from speechbuild.review.sounds import LONGEST_SECONDS, Sounds
 from speechbuild.review.suspicion import Suspicion
 from speechbuild.review.views import FIELD, WHY, Query, Table, View
 
-ROWS_PER_PAGE = 100
+ROWS_PER_PAGE = 50
 _VIEWS_HELD, _SPEAKERS_OFFERED = 16, 500
 _VERDICTS = {KEEP: "keep", DROP: "drop"}
 

@@ -55,20 +55,20 @@ class Places:
         neighbours = self._neighbours(places["recording"])
         ids = clips.original_ids.gather(numbers).to_list()
         sources = clips.fields["source"].gather(numbers).to_list()
-        for name, source, place in zip(ids, sources, places.tolist(), strict=True):
+        for number, name, source, place in zip(numbers, ids, sources, places.tolist(), strict=True):
             row, recording, start, end, channel = place
             address: dict[str, Any] = {"id": name, "source": source}
             if not recording:
                 yield address
                 continue
             row_id = _row_id(source, name, row)
-            if row_id != name:
+            if row_id != name or clips.is_cut[number]:
                 address["row"] = row_id
             others = neighbours[recording][start, end, channel] - {(row, name)}
             # A copy of the file that is listed too must not inherit this clip's decisions.
             if all(other_row == row for other_row, _ in others):
                 address["recording"] = f"{recording:016x}"
-            is_part = start > 0 or row_id != name or len(neighbours[recording]) > 1
+            is_part = start > 0 or "row" in address or len(neighbours[recording]) > 1
             # Pieces that have one span were not cut from the file, so only their ids differ.
             if is_part and end > start and all(other_row != row for other_row, _ in others):
                 address |= {"start": round(start, 3), "end": round(end, 3)}

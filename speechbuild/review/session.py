@@ -86,7 +86,7 @@ class Review:
         }
 
     def decide(self, choice: ClipChoice) -> dict[str, Any]:
-        """Save a decision on a clip. A dropped clip that is corrected is also kept."""
+        """Save a decision on a clip. A corrected clip is also kept, unless it is a copy."""
         dataset = self.dataset()
         number = dataset.clips.find(choice.source, choice.id)
         if number is None or not dataset.clips.is_decidable[number]:
@@ -101,7 +101,9 @@ class Review:
         elif choice.action == "set_speaker":
             decisions = [Decision("set_speaker", speaker=choice.value, **address)]
         is_out = dataset.marks.verdicts[number] == DROP or not dataset.clips.is_kept[number]
-        if choice.value and is_out and dataset.may_keep(number):
+        drop = dataset.clips.drop_of(number)
+        is_a_copy = bool(drop and drop["twin"])
+        if choice.value and is_out and dataset.may_keep(number) and not is_a_copy:
             decisions.append(Decision("keep", **address))
         return self._save(dataset, decisions)
 

@@ -47,6 +47,8 @@ class Contents(Struct, frozen=True):
     checksums: dict[str, str]
     #: The type of each field of the dropped clips.
     columns: dict[str, str]
+    #: Whether the kept clips have been through a step that cuts.
+    is_cut: bool
     #: Each rename or merge of speakers that the dataset has, as the old and the new name.
     renames: list[tuple[str, str]]
 
@@ -86,6 +88,7 @@ class ReviewFiles:
         contents = Contents(
             checksums={name: format.sha256_of(staging / name) for name in names},
             columns={name: common_type(types) for name, types in self._types.items()},
+            is_cut=any(step.cuts for step in self._run.job.steps),
             renames=self._run.job.renames,
         )
         files.save(folder / CONTENTS, contents)
@@ -114,11 +117,20 @@ def _place_of(row: Row) -> dict[str, Any]:
     span = row.span
     return {
         "row": row.root_key[:16],
+        "is_cut": row.uncut is not None,
         "recording": span.digest[:16],
         "start": span.offset,
         "end": span.offset + (span.duration or row.decoded_seconds or 0),
         "channel": -1 if span.channel is None else span.channel,
     }
+
+
+def read_contents(folder: Path, info: dict[str, Any]) -> Contents | None:
+    """Return the list of the files that a build left for the page, if they are this dataset's."""
+    contents = files.load_if_sound(folder / format.REVIEW / CONTENTS, Contents)
+    if contents and contents.checksums.items() <= info["files"].items():
+        return contents
+    return None
 
 
 def publish_review_files(staged: Path, output: Path) -> None:

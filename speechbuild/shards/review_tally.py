@@ -28,7 +28,7 @@ class ReviewTally:
             if row.ruling:
                 self._applied.update(row.ruling.applied)
                 self._counts["overruled"] += row.ruling.has_overruled
-                self._counts["texts"] += row.ruling.text is not None
+                self._counts["texts"] += row.ruling.texts is not None
                 self._counts["speakers"] += row.ruling.speaker is not None
         for drop, row, _ in manifest.drops():
             if row.ruling is None:
@@ -46,7 +46,7 @@ class ReviewTally:
         if review is None:
             return None
         expected = files.load(self._run.paths.expected_decisions, list[Expectation])
-        unapplied = [each for each in expected if each.number not in self._applied]
+        unapplied = [each for each in expected if each.digest not in self._applied]
         problems = {
             "these decisions match no clip or speaker, and were not applied": _cited(unapplied),
             "these decisions were applied, though the audio has changed since. To confirm one, "

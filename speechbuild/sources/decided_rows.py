@@ -10,17 +10,27 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from speechbuild.decisions.file import Decision, Decisions
-from speechbuild.decisions.rulings import ClipDecision, Expectation, Ruling, fit_of, stretch
+from speechbuild.decisions.rulings import (
+    SAME_SECONDS,
+    ClipDecision,
+    Expectation,
+    Ruling,
+    Stretch,
+    fit_of,
+    stretch,
+)
 from speechbuild.decisions.speakers import SpeakerNames
 from speechbuild.digests import digest_of, number_of
 from speechbuild.errors import RecipeError
 from speechbuild.job.review import ReviewPoint
-from speechbuild.sources.reviewed_rows import TEXTS, rename_number, reviewed
+from speechbuild.sources.corrections import texts_of
+from speechbuild.sources.reviewed_rows import rename_digest, reviewed
 from speechbuild.sources.row_table import RowTable
 from speechbuild.sources.rows import Row
 from speechbuild.sources.sample_digests import key_number
 
 _ROWS_HELD = 4096
+_WHOLE_FILE = (0.0, 1e9)
 
 
 def attach_decisions(table: RowTable, decisions: Decisions, start: ReviewPoint) -> None:
@@ -28,7 +38,7 @@ def attach_decisions(table: RowTable, decisions: Decisions, start: ReviewPoint) 
     if not decisions.lines:
         return
     names, finder = SpeakerNames(decisions.lines), _RowFinder(table)
-    expected = [Expectation(at, rename_number(name), name) for at, name in names.expected.items()]
+    expected = [Expectation(at, rename_digest(name), name) for at, name in names.expected.items()]
     rejected = {(drop.source, drop.id) for drop in table.rejected}
     pending: dict[int, list[ClipDecision]] = defaultdict(list)
     for line, decision in decisions.lines.items():
@@ -45,8 +55,9 @@ def attach_decisions(table: RowTable, decisions: Decisions, start: ReviewPoint) 
         expected.append(Expectation(line, own, decision.id or "", has_new_audio))
         value = names.given.get(line, decision.text)
         for number in numbers:
-            name = _id_now(decision, finder.row(number))
-            carried = ClipDecision(own, decision.action, name, decision.span, value, decision.was)
+            name, span = _clip_in(finder.row(number), decision, is_alone=len(numbers) == 1)
+            is_cut = bool(decision.row)
+            carried = ClipDecision(own, decision.action, name, span, is_cut, value, decision.was)
             pending[number].append(carried)
 
     for number in range(len(table)) if start.renames else pending:
@@ -69,14 +80,18 @@ def row_ids_in(decision: Decision) -> Iterator[str]:
         yield from (name[:end] for end in range(len(name) - 1, 0, -1) if not name[end].isalnum())
 
 
-def _id_now(decision: Decision, row: Row) -> str:
-    """Return the id of a decision's clip, whose row may have got a new id."""
+def _clip_in(row: Row, decision: Decision, *, is_alone: bool) -> tuple[str, Stretch | None]:
+    """Return the id and the stretch of a decision's clip, for a row that may have got a new id."""
     name = decision.id or ""
+    if decision.span or row.id == name:
+        return name, decision.span
     if decision.row:
-        return row.id + name.removeprefix(decision.row)
-    if decision.recording or row.id == name:
-        return row.id
-    return unicodedata.normalize("NFC", name)
+        return row.id + name.removeprefix(decision.row), None
+    if decision.recording is None:
+        return unicodedata.normalize("NFC", name), None
+    if is_alone and not (row.span.offset or row.span.duration):
+        return row.id, None
+    return name, _WHOLE_FILE
 
 
 class _RowFinder:
@@ -86,6 +101,8 @@ class _RowFinder:
         self._sources = list(table.totals)
         self._by_key = _Lookup(table.traits["key"])
         self._by_recording = _Lookup(table.traits["recording"])
+        #: The texts that earlier lines gave to rows with new audio.
+        self._corrections: set[tuple[int, str | None]] = set()
         self.row = lru_cache(_ROWS_HELD)(lambda number: table[number].row)
 
     def find(self, decision: Decision) -> tuple[list[int], bool]:
@@ -94,15 +111,28 @@ class _RowFinder:
         if decision.recording is None:
             return named, False
         recording = number_of(decision.recording)
-        for number in named:
-            row = self.row(number)
-            if number_of(row.span.digest) == recording and _holds(row, decision):
-                return named, False
+        own = [each for each in named if number_of(self.row(each).span.digest) == recording]
+        # Rows may overlap, so other rows count only for what the row of that id lacks.
+        lacking = [decision.span or _WHOLE_FILE]
+        if own:
+            lacking = _outside(self.row(own[0]), decision.span) if decision.span else []
+            if not lacking:
+                return own, False
         same_audio = self._by_recording.find(recording)
         if same_audio:
-            return [each for each in same_audio if _meets(self.row(each), decision)], False
-        named = [each for each in named if _may_be_a_new_take(self.row(each), decision)]
+            others = [at for at in same_audio if _meets(self.row(at), decision.channel, lacking)]
+            return own + others, False
+        named = [each for each in named if self._may_be_a_new_take(each, decision)]
         return named, bool(named)
+
+    def _may_be_a_new_take(self, number: int, decision: Decision) -> bool:
+        """Tell whether a correction holds for a row with new audio: not if its text is new too."""
+        texts = texts_of(self.row(number)).values()
+        is_known = decision.was in texts or (number, decision.was) in self._corrections
+        if decision.was and texts and not (is_known or decision.row):
+            return False
+        self._corrections.add((number, decision.text))
+        return True
 
     def _named_by(self, decision: Decision) -> list[int]:
         sources = [decision.source] if decision.source else self._sources
@@ -127,22 +157,15 @@ class _Lookup:
         return list(self._order[first:stop].tolist())
 
 
-def _holds(row: Row, decision: Decision) -> bool:
-    """Tell whether a row has most of a decision's stretch. Numbered cues may have shifted."""
-    if decision.span is None:
-        return True
-    (start, end), (first, last) = stretch(row.span.offset, row.span.duration), decision.span
-    return min(end, last) - max(start, first) > (last - first) / 2
+def _outside(row: Row, decided: Stretch) -> list[Stretch]:
+    """Return the parts of a stretch that lie before and after a row."""
+    (start, end), (first, last) = stretch(row.span.offset, row.span.duration), decided
+    parts = (first, min(start, last)), (max(end, first), last)
+    return [part for part in parts if part[1] - part[0] > min(SAME_SECONDS, (last - first) / 2)]
 
 
-def _meets(row: Row, decision: Decision) -> bool:
-    if None not in (row.span.channel, decision.channel) and row.span.channel != decision.channel:
+def _meets(row: Row, channel: int | None, stretches: list[Stretch]) -> bool:
+    if None not in (row.span.channel, channel) and row.span.channel != channel:
         return False
     own = stretch(row.span.offset, row.span.duration)
-    return decision.span is None or fit_of(own, decision.span) is not None
-
-
-def _may_be_a_new_take(row: Row, decision: Decision) -> bool:
-    """Tell whether a correction may be about a row whose audio changed: not if its text did too."""
-    texts = [row.scalars[name] for name in TEXTS if row.scalars.get(name)]
-    return bool(decision.row or not decision.was or not texts or decision.was in texts)
+    return any(fit_of(own, each) for each in stretches)

@@ -1,8 +1,5 @@
 """Applies the decisions of a review to one row, at one point of the chain."""
 
-from difflib import SequenceMatcher
-from typing import Any
-
 from msgspec.structs import replace
 
 from speechbuild.dataset.format import is_training_split
@@ -11,12 +8,11 @@ from speechbuild.digests import hash_point
 from speechbuild.drops import IGNORED, REVIEWED, STALE_CORRECTION, DropRecord
 from speechbuild.errors import BuildError
 from speechbuild.job.review import ReviewPoint
+from speechbuild.sources.corrections import texts_of, with_part_replaced, with_texts
 from speechbuild.sources.rows import Row
 from speechbuild.sources.splits import drop_if_withheld, split_of_group
 
-#: The forms of a transcript, each of which a correction replaces.
-TEXTS = ("text", "normalized_text", "raw_text")
-
+_KINDS = {"keep": "verdict", "drop": "verdict", "set_text": "text", "set_speaker": "speaker"}
 _DROPS = {
     "drop": DropRecord(REVIEWED, "it was dropped in a review"),
     "stale": DropRecord(
@@ -30,7 +26,7 @@ def reviewed(row: Row, point: ReviewPoint) -> Row:
     old_name = row.scalars.get("speaker")
     if point.renames and old_name in point.renames:
         ruling = row.ruling or Ruling(row.id)
-        ruling = replace(ruling, applied=(*ruling.applied, rename_number(old_name)))
+        ruling = replace(ruling, applied=(*ruling.applied, rename_digest(old_name)))
         row = _with_speaker(replace(row, ruling=ruling), point.renames[old_name], point)
     elif point.renames and point.splits and old_name in point.splits.origins:
         row = _with_speaker(row, old_name, point)
@@ -38,20 +34,22 @@ def reviewed(row: Row, point: ReviewPoint) -> Row:
         return row
 
     ruling = row.ruling
-    if ruling.clip != row.id:
+    if ruling.texts and point.gives_text:
         # A piece with a text of its own does not inherit the correction of the whole.
-        ruling = replace(ruling, clip=row.id, text=None if point.gives_text else ruling.text)
-    if point.gives_text and ruling.text:
-        row = _with_text(row, ruling.text)
+        if ruling.clip == row.id:
+            row = with_texts(row, ruling.texts)
+        else:
+            ruling = replace(ruling, texts=None)
     if ruling.pending:
         row, ruling = _apply_pending(row, ruling, point)
+    ruling = replace(ruling, clip=row.id, texts=ruling.texts and texts_of(row))
     if point.speakers_are_final and ruling.speaker:
         row = _with_speaker(row, ruling.speaker, point)
     return replace(row, ruling=ruling)
 
 
-def rename_number(speaker: str) -> int:
-    """Return the number that shows, among a row's applied decisions, that it had this speaker."""
+def rename_digest(speaker: str) -> int:
+    """Return the digest that shows, among a row's applied decisions, that it had this speaker."""
     return hash_point("rename", speaker)
 
 
@@ -85,71 +83,84 @@ def drop_by_review(row: Row, *, drops_leaks: bool) -> DropRecord | None:
 
 
 def _apply_pending(row: Row, ruling: Ruling, point: ReviewPoint) -> tuple[Row, Ruling]:
-    clip, pending = stretch(row.span.offset, row.span.duration), []
-    for decision in ruling.pending:
-        if decision.span is None:
-            fit = Fit.SAME if decision.id == row.id else None
-            is_awaited = fit is None and decision.id.startswith(row.id)
-        elif decision.span[0] >= clip[1] or decision.span[1] <= clip[0]:
+    """Apply the decisions that are due, and keep those that a later point may have to apply."""
+    start, end = stretch(row.span.offset, row.span.duration)
+    near = [
+        each
+        for each in ruling.pending
+        if not each.span or (start < each.span[1] and each.span[0] < end)
+    ]
+    awaits_text = point.text_follows and not _has_the_text_to_correct(row, near)
+    waiting: list[ClipDecision] = []
+    for decision in near:
+        fit = _fit(row, decision)
+        is_early = awaits_text or (decision.is_cut and point.cut_follows)
+        if _may_be_for_a_piece(row, decision, fit, point):
+            waiting.append(decision)
+        elif fit not in COUNTS_AT[decision.action]:
             continue
+        elif decision.action == "set_text" and is_early:
+            waiting.append(decision)
         else:
-            fit = Fit.SAME if decision.id == row.id and not row.span.duration else None
-            fit = fit or fit_of(clip, decision.span)
-            is_awaited = not point.cuts_are_final and (fit != Fit.SAME or decision.id != row.id)
-        if is_awaited:
-            pending.append(decision)
-        elif fit in COUNTS_AT[decision.action]:
-            ruling = _ruled(row, ruling, decision, fit == Fit.SAME, point)
-            if ruling.text and decision.action == "set_text":
-                row = _with_text(row, ruling.text)
-    return row, replace(ruling, pending=tuple(pending))
+            row, ruling = _apply(row, ruling, decision, fit == Fit.SAME, point)
+            # A decision on the whole outranks the earlier ones on its parts.
+            outranked = [each for each in waiting if _KINDS[each.action] == _KINDS[decision.action]]
+            waiting = [each for each in waiting if each not in outranked]
+            applied = [each.digest for each in (*outranked, decision)]
+            ruling = replace(ruling, applied=(*ruling.applied, *applied))
+    return row, replace(ruling, pending=tuple(waiting))
 
 
-def _ruled(
+def _fit(row: Row, decision: ClipDecision) -> Fit | None:
+    # The end of a row without a duration is not known before it is decoded.
+    if decision.span is None or (decision.id == row.id and not row.span.duration):
+        return Fit.SAME if decision.id == row.id else None
+    return fit_of(stretch(row.span.offset, row.span.duration), decision.span)
+
+
+def _may_be_for_a_piece(
+    row: Row, decision: ClipDecision, fit: Fit | None, point: ReviewPoint
+) -> bool:
+    if decision.span is None:
+        return fit is None and decision.id.startswith(row.id)
+    is_the_row = fit == Fit.SAME and (decision.id == row.id or not decision.is_cut)
+    return not (point.cuts_are_final or is_the_row)
+
+
+def _has_the_text_to_correct(row: Row, decisions: list[ClipDecision]) -> bool:
+    """Tell whether a correction is of the text that a row has now, or is its first text.
+
+    Any other waits for the step that gives the text, so that `transcribe` still finds the language.
+    """
+    texts = [None, *texts_of(row).values()]
+    return any(each.action == "set_text" and each.was in texts for each in decisions)
+
+
+def _apply(
     row: Row, ruling: Ruling, decision: ClipDecision, is_same: bool, point: ReviewPoint
-) -> Ruling:
-    """Return a ruling with one more decision in it."""
-    ruling = replace(ruling, applied=(*ruling.applied, decision.number))
+) -> tuple[Row, Ruling]:
     if decision.action == "keep" and ruling.verdict == "stale" and not is_same:
         # That keep was for the corrected text, which this clip does not have.
-        return ruling
+        return row, ruling
     if decision.action == "keep" or decision.action == "drop":
-        return replace(ruling, verdict=decision.action)
+        return row, replace(ruling, verdict=decision.action)
     if decision.action == "set_speaker":
-        return replace(ruling, speaker=decision.value)
+        return row, replace(ruling, speaker=decision.value)
     if point.text_is_used:
         raise BuildError(
             f"the text of {row.id!r} is corrected in a review, and that clip is made only after "
             "its text is tokenized. Move the step that makes it above `text`."
         )
-    if is_same:
-        verdict = None if ruling.verdict == "stale" else ruling.verdict
-        return replace(ruling, text=decision.value, verdict=verdict)
-    now = row.scalars.get("normalized_text") or row.scalars.get("text") or ""
-    if decision.was and now.count(decision.was) == 1:
-        return replace(ruling, text=now.replace(decision.was, decision.value or ""))
-    return replace(ruling, verdict="drop" if ruling.verdict == "drop" else "stale")
-
-
-def _with_text(row: Row, text: str) -> Row:
-    fields: dict[str, Any] = {name: text for name in TEXTS if row.scalars.get(name)}
-    if "words" in row.timed and row.scalars.get("words") and row.scalars.get("text") != text:
-        fields["words"] = _relabelled(row.scalars["words"], text.split())
-    return replace(row, scalars=row.scalars | fields | {"text": text})
-
-
-def _relabelled(words: list[Any], labels: list[str]) -> list[Any]:
-    """Return the times of the corrected words, or none if a word has no old word's place."""
-    matcher = SequenceMatcher(None, [str(word[0]) for word in words], labels, autojunk=False)
-    relabelled = []
-    for kind, first, stop, new_first, new_stop in matcher.get_opcodes():
-        if kind == "delete":
-            continue
-        if stop - first != new_stop - new_first:
-            return []
-        pairs = zip(labels[new_first:new_stop], words[first:stop], strict=True)
-        relabelled += [[label, start, end] for label, (_, start, end) in pairs]
-    return relabelled
+    text = decision.value
+    if is_same and ruling.verdict == "stale":
+        ruling = replace(ruling, verdict=None)
+    elif not is_same:
+        if decision.digest in ruling.applied:
+            return row, ruling
+        text = with_part_replaced(row, decision.was, decision.value or "")
+    if text is None:
+        return row, replace(ruling, verdict="drop" if ruling.verdict == "drop" else "stale")
+    return with_texts(row, {"text": text}), replace(ruling, texts={"text": text})
 
 
 def _with_speaker(row: Row, speaker: str, point: ReviewPoint) -> Row:

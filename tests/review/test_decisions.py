@@ -106,9 +106,11 @@ def test_undoing_every_decision_gives_the_first_dataset_again(project):
 def test_a_correction_outranks_override_and_is_cleaned_like_any_text(project):
     (project.folder / "fixes.csv").write_text("id,text\naudio/clip0,from the table\n")
     project.recipe["steps"][1:] = [{"override": {"path": "fixes.csv"}}, {"text": {"case": "lower"}}]
-    write(project, line("set_text", 0, text="From The Review"))
-    project.build()
-    assert texts(project)["audio/clip0"] == "from the review"
+    write(project, line("set_text", 0, text="From The Review", was="from the table"))
+    for _ in range(2):
+        project.build()
+        assert texts(project)["audio/clip0"] == "from the review"
+        project.recipe["steps"][1:] = project.recipe["steps"][:0:-1]
 
 
 def test_a_keep_lets_no_held_out_audio_into_train_and_no_ignored_clip_back(project):
@@ -180,6 +182,16 @@ class TestMovedCuts:
         assert sorted(reasons(project).values()) == ["pattern", "reviewed"]
         assert "were not applied: 'audio/talk@0.000-3.000' (line 2), " in warnings[0]
 
+    def test_a_repeated_line_counts_once_and_a_later_one_on_the_row_outranks(self, cut, project):
+        first = json.loads((project.folder / "decisions.jsonl").read_text().partition("\n")[0])
+        longer = first | {"text": "w0 w1 w2 too"}
+        write(project, longer, longer | {"at": "later"})
+        assert cut(0, 5, 12)[0] == {"0.000-5.000": "w0 w1 w2 too w3 w4"}
+        piece = {key: value for key, value in first.items() if key not in ("text", "was")}
+        write(project, piece | {"action": "drop"}, {"action": "keep", "id": "audio/talk"})
+        shipped, warnings = cut(0, 3, 12)
+        assert (len(shipped), warnings) == (2, [])
+
     def test_parts_of_a_corrected_piece_wait_for_another_look(self, cut, project):
         shipped, warnings = cut(0, 2, 3, 6, 7, 9, 11, 12)
         assert set(shipped) == {"3.000-6.000", "9.000-11.000", "11.000-12.000"}
@@ -218,6 +230,89 @@ def test_spans_are_told_apart_where_they_overlap_and_followed_where_numbered_ane
     assert texts(project) == {"cue1": "this is talk", "cue2": "this is talk", "cue3": "corrected"}
 
 
+class TestRowsThatAreDividedAnew:
+    @pytest.fixture
+    def listing(self, project):
+        """Builds one recording as some spans, or else whole, and returns the texts."""
+        project.add(
+            "talk", np.concatenate([np.r_[noise(at, 2), np.zeros(16000)] for at in range(3)])
+        )
+        talk, other = project.rows[-1], project.rows[0]
+
+        def listing(*spans, text="text 0 text 1 text 2"):
+            cues = [
+                talk | {"id": f"cue{at}", "offset": start, "duration": length, "text": f"text {at}"}
+                for at, (start, length) in enumerate(spans)
+            ]
+            project.rows[:] = [other, *(cues or [talk | {"text": text}])]
+            project.build()
+            return {name: own for name, own in texts(project).items() if "clip" not in name}
+
+        return listing
+
+    def test_a_cues_decisions_are_about_its_part_of_the_file(self, project, listing):
+        listing((0, 2), (3, 2), (6, 2))
+        decide(project, ("set_text", "cue1", "fixed"))
+        assert listing() == {"audio/talk": "text 0 fixed text 2"}
+        write(project)
+        listing((0, 2), (3, 2), (6, 2))
+        decide(project, ("drop", "cue1"))
+        project.recipe["steps"] = ["split", "resample"]
+        assert len(listing(text="")) == 2
+        assert list(reasons(project).values()) == ["reviewed"]
+
+    def test_a_files_correction_is_not_the_text_of_each_cue(self, project, listing):
+        listing()
+        decide(project, ("set_text", "audio/talk", "all of it"))
+        assert listing((0, 2), (3, 2)) == {}
+        assert set(reasons(project).values()) == {"stale_correction"}
+
+    def test_every_part_of_a_dropped_cue_stays_out(self, project, listing):
+        listing((0, 2), (3, 5))
+        decide(project, ("drop", "cue1"))
+        assert listing((0, 2), (3, 3), (6, 2)) == {"cue0": "text 0"}
+
+
+def test_a_step_that_gives_the_text_works_as_it_did_before_the_correction(project):
+    # As `transcribe` does for a row without a text, and `segment` for a row that it leaves whole.
+    givers = """
+        class Hear(Step):
+            name, optional_reads, writes = "hear", ("text",), ("text", "lang")
+            def process(self, text):
+                return {"text": text or "heard", "lang": "" if text else "fr"}
+
+        class Fit(Step):
+            name, reads, writes = "fit", ("recording",), ("recording",)
+            optional_reads = ("text",)
+            def process(self, recording, text):
+                if text == "corrected":
+                    raise Drop("misread")
+                return {"recording": recording.cut(0.1, 0.4)}
+        """
+    project.plugin(givers, steps="Hear, Fit")
+    del project.rows[0]["text"]
+    for steps in (["resample", "hear", "text"], ["fit", "resample", "hear", "text"]):
+        project.recipe["steps"] = steps
+        write(project)
+        project.build()
+        decide(project, *(("set_text", f"audio/clip{at}", "corrected") for at in (0, 1)))
+        assert project.build()["changes"] == {"added": 0, "removed": 0, "changed": 2, "moved": 0}
+        assert [project.samples()["audio/clip0"][key] for key in ("text", "lang")] == [
+            "corrected",
+            "fr",
+        ]
+
+
+def test_the_text_to_correct_keeps_its_case_and_its_spelt_numbers(project):
+    project.rows[0] |= {"text": "In fifty-five.", "raw_text": "In 55."}
+    project.rows[1] |= {"text": "In May."}
+    project.recipe["steps"][2] = {"text": {"case": "lower"}}
+    project.build()
+    clips = review_of(project).dataset().clips
+    offered = [clips.given_text(clips.find(None, f"audio/clip{at}")) for at in (0, 1)]
+    assert offered == ["in fifty-five.", "In May."]
+
+
 def test_a_copy_of_a_file_does_not_inherit_the_drop_of_a_row_that_is_gone(project):
     shutil.copy(project.folder / "audio/clip0.wav", project.folder / "audio/copy.wav")
     project.rows.append({"audio_filepath": "audio/copy.wav", "text": "a copy"})
@@ -232,11 +327,12 @@ def test_a_copy_of_a_file_does_not_inherit_the_drop_of_a_row_that_is_gone(projec
 def test_new_audio_keeps_a_correction_unless_the_text_is_new_too(project):
     project.build()
     decide(project, *(("set_text", f"audio/clip{number}", "corrected") for number in (0, 1)))
+    decide(project, ("set_text", "audio/clip0", "better"))
     project.add("clip0", noise(20))
     project.add("clip1", noise(21), text="another sentence")
     del project.rows[:2]
     unapplied, changed = project.build()["warnings"]
-    assert [texts(project)[f"audio/clip{at}"] for at in (0, 1)] == ["corrected", "another sentence"]
+    assert [texts(project)[f"audio/clip{at}"] for at in (0, 1)] == ["better", "another sentence"]
     assert unapplied.endswith("'audio/clip1' (line 2)")
     assert "the audio has changed since" in changed
 
@@ -275,13 +371,28 @@ class TestSpeakers:
         renamed = {at: (name.replace("s", "voice "), *rest) for at, (name, *rest) in before.items()}
         assert self.voices(project) == renamed
         assert review.dataset().marks.column("speaker").str.starts_with("voice").all()
+        write(project)
+        project.build()
+        assert self.voices(project) == before
+
+    def test_a_step_that_chooses_by_an_old_name_is_refused(self, project, speakers):
+        review_of(project).rename_speaker("s1", "Ann")
+        for step in (
+            {"filter": {"where": {"speaker": {"not": "s1"}}}},
+            {"pad": {"only": {"speaker": "s1"}}},
+        ):
+            project.recipe["steps"][3:] = [step]
+            with pytest.raises(RecipeError, match="the speaker 's1', who is 'Ann'"):
+                project.build()
 
     def test_names_can_trade_places(self, project, speakers):
-        review = review_of(project)
+        before, review = self.voices(project), review_of(project)
         for old, new in (("s0", "spare"), ("s1", "s0"), ("spare", "s1")):
             review.rename_speaker(old, new)
-        project.build()
-        assert [self.voices(project)[f"audio/clip{at}"][0] for at in (0, 1)] == ["s1", "s0"]
+        for name, clip in (("s1", "audio/clip0"), ("s0", "audio/clip1")):
+            project.rows[2]["text"] = name
+            project.build()
+            assert self.voices(project)[clip] == (name, *before[clip][1:])
 
     def test_merged_speakers_are_held_out_if_one_was(self, project, speakers):
         held_out, trained, _ = speakers

@@ -9,7 +9,7 @@ import { clearRange, showBound, showHistograms } from "./histograms.js";
 import { fetchAhead, takeInHand } from "./player.js";
 import { markRow, showHead, showRow, showRows } from "./table.js";
 
-export const ROWS_PER_PAGE = 100;
+export const ROWS_PER_PAGE = 50;
 const CLIPS_AHEAD = 2;
 const EVERY_CLIP = { search: "", show: "all", filters: [], range: null };
 
@@ -95,10 +95,11 @@ export async function moveTo(position, shouldPlay = true) {
   const offset = shown.position - (shown.position % ROWS_PER_PAGE);
   if (offset !== shown.offset || !shown.rows.length) await loadRows(offset);
   const place = shown.position - offset;
-  markRow(place, true);
-  takeInHand(rowInHand(), shouldPlay);
-  await refreshClip();
-  shown.rows.slice(place + 1, place + 1 + CLIPS_AHEAD).forEach(fetchAhead);
+  const taking = takeInHand(rowInHand(), shouldPlay);
+  await Promise.all([refreshClip(), markRow(place, true)]);
+  // Once this clip's own sound and picture are there.
+  const ahead = shown.rows.slice(place + 1, place + 1 + CLIPS_AHEAD);
+  taking.then(() => ahead.forEach(fetchAhead));
 }
 
 async function refreshRows() {

@@ -48,7 +48,8 @@ export async function askSpeaker(clip, isForAll) {
   return { name: name.value, isForAll: all.checked };
 }
 
-export function askToDrop(view, which) {
+export function askToDrop(view, which, hasCopies) {
+  byId("drop-copies").hidden = !hasCopies;
   const clips = counted(view.count, "clip");
   byId("drop-title").textContent = `Drop ${clips}, ${duration(view.seconds)}?`;
   byId("drop-which").textContent = which || "No filter is set, so this is every clip.";

@@ -49,7 +49,8 @@ async function addFilter() {
 
 async function dropAll() {
   const [{ view }, which] = [shown, browsing.describeQuery()];
-  if (!view?.count || !(await askToDrop(view, which))) return;
+  const hasCopies = shown.state.dataset?.columns.some(({ key }) => key === ".speed_factor");
+  if (!view?.count || !(await askToDrop(view, which, hasCopies))) return;
   run(() => save("drop-view", { view: view.view, text: which }).then(followServer));
 }
 

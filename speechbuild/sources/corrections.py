@@ -1,0 +1,53 @@
+"""Puts a corrected text into a row, with the times of its words."""
+
+import re
+from collections.abc import Mapping
+from difflib import SequenceMatcher
+from typing import Any
+
+from msgspec.structs import replace
+
+from speechbuild.sources.rows import Row
+
+#: The forms of a transcript, each of which a correction replaces.
+_FORMS = ("normalized_text", "text", "raw_text")
+#: A letter of a script that has spaces between its words.
+_SPACED_LETTER = r"[^\W\u0e00-\uffef]"
+
+
+def texts_of(row: Row) -> dict[str, str]:
+    """Return the forms that a row's text has, beginning with the one that steps prefer."""
+    return {name: row.scalars[name] for name in _FORMS if row.scalars.get(name)}
+
+
+def with_texts(row: Row, texts: Mapping[str, str]) -> Row:
+    """Return a row with these forms of its text. Any other form that it has becomes `text`."""
+    text = texts.get("text", "")
+    fields: dict[str, Any] = dict.fromkeys(texts_of(row), text) | dict(texts)
+    if "words" in row.timed and row.scalars.get("words") and row.scalars.get("text") != text:
+        fields["words"] = _relabelled(row.scalars["words"], text.split())
+    return replace(row, scalars=row.scalars | fields)
+
+
+def with_part_replaced(row: Row, old: str | None, new: str) -> str | None:
+    """Return a row's text with some words replaced, or None unless it has them just once."""
+    if not old:
+        return None
+    text = next(iter(texts_of(row).values()), "")
+    pattern = f"(?<!{_SPACED_LETTER}){re.escape(old)}(?!{_SPACED_LETTER})"
+    replaced, count = re.subn(pattern, lambda _: new, text)
+    return replaced if count == 1 else None
+
+
+def _relabelled(words: list[Any], labels: list[str]) -> list[Any]:
+    """Return the times of the corrected words, or none if a word has no old word's place."""
+    matcher = SequenceMatcher(None, [str(word[0]) for word in words], labels, autojunk=False)
+    relabelled = []
+    for kind, first, stop, new_first, new_stop in matcher.get_opcodes():
+        if kind == "delete":
+            continue
+        if stop - first != new_stop - new_first:
+            return []
+        pairs = zip(labels[new_first:new_stop], words[first:stop], strict=True)
+        relabelled += [[label, start, end] for label, (_, start, end) in pairs]
+    return relabelled

@@ -119,7 +119,7 @@ class Machine(RuleBasedStateMachine):
         # The work whose result is sure to be cached, and the work whose result may be.
         self.sure, self.possible = set(), set()
         self.packs = defaultdict(set)
-        self.last_needs, self.last_tables = {}, {}
+        self.last_needs, self.last_tables, self.clean_builds = {}, {}, {}
         self.harmed = self.interrupted = False
 
     def teardown(self):
@@ -480,9 +480,13 @@ class Machine(RuleBasedStateMachine):
         return {each.name: each.stat().st_ino for each in self.output.glob("shards/*")}
 
     def clean(self):
-        folder = Path(mkdtemp(dir=self.project.folder.parent))
-        build_elsewhere(self.project.path, output=folder / "out", cache=folder / "cache")
-        return folder / "out"
+        """Return a build from an empty cache, which is made once for each state of the inputs."""
+        inputs = repr((self.project.folder, self.texts, self.sounds, self.options))
+        if inputs not in self.clean_builds:
+            folder = Path(mkdtemp(dir=self.project.folder.parent))
+            build_elsewhere(self.project.path, output=folder / "out", cache=folder / "cache")
+            self.clean_builds[inputs] = folder / "out"
+        return self.clean_builds[inputs]
 
 
 def test_any_sequence_of_changes_and_faults_ends_in_a_clean_build(inline, tmp_path, monkeypatch):

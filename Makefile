@@ -10,7 +10,9 @@ BENCHMARKS ?= kernels builds overheads rebuilds scheduling segments splitting re
 
 # glibc would otherwise hand each large tensor back to the kernel, and fault the next one in again.
 KEEP_MEMORY := glibc.malloc.mmap_threshold=0x40000000:glibc.malloc.trim_threshold=0x40000000
-PYTEST := GLIBC_TUNABLES=$(KEEP_MEMORY) $(BIN)/pytest --dist loadgroup --no-loadscope-reorder
+# pytest would otherwise rewrite the source of every library that has a plugin, in each process.
+PLUGINS := --disable-plugin-autoload -p xdist.plugin -p _hypothesis_pytestplugin
+PYTEST := GLIBC_TUNABLES=$(KEEP_MEMORY) $(BIN)/pytest $(PLUGINS) --dist loadgroup --no-loadscope-reorder
 
 .PHONY: demo quick test lint bench docs versions
 

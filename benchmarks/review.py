@@ -142,7 +142,7 @@ def measure(work: Path, page: Page, report: Report) -> None:
     with serving(work) as address:
         page.goto(address)
         page.wait_for_selector("#scores svg")
-        assert "1,000,000 clips" in page.inner_text("#count")
+        assert f"{KEPT + DROPPED:,} clips" in page.inner_text("#count")
         # A real key, after which the browser lets a page play.
         page.keyboard.press("r")
         for name, (steps, test) in actions().items():

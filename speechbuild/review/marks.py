@@ -93,8 +93,8 @@ class Marks:
     def _by_id(self, ids: set[str]) -> dict[str, list[tuple[int, str]]]:
         """Return the number and the source of the clips that each id stands for."""
         clips, found = self._clips, defaultdict(list)
-        is_named = clips.original_ids.is_in(list(ids)).fill_null(False).to_numpy()
-        numbers = np.flatnonzero(is_named & clips.is_decidable)
+        numbers = clips.near(ids)
+        numbers = numbers[clips.is_decidable[numbers]]
         names, sources = clips.original_ids.gather(numbers), clips.fields["source"].gather(numbers)
         for number, name, source in zip(numbers.tolist(), names, sources, strict=True):
             found[name].append((number, source))

@@ -33,6 +33,7 @@ class Places:
             is_hexadecimal = column.dtype == pl.String
             values = _numbers_of(column) if is_hexadecimal else column.fill_null(0).to_numpy()
             self.table[name][clips.kept_count :] = values
+        self._recordings = self.table["recording"].copy()
 
     def with_the_audio_of(self, number: int) -> int | None:
         """Return the number of another kept clip that has just this kept clip's audio."""
@@ -42,8 +43,7 @@ class Places:
 
     def by_recording(self, recordings: NDArray[np.uint64]) -> dict[int, list[int]]:
         """Return the numbers of the clips of each of these recordings."""
-        own = self.table["recording"]
-        numbers = np.flatnonzero(np.isin(own, recordings) & (own != 0))
+        own, numbers = self._recordings, self._in(recordings)
         groups = defaultdict(list)
         for number, recording in zip(numbers.tolist(), own[numbers].tolist(), strict=True):
             groups[recording].append(number)
@@ -78,12 +78,15 @@ class Places:
 
     def _neighbours(self, recordings: NDArray[np.uint64]) -> dict[int, dict[Any, set[Any]]]:
         """Return the row and the id of each clip of these recordings, by recording and span."""
-        numbers = np.flatnonzero(np.isin(self.table["recording"], recordings[recordings != 0]))
+        numbers = self._in(recordings)
         ids = self._clips.original_ids.gather(numbers).to_list()
         found: dict[int, dict[Any, set[Any]]] = defaultdict(lambda: defaultdict(set))
         for name, (row, recording, *span) in zip(ids, self.table[numbers].tolist(), strict=True):
             found[recording][tuple(span)].add((row, name))
         return found
+
+    def _in(self, recordings: NDArray[np.uint64]) -> Numbers:
+        return np.flatnonzero(np.isin(self._recordings, recordings[recordings != 0]))
 
     def _fill_kept(self) -> None:
         folder = self._clips.folder

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,7 +16,9 @@ from speechbuild.sources.decided_rows import row_ids_in
 from speechbuild.sources.decision_files import applied_last
 
 
-def choose_file(recipe_file: Path, recipe: Recipe, ids: pl.Series | None) -> Path:
+def choose_file(
+    recipe_file: Path, recipe: Recipe, load_ids: Callable[[], pl.Series | None]
+) -> Path:
     """Return decisions.jsonl, unless a file of that name is about another corpus."""
     last = applied_last(recipe.output)
     if last and (recipe.folder / last["file"]).is_file():
@@ -26,6 +29,7 @@ def choose_file(recipe_file: Path, recipe: Recipe, ids: pl.Series | None) -> Pat
     with suppress(RecipeError):
         lines = read_decisions(usual).lines.values()
         named = {name for each in lines if each.id for name in (each.id, *row_ids_in(each))}
+        ids = load_ids() if named else None
         if not named or (ids is not None and ids.is_in(list(named)).any()):
             return usual
     return own

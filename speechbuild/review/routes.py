@@ -65,6 +65,7 @@ def make_app(review: Review, token: str) -> ASGIApp:
         with lock:
             current = review.dataset(version)
         current.places()
+        current.clips.near([])
         return _json(None)
 
     def decide(asked: _Asked) -> object:
@@ -109,6 +110,8 @@ def make_app(review: Review, token: str) -> ASGIApp:
     async def answer_prepare(request: Request) -> Response:
         return await _answer(prepare, request.path_params["version"])
 
+    # The dataset is read while the browser loads the page.
+    threading.Thread(target=call, args=("state", b""), daemon=True).start()
     static = Path(__file__).with_name("static")
     report_style = Path(report.__file__).with_name("templates") / "report.css"
     routes = [

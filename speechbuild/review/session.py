@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import polars as pl
 from msgspec import Struct
 
 from speechbuild.cache.digest_cache import stamp_of
@@ -45,10 +46,10 @@ class Review:
         self._dataset: ReviewedDataset | None = None
         self._dataset_stamp: object = None
         self._dataset_error = self._notice = ""
-        self._refresh_dataset()
-        ids = self._dataset.clips.fields["id"] if self._dataset else None
         self._has_key = self.recipe.review is not None
-        self.journal = Journal(self.recipe.review or choose_file(recipe_file, self.recipe, ids))
+        self.journal = Journal(
+            self.recipe.review or choose_file(recipe_file, self.recipe, self._ids)
+        )
         self._file_name = os.path.relpath(self.journal.path, self.recipe.folder)
 
     def dataset(self, version: str | None = None) -> ReviewedDataset:
@@ -172,6 +173,10 @@ class Review:
             if not self._has_key:
                 self._notice = f"Add {line} to {recipe}. A build refuses to go on without that."
         return self._has_key
+
+    def _ids(self) -> pl.Series | None:
+        self._refresh_dataset()
+        return self._dataset.clips.fields["id"] if self._dataset else None
 
     def _load_recipe(self) -> Recipe:
         known = {name: self._options[name] for name in ("output", "cache", "overrides")}

@@ -87,6 +87,7 @@ def lay_out(run: Run, attempt: int) -> None:
             tables[-1]["sample"] = np.array([assignment.add(row) for row in rows], np.uint64)
             flagger.add(rows, partition)
     summary.close()
+    tally.refuse_leaks()
     _refuse_repeated_ids(run, assignment.repeated_points())
     _write_digests(paths.staging / DIGESTS, tables)
 

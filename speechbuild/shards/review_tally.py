@@ -6,6 +6,8 @@ from typing import Any
 from speechbuild.cache import files
 from speechbuild.decisions.rulings import Expectation
 from speechbuild.drops import REVIEWED, STALE_CORRECTION
+from speechbuild.dataset.format import is_training_split
+from speechbuild.errors import BuildError
 from speechbuild.job.run import Run
 from speechbuild.sources.partition_manifest import PartitionManifest
 
@@ -21,10 +23,16 @@ class ReviewTally:
         self._counts = Counter(dropped=0, overruled=0, texts=0, speakers=0)
         self._stale: list[str] = []
         self._not_kept: list[str] = []
+        splits = run.job.steps[-1].review.splits
+        origins = splits.origins if splits else {}
+        #: If splits go by speaker: the splits of each speaker that others were merged into.
+        self._merged = {name: set[str]() for name, own in origins.items() if len(own) > 1}
 
     def add(self, manifest: PartitionManifest) -> None:
         """Add a finished partition's rows and drops."""
         for row in manifest.rows:
+            if self._merged and row.scalars.get("speaker") in self._merged:
+                self._merged[row.scalars["speaker"]].add(row.split)
             if row.ruling:
                 self._applied.update(row.ruling.applied)
                 self._counts["overruled"] += row.ruling.has_overruled
@@ -39,6 +47,16 @@ class ReviewTally:
                 self._stale.append(repr(row.id))
             elif row.ruling.verdict == "keep":
                 self._not_kept.append(f"{row.id!r} ({drop.reason})")
+
+    def refuse_leaks(self) -> None:
+        """Raise BuildError if a merge shows a held-out speaker to be in train too."""
+        for name, splits in sorted(self._merged.items()):
+            if len(set(map(is_training_split, splits))) > 1:
+                raise BuildError(
+                    f"splits go by speaker, and since a merge {name!r} is in "
+                    f"{' and '.join(sorted(splits))}, as a source's own `split` demands. Drop "
+                    "that speaker's clips in one of them, or undo the merge."
+                )
 
     def describe(self) -> dict[str, Any] | None:
         """Return what dataset.json says of the review, or None if there are no decisions."""

@@ -400,6 +400,15 @@ class TestSpeakers:
         assert project.build()["changes"]["moved"] == 1
         assert [each["speaker"] for each in project.open("test")].count(trained) == 2
 
+    def test_a_merge_with_a_speaker_of_a_test_source_fails_the_build(self, project, speakers):
+        project.add("held", noise(50), speaker="guest")
+        project.write_manifest("test.jsonl", [project.rows.pop()])
+        project.recipe["sources"].append({"manifest": {"path": "test.jsonl", "split": "test"}})
+        write(project, {"action": "merge_speaker", "speaker": speakers[1], "to": "guest"})
+        project.recipe["splits"]["test"] = 0.001
+        with pytest.raises(BuildError, match="'guest' is in test and train"):
+            project.build()
+
     def test_a_correction_does_not_move_a_held_out_clip_to_train_unasked(self, project, speakers):
         held_out, trained, _ = speakers
         decide(project, ("set_speaker", f"audio/clip{held_out[1:]}", trained))

@@ -4,9 +4,9 @@ from collections import Counter
 from typing import Any
 
 from speechbuild.cache import files
+from speechbuild.dataset.format import is_training_split
 from speechbuild.decisions.rulings import Expectation
 from speechbuild.drops import REVIEWED, STALE_CORRECTION
-from speechbuild.dataset.format import is_training_split
 from speechbuild.errors import BuildError
 from speechbuild.job.run import Run
 from speechbuild.sources.partition_manifest import PartitionManifest

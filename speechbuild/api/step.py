@@ -23,6 +23,9 @@ class Array:
     rate: float | None = None
     #: Instead of `rate`: samples of `audio` per entry.
     hop_length: int | None = None
+    #: Whether entry i is the audio from i / `rate` seconds up to the next entry, as a codec's frame
+    #: is. The loader's `segment` can then cut the array.
+    aligned: bool = False
     #: The value that fills a batch.
     pad: int | float = 0
     #: For code points: the statistic whose `symbols` the reader numbers them by. An instance,

@@ -1,5 +1,6 @@
 """`segment=`: cuts each sample to a random stretch of its audio, and the frames of that stretch."""
 
+import math
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -68,5 +69,9 @@ def _hop_length(dataset: DatasetReader, name: str) -> int | None:
     # Other audio at the same rate.
     if field["dtype"] == "int16" and field["rate"] == described.get("audio", {}).get("rate", 0):
         return 1
+    audio_rate = described.get("audio", {}).get("rate")
+    if field.get("aligned") and field["rate"] and audio_rate:
+        samples: float = audio_rate / field["rate"]
+        return round(samples) if math.isclose(samples, round(samples)) else None
     hop_length: int | None = field.get("hop_length")
     return hop_length

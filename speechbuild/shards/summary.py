@@ -106,7 +106,7 @@ class DatasetSummary:
 
     def fields(self) -> dict[str, dict[str, Any]]:
         """Return the description of each audio and array field."""
-        fields = {}
+        fields, optional_keys = {}, ("hop_length", "aligned", "vocabulary")
         for name, (blob, _) in sorted(self._blobs.items()):
             rates = self._sample_rates.get(name)
             if rates:
@@ -117,7 +117,7 @@ class DatasetSummary:
                 fields[name] = {
                     "dtype": shipped_dtype(blob, self._run.job),
                     **{key: array[key] for key in ("time_axis", "rate", "pad")},
-                    **{key: array[key] for key in ("hop_length", "vocabulary") if array[key]},
+                    **{key: array[key] for key in optional_keys if array[key]},
                 }
         return fields
 

@@ -59,6 +59,7 @@ SLOW_GROUPS = {
     "cluster": "test_hosts.py",
     "models": """
         test_models.py test_model_batches.py test_check_text.py test_segment.py test_transcribe.py
+        test_codecs.py test_codec_builds.py
         test_review_page.py
         test_mos.py test_voice_encoder.py test_split_by_speaker.py
         test_audio.py test_audio_steps.py test_augmentation.py test_kaldi.py

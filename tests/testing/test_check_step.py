@@ -4,6 +4,7 @@ import pytest
 from speechbuild import Array, Audio, Drop, Step
 from speechbuild.registry import Registry
 from speechbuild.testing import check_step, sample_utterances
+from tests.common.seeded_codecs import save_seeded_codec
 from tests.support import save_seeded_wav2vec2
 
 BUILT_IN = {
@@ -104,10 +105,13 @@ def test_every_built_in_step_passes(name, snac_folders, tmp_path):
     (tmp_path / "edits.csv").write_text("id,text\njohn-4,new")
     if kind := {"ssl": "ForCTC", "speaker_embedding": "ForXVector"}.get(name):
         save_seeded_wav2vec2(tmp_path, kind)
+    if name == "codec":
+        save_seeded_codec(tmp_path, "mimi", utterances[0]["audio"])
     settings = {
         "select": {"lowest": "duration", "share": 0.5},
         "attach": {"field": "own", "pattern": str(tmp_path / "{id}.npy"), "check": "none"},
         "check_text": {"model": "openai/whisper-tiny"},
+        "codec": {"model": tmp_path},
         "filter": {"max_chars": 30},
         "override": {"path": tmp_path / "edits.csv"},
         "snac": {"model": snac_folders["24khz"]},

@@ -224,6 +224,10 @@ class Parts:
                         {"audio": Audio(self.audio.samples[8000:20000], 22050)},
                     )
                 ]
+            case "codec":
+                clip = {"audio": Audio(self.audio.samples[8000:20000], 22050)}
+                names = ("mimi", "dac_16khz", "encodec_48khz", "xcodec2")
+                return [({"model": self.seeded_codec(name)}, clip) for name in names]
             case "align":
                 return [({}, {"text": TEXT, "text_tokens": tokens})]
             case "check_text":
@@ -255,6 +259,12 @@ class Parts:
             weights.copy_(torch.from_numpy(values))
         model.save_pretrained(self.folder / kind)
         return self.folder / kind
+
+    def seeded_codec(self, name):
+        from tests.common.seeded_codecs import save_seeded_codec
+
+        save_seeded_codec(self.folder / name, name, speech(1))
+        return self.folder / name
 
     def seeded_snac(self):
         from tests.common.seeded_snac import save_seeded_model

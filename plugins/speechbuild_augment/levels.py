@@ -32,20 +32,20 @@ DecibelRange = Annotated[
 ]
 
 
-def without_mean(samples: Samples) -> Samples:
-    """Return a copy of the samples without their DC offset, which is no sound."""
-    return np.asarray(samples - np.einsum("i->", samples) / len(samples))
-
-
-def rms_of(samples: Samples) -> float:
-    """Return the root mean square of the samples."""
-    # Not `dot`, whose rounding depends on the number of threads.
-    return math.sqrt(np.einsum("i,i->", samples, samples) / len(samples))
+def mean_of(samples: Samples) -> float:
+    """Return the DC offset of the samples."""
+    # `einsum` is faster than `mean`. Unlike `dot`, it rounds alike with any number of threads.
+    return float(np.einsum("i->", samples)) / len(samples)
 
 
 def level_of(samples: Samples) -> float:
-    """Return the root mean square of the samples without their DC offset."""
-    return rms_of(without_mean(samples))
+    """Return the root mean square of the samples without their DC offset, which is no sound."""
+    power = float(np.einsum("i,i->", samples, samples)) / len(samples)
+    offset_power = mean_of(samples) ** 2
+    # The difference would be mostly rounding.
+    if offset_power > power / 2:
+        return float(samples.std(dtype=np.float64))
+    return math.sqrt(power - offset_power)
 
 
 def within_full_scale(samples: Samples) -> Samples:

@@ -11,9 +11,8 @@ from speechbuild_augment.levels import (
     DecibelRange,
     Samples,
     level_of,
-    rms_of,
+    mean_of,
     within_full_scale,
-    without_mean,
 )
 from speechbuild_augment.sounds import Place, open_sounds
 
@@ -68,8 +67,9 @@ class Noise(Augmentation):
             if len(samples) < length:
                 from_anywhere = np.roll(samples, random.integers(len(samples)))
                 samples = np.resize(from_anywhere, length)
-            noise = without_mean(samples[:length])
-            level = rms_of(noise)
+            noise = samples[:length]
+            level = level_of(noise)
             if level > _SILENCE:
+                noise -= mean_of(noise)
                 return noise, level
         raise ValueError(f"noise: {self._sounds.place} has only silence, damage or the clip itself")

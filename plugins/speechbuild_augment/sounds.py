@@ -16,7 +16,13 @@ from pydantic import InstanceOf, WithJsonSchema
 
 from speechbuild import Audio, DatasetReader, Drop, Url, stated_duration
 from speechbuild_augment.levels import Samples
-from speechbuild_augment.stretches import read_file, read_with_libsndfile
+from speechbuild_augment.stretches import (
+    Layout,
+    find_layout,
+    read_file,
+    read_pcm,
+    read_with_libsndfile,
+)
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -32,8 +38,6 @@ _EXTENSIONS = (
 )
 #: Enough that a folder with one usable file in fifty does not fail by chance.
 _MOST_DRAWS = 2000
-#: Float files may exceed full scale, but beyond this their squares overflow.
-_LARGEST_SAMPLE = 1e12
 
 
 class Sound(NamedTuple):
@@ -45,6 +49,7 @@ class Sound(NamedTuple):
     duration: float
     #: A clip's key in its dataset.
     key: str | None = None
+    layout: Layout | None = None
 
 
 class Sounds:
@@ -67,8 +72,6 @@ class Sounds:
         """Return up to `seconds` of one channel at `rate`, or warn of damage and return None."""
         try:
             audio = self._decode(sound, start, seconds, random)
-            if not np.abs(audio.samples).max(initial=0) < _LARGEST_SAMPLE:
-                raise Drop("not_finite", "it has NaN, infinite or enormous samples")
         except Drop as drop:
             warnings.warn(f"augment: skipping {sound.name}: {drop.reason}", stacklevel=1)
             return None
@@ -105,9 +108,9 @@ class _Files(Sounds):
         self._sounds: list[Sound] = []
         broken = []
         for file in [self.place] if path.is_file() else _list_audio(path):
-            duration = _duration_of(file)
+            duration, layout = _read_header(file)
             if duration:
-                self._sounds.append(Sound(len(self._sounds), file, duration))
+                self._sounds.append(Sound(len(self._sounds), file, duration, layout=layout))
             else:
                 broken.append(file)
         if not self._sounds:
@@ -126,6 +129,8 @@ class _Files(Sounds):
         return self._sounds[number]
 
     def _decode(self, sound: Sound, start: float, seconds: float, random: "Generator") -> Audio:
+        if sound.layout:
+            return read_pcm(sound.name, sound.layout, start, seconds, random)
         return read_file(sound.name, start, seconds, random)
 
 
@@ -173,9 +178,14 @@ def _list_audio(root: Path) -> Iterator[str]:
                 yield os.path.join(folder, name)
 
 
-def _duration_of(file: str) -> float | None:
+def _read_header(file: str) -> tuple[float | None, Layout | None]:
+    """Return a file's duration, if it can be read, and its layout, if it is 16-bit WAV."""
     try:
         with open(file, "rb") as stream:
-            return stated_duration(stream)
+            layout = find_layout(stream)
+            if layout and layout.frames:
+                return layout.frames / layout.rate, layout
+            stream.seek(0)
+            return stated_duration(stream), None
     except OSError:
-        return None
+        return None, None

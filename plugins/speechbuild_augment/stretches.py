@@ -7,11 +7,12 @@ import math
 import os
 import wave
 from contextlib import suppress
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from speechbuild import Audio, Drop
+from speechbuild_augment.levels import Samples
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -23,15 +24,14 @@ _FFMPEG_OPTIONS: dict[str, Any] = {
 }
 #: A lossy decoder gives silence or clicks for up to this long after a seek.
 _SETTLING_SECONDS = 0.2
+#: Float files may exceed full scale, but beyond this their squares overflow.
+_LARGEST_SAMPLE = 1e12
 
 
 def read_file(path: str, start: float, seconds: float, random: "Generator") -> Audio:
     """Return a stretch, which is shorter if the file ends. Raise Drop if the file is damaged."""
     import soundfile
 
-    # `wave` has no one kind of error for a file that it cannot read.
-    with suppress(wave.Error, EOFError, RuntimeError, ValueError):
-        return _read_plain_wav(path, start, seconds, random)
     # libsndfile prints errors when it seeks in a sound MP3.
     if not path.lower().endswith(".mp3"):
         with suppress(soundfile.LibsndfileError):
@@ -48,18 +48,45 @@ def read_with_libsndfile(
     with soundfile.SoundFile(source) as file:
         file.seek(min(int(start * file.samplerate), file.frames))
         frames = file.read(math.ceil(seconds * file.samplerate), "float32", always_2d=True)
-        return Audio(frames[:, random.integers(file.channels)], file.samplerate)
+        return _checked(frames[:, random.integers(file.channels)], file.samplerate)
 
 
-def _read_plain_wav(path: str, start: float, seconds: float, random: "Generator") -> Audio:
-    """Read 16-bit WAV, which most corpora of noise are, in a third of libsndfile's time."""
-    with wave.open(path) as file:
-        if file.getsampwidth() != 2:
-            raise wave.Error("not 16 bits")
-        rate, channels = file.getframerate(), file.getnchannels()
-        file.setpos(int(start * rate))
-        pcm = np.frombuffer(file.readframes(math.ceil(seconds * rate)), np.int16)
-    return Audio(pcm[random.integers(channels) :: channels] * np.float32(1 / 32768), rate)
+class Layout(NamedTuple):
+    """Where a 16-bit WAV file has its samples."""
+
+    offset: int
+    frames: int
+    rate: int
+    channels: int
+
+
+def find_layout(file: IO[bytes]) -> Layout | None:
+    """Return the layout of a 16-bit WAV file, or None for any other file."""
+    # `wave` has no one kind of error for a file that it cannot read.
+    with suppress(wave.Error, EOFError, RuntimeError), wave.open(file) as wav:
+        if wav.getsampwidth() == 2 and wav.getframerate():
+            offset, channels = file.tell(), wav.getnchannels()
+            present = (file.seek(0, os.SEEK_END) - offset) // (2 * channels)
+            return Layout(offset, min(wav.getnframes(), present), wav.getframerate(), channels)
+    return None
+
+
+def read_pcm(path: str, layout: Layout, start: float, seconds: float, random: "Generator") -> Audio:
+    """Return a stretch of a 16-bit WAV file, as most corpora of noise have, in one read."""
+    offset, frames, rate, channels = layout
+    first = int(start * rate)
+    count = min(math.ceil(seconds * rate), frames - first)
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        content = os.pread(descriptor, 2 * channels * count, offset + 2 * channels * first)
+    finally:
+        os.close(descriptor)
+    pcm = np.frombuffer(content, "<i2")
+    if channels > 1:
+        pcm = pcm[random.integers(channels) :: channels]
+    samples = pcm.astype(np.float32)
+    samples *= 1 / 32768
+    return Audio(samples, rate)
 
 
 def _read_with_ffmpeg(path: str, start: float, seconds: float, random: "Generator") -> Audio:
@@ -84,4 +111,10 @@ def _read_with_ffmpeg(path: str, start: float, seconds: float, random: "Generato
             channels = np.concatenate(blocks, axis=1)
     except (av.FFmpegError, ValueError):
         raise Drop("unreadable_audio") from None
-    return Audio(channels[random.integers(len(channels)), first:end], rate)
+    return _checked(channels[random.integers(len(channels)), first:end], rate)
+
+
+def _checked(samples: Samples, rate: int) -> Audio:
+    if not np.abs(samples).max(initial=0) < _LARGEST_SAMPLE:
+        raise Drop("not_finite")
+    return Audio(samples, rate)

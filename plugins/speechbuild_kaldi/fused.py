@@ -84,18 +84,20 @@ def _filter_frames(
     half = len(twiddles) - 1
     # Each has a column for each frame.
     frames = np.empty((2 * half, _LANES), np.float32)
-    spare = np.empty((2 * half, _LANES), np.float32)
     sizes = np.empty((half + 1, _LANES), np.float32)
     sums = np.empty(_LANES, np.float32)
+    # A column for each hop. A frame runs down its own column, and on through the next ones.
+    hops = np.zeros((shift, _LANES + len(window) // shift), np.float32)
+    places = _reverse_bits(half)
     for first in range(0, len(out), _LANES):
         lanes = min(_LANES, len(out) - first)
-        for lane in range(_LANES):
-            # Lanes beyond the last frame repeat it.
-            frame = samples[(first + min(lane, lanes - 1)) * shift :]
-            for at in range(len(window)):
-                spare[at, lane] = frame[at]
-        _shape(spare, centres, emphasis, window, frames)
-        _measure(_transform(frames, spare, twiddles), twiddles, use_power, sizes)
+        for column in range(hops.shape[1]):
+            hop = samples[(first + column) * shift : (first + column + 1) * shift]
+            for at in range(len(hop)):
+                hops[at, column] = hop[at]
+        _shape(hops, centres, emphasis, window, frames)
+        _transform(frames, twiddles)
+        _measure(frames, places, twiddles, use_power, sizes)
         for band in range(len(weights)):
             for lane in range(_LANES):
                 sums[lane] = 0
@@ -108,20 +110,23 @@ def _filter_frames(
 
 
 @numba.njit(cache=True)
-def _shape(raw: Floats, centres: bool, emphasis: np.float32, window: Floats, out: Floats) -> None:
+def _shape(hops: Floats, centres: bool, emphasis: np.float32, window: Floats, out: Floats) -> None:
     """Write the frames without their means, pre-emphasised, windowed and padded, to `out`."""
+    shift = len(hops)
     means = np.zeros(_LANES, np.float32)
     if centres:
         totals = np.zeros(_LANES, np.float64)
         for at in range(len(window)):
+            row = hops[at % shift, at // shift :]
             for lane in range(_LANES):
-                totals[lane] += raw[at, lane]
+                totals[lane] += row[lane]
         for lane in range(_LANES):
             means[lane] = totals[lane] / len(window)
     for at in range(len(window)):
         before, weight = max(at - 1, 0), window[at]
+        row, row_before = hops[at % shift, at // shift :], hops[before % shift, before // shift :]
         for lane in range(_LANES):
-            own, previous = raw[at, lane] - means[lane], raw[before, lane] - means[lane]
+            own, previous = row[lane] - means[lane], row_before[lane] - means[lane]
             out[at, lane] = (own - emphasis * previous) * weight
     for at in range(len(window), len(out)):
         for lane in range(_LANES):
@@ -129,36 +134,49 @@ def _shape(raw: Floats, centres: bool, emphasis: np.float32, window: Floats, out
 
 
 @numba.njit(cache=True)
-def _transform(source: Floats, target: Floats, twiddles: Complexes) -> Floats:
-    """Return the FFT of complex numbers whose real and imaginary parts alternate down the rows.
+def _transform(rows: Floats, twiddles: Complexes) -> None:
+    """Take the FFT of complex numbers whose real and imaginary parts alternate down the rows.
 
-    This is Stockham's, which goes back and forth between the two arrays and ends up in order.
+    It works in place, and leaves the bins in bit-reversed order. It finishes each half before it
+    starts on the other, so that most butterflies find their rows in the innermost cache.
     """
-    half = len(source) // 2
-    stride = 2
-    while stride <= half:
-        for group in range(0, half, stride):
-            cos, sin = twiddles[group].real, twiddles[group].imag
-            for at in range(group, group + stride, 2):
-                far, to = at + half, at + group
+    for start in range(0, len(rows), 4):
+        # The largest part that begins here, and then its first half, and so on.
+        size = start & -start if start else len(rows)
+        while size >= 4:
+            for offset in range(0, size // 2, 2):
+                twiddle = twiddles[offset * len(rows) // size]
+                near, far = start + offset, start + offset + size // 2
+                real, imag, far_real, far_imag = (
+                    rows[near],
+                    rows[near + 1],
+                    rows[far],
+                    rows[far + 1],
+                )
                 for lane in range(_LANES):
-                    real, imag = source[at, lane], source[at + 1, lane]
-                    far_real, far_imag = source[far, lane], source[far + 1, lane]
-                    target[to, lane], target[to + 1, lane] = real + far_real, imag + far_imag
-                    real, imag = real - far_real, imag - far_imag
-                    target[to + stride, lane] = real * cos - imag * sin
-                    target[to + stride + 1, lane] = real * sin + imag * cos
-        source, target = target, source
-        stride *= 2
-    return source
+                    a, b, c, d = real[lane], imag[lane], far_real[lane], far_imag[lane]
+                    real[lane], imag[lane] = a + c, b + d
+                    far_real[lane] = (a - c) * twiddle.real - (b - d) * twiddle.imag
+                    far_imag[lane] = (a - c) * twiddle.imag + (b - d) * twiddle.real
+            size //= 2
 
 
 @numba.njit(cache=True)
-def _measure(packed: Floats, twiddles: Complexes, use_power: bool, out: Floats) -> None:
+def _reverse_bits(count: int) -> NDArray[np.int64]:
+    """Return where `_transform` leaves each of `count` bins."""
+    places = np.zeros(count, np.int64)
+    for at in range(1, count):
+        places[at] = places[at // 2] // 2 + at % 2 * (count // 2)
+    return places
+
+
+@numba.njit(cache=True)
+def _measure(
+    packed: Floats, places: NDArray[np.int64], twiddles: Complexes, use_power: bool, out: Floats
+) -> None:
     """Write each bin's power or magnitude, given the FFT of the samples taken as complex pairs."""
-    rows = len(packed)
     for at in range(len(out)):
-        own, mirror = 2 * at % rows, (rows - 2 * at) % rows
+        own, mirror = 2 * places[at % len(places)], 2 * places[-at]
         cos, sin = twiddles[at].real, twiddles[at].imag
         for lane in range(_LANES):
             # Twice the spectra of the even samples and of the odd samples.

@@ -6,12 +6,12 @@ dataset, the loader and the exporters all read through this module.
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from speechbuild.audio import decode_flac
+from speechbuild.audio import Audio, decode_flac
 from speechbuild.dataset.format import SHARDS, decode_array
 from speechbuild.dataset.numbers import Numberings
 from speechbuild.dataset.store import ByteRange, Store
@@ -71,6 +71,7 @@ class ShardReader:
         members: MemberBytes,
         *,
         decode_audio: bool = True,
+        decoder: Callable[[bytes], Audio] = decode_flac,
     ) -> SampleDict:
         """Return the sample with these members, and its numbers.
 
@@ -86,7 +87,7 @@ class ShardReader:
                 elif encoding == "npy":
                     sample[field] = decode_array(content)
                 elif encoding == "flac" and decode_audio:
-                    sample[field or "audio"] = decode_flac(content).samples
+                    sample[field or "audio"] = decoder(content).samples
                 elif encoding == "flac":
                     sample[field or "audio"] = content
             if sample["id"] != scalars["id"]:

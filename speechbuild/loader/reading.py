@@ -9,6 +9,7 @@ from speechbuild.dataset.format import member_names
 from speechbuild.dataset.reader import DatasetReader
 from speechbuild.dataset.shard_reader import MemberBytes, SampleDict, SampleLocation
 from speechbuild.loader.buckets import Ints
+from speechbuild.loader.flac import decode_flac_quickly
 
 #: The scalars that the index has just as a sample's JSON does. Any other needs the JSON.
 _IN_INDEX = {"id", "key", "source", "split", "duration", "sample_rate", "bucket", "speaker", "text"}
@@ -62,7 +63,8 @@ class FieldReader:
         for number, members in enumerate(fetched):
             scalars = {name: values[number] for name, values in columns.items()}
             shard = self._shard_names[shards[number]]
-            samples.append(self._shard_reader.decode(shard, scalars, members))
+            sample = self._shard_reader.decode(shard, scalars, members, decoder=decode_flac_quickly)
+            samples.append(sample)
         return samples
 
     def number_blocks(self, rows: Ints, passes: Ints) -> Ints:

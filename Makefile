@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/.installed
 INSTALLED_FOR_DEMO := $(VENV)/.installed-for-demo
 BENCHMARKS ?= kernels builds overheads rebuilds scheduling segments splitting report review rnnt_loss \
 	long_recording compressed_tars exports corpus_steps quality wrong_transcripts check_text transcribe non_speech \
-	books long_books dedupe speakers podcast alignment model_batches codec loading digit_classifier \
+	books long_books dedupe speakers podcast alignment model_batches codec loading augmenting digit_classifier \
 	whisper_fine_tuning
 
 # glibc would otherwise hand each large tensor back to the kernel, and fault the next one in again.

@@ -108,7 +108,7 @@ def _read_with_ffmpeg(path: str, start: float, seconds: float, random: "Generato
                 count += frame.samples
                 if count >= end:
                     break
-            channels = np.concatenate(blocks, axis=1)
+            channels = np.concatenate(blocks, axis=1, dtype=np.float32)
     except (av.FFmpegError, ValueError):
         raise Drop("unreadable_audio") from None
     return _checked(channels[random.integers(len(channels)), first:end], rate)

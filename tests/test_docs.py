@@ -260,7 +260,8 @@ def test_the_example_plugins_pass_mypy(tmp_path):
     config = tmp_path / "mypy.ini"
     config.write_text(
         "[mypy]\nstrict=True\nfollow_imports=silent\n"
-        "[mypy-torch.*,transformers.*,luigi.*]\nfollow_imports=skip"
+        "[mypy-torch.*,transformers.*,luigi.*,huggingface_hub.*,av.*,rich.*,jinja2.*,aiohttp.*,"
+        "numba.*,typer.*]\nfollow_imports=skip"
     )
     result = run("mypy", "--config-file", config, *tmp_path.glob("*.py"), cwd=ROOT)
     assert result.returncode == 0, result.stdout

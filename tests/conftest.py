@@ -53,9 +53,9 @@ SLOW_GROUPS = {
         test_parity.py test_features.py test_snac_encoders.py test_check_step.py test_versions.py
         test_recipes.py test_in_browser.py test_other_tools.py test_whole_chain.py test_docs.py
         test_snac_hub.py test_init.py test_extends.py test_stats.py test_released_names.py
-        test_trainers.py loader/*.py
+        test_trainers.py
     """,
-    "rnnt": "rnnt_loss/*.py test_rnnt_check.py test_rnnt_probe.py test_validate.py",
+    "rnnt": "rnnt_loss/*.py test_rnnt_check.py test_rnnt_probe.py test_validate.py loader/*.py",
     "cluster": "test_hosts.py",
     "models": """
         test_models.py test_model_batches.py test_check_text.py test_segment.py test_transcribe.py

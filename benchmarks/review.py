@@ -38,7 +38,8 @@ TIMER = """async ([action, test]) => {
         target.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
     const [row, sound, start] = [by("rows").firstChild, by("player").src, performance.now()];
     eval(action);
-    do await new Promise(requestAnimationFrame); while (!eval(test));
+    do await new Promise(setTimeout); while (!eval(test));
+    await new Promise(requestAnimationFrame);
     await new Promise(setTimeout);
     return (performance.now() - start) / 1000;
 }"""

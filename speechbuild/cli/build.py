@@ -102,9 +102,10 @@ def _review(counts: dict[str, int] | None) -> list[list[str]]:
         "overruled": "kept in spite of a filter",
         "texts": "with a new text",
         "speakers": "with a new speaker",
+        "renames": "of the speakers renamed or merged",
     }
-    parts = [f"{counts[key]:,} {each}" for key, each in words.items() if counts[key]]
-    return [["review", ", ".join(parts) or "applied"]]
+    parts = [f"{counts[key]:,} {each}" for key, each in words.items() if counts.get(key)]
+    return [["review", ", ".join(parts) or "no decision changes a clip"]]
 
 
 def _profile(profile: dict[str, Any], steps: list[str]) -> list[str]:

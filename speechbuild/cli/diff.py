@@ -15,8 +15,10 @@ _LINES_SHOWN, _SYMBOLS_SHOWN = 10, 5
 
 
 def diff_command(
-    old: Annotated[Path, typer.Argument(help="A built dataset.", callback=options.local)],
-    new: Annotated[Path, typer.Argument(help="Another.", callback=options.local)],
+    old: Annotated[
+        Path, typer.Argument(metavar="OLD", help="A built dataset.", callback=options.local)
+    ],
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="Another.", callback=options.local)],
     as_json: options.AsJson = False,
 ) -> None:
     """Print how the second dataset differs from the first."""

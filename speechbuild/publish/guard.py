@@ -77,6 +77,7 @@ def judge(
         is_moved = harm.moved_into_training(comparison, run.job.provenance)
         if is_moved.any():
             verdict.harms.append(harm.describe_move(comparison, is_moved))
+            verdict.harms += harm.moves_by_review(run.job.provenance)
         verdict.harms += harm.twins_in_training(comparison, run.job.provenance)
     if run.setup.extends and not verdict.harms:
         verdict.harms += _moves_from_ancestor(run, Path(run.setup.extends), new, comparison)

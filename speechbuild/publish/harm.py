@@ -123,6 +123,15 @@ def describe_move(comparison: Comparison, is_moved: Mask) -> str:
     )
 
 
+def moves_by_review(provenance: dict[str, Any]) -> Iterator[str]:
+    """Yield a sentence if a decision may be what moves clips into train."""
+    if "review" in provenance and provenance["splits"]["by"] == "speaker":
+        yield (
+            f"Splits go by speaker, so a clip also moves if {provenance['review']['file']} gives "
+            "it another speaker. In that case undo that decision, or drop the clip."
+        )
+
+
 def how_to_keep_splits(previous: PreviousDataset, renamed: dict[str, str]) -> str:
     """Return advice on keeping the old splits, given the sources that changed their names."""
     if renamed:

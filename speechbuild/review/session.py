@@ -1,7 +1,7 @@
 """A review of one recipe: its dataset, its file of decisions, and its builds."""
 
 import os
-from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -36,6 +36,7 @@ class Review:
 
     def __init__(self, recipe_file: Path, options: dict[str, Any]) -> None:
         self._recipe_file, self._options = recipe_file.expanduser(), options
+        self._recipe_stamp = _stamp(self._recipe_file)
         self.recipe = self._load_recipe()
         if self.recipe.review is False:
             raise RecipeError(
@@ -45,6 +46,7 @@ class Review:
         self.rebuilder = Rebuilder()
         self._dataset: ReviewedDataset | None = None
         self._dataset_stamp: object = None
+        self._is_parted = False
         self._dataset_error = self._notice = ""
         self._has_key = self.recipe.review is not None
         self.journal = Journal(
@@ -55,6 +57,7 @@ class Review:
     def dataset(self, version: str | None = None) -> ReviewedDataset:
         """Return the dataset as it is now. Raise Outdated unless that is the version asked for."""
         self._refresh_dataset()
+        self._follow_recipe()
         self.journal.refresh()
         if self._dataset is None or version not in (None, self._dataset.clips.version):
             raise Outdated
@@ -147,6 +150,7 @@ class Review:
 
     def rebuild(self, *, accept_changes: bool) -> None:
         """Start a build with the decisions."""
+        self._follow_recipe()
         overrides = dict(self._options["overrides"])
         if self.journal.lines and not self._give_recipe_the_key():
             overrides["review"] = self._file_name
@@ -174,6 +178,24 @@ class Review:
                 self._notice = f"Add {line} to {recipe}. A build refuses to go on without that."
         return self._has_key
 
+    def _follow_recipe(self) -> None:
+        """Raise RecipeError if an edit of the recipe has parted its builds from this review."""
+        stamp = _stamp(self._recipe_file)
+        if stamp == self._recipe_stamp:
+            return
+        # A build names any other mistake in it.
+        with suppress(RecipeError):
+            now = self._load_recipe()
+            is_same_file = now.review is None or now.review == self.journal.path
+            self._is_parted = not (is_same_file and now.output == self.recipe.output)
+            self._has_key = now.review is not None
+        if self._is_parted:
+            raise RecipeError(
+                f"{self._recipe_file.name} now has another `review` or output, so its builds would "
+                "not apply these decisions. Change it back, or start the review again."
+            )
+        self._recipe_stamp = stamp
+
     def _ids(self) -> pl.Series | None:
         self._refresh_dataset()
         return self._dataset.clips.fields["id"] if self._dataset else None
@@ -184,7 +206,8 @@ class Review:
 
     def _refresh_dataset(self) -> None:
         """Load the dataset if it has changed. The old one stays while a build replaces it."""
-        stamp = tuple(self._stamps())
+        names = (format.DESCRIPTION, format.VALIDATION, format.JOURNAL, format.REVIEW)
+        stamp = [_stamp(self.recipe.output / name) for name in names]
         is_being_replaced = (self.recipe.output / format.JOURNAL).exists()
         if stamp == self._dataset_stamp or (is_being_replaced and self._dataset):
             return
@@ -195,12 +218,12 @@ class Review:
             except DatasetError as error:
                 self._dataset_error = str(error)
 
-    def _stamps(self) -> Iterator[object]:
-        for name in (format.DESCRIPTION, format.VALIDATION, format.JOURNAL, format.REVIEW):
-            try:
-                yield stamp_of(os.stat(self.recipe.output / name))
-            except (FileNotFoundError, NotADirectoryError):
-                yield None
+
+def _stamp(path: Path) -> object:
+    try:
+        return stamp_of(os.stat(path))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
 
 
 def _describe(decisions: list[Decision]) -> dict[str, Any]:

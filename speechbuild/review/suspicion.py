@@ -17,8 +17,8 @@ from speechbuild.review.clips import Clips
 _SUSPECT = 3.0
 #: What a flag and a check's finding count as, in deviations.
 _FLAGGED, _FOUND = 4.0, 8.0
-# Differences under this mean nothing in any score, even if all other clips have 0.
-_LEAST_DEVIATION = 1e-3
+# Smaller differences mean nothing, even if all other clips agree. The share is of the median.
+_LEAST_DEVIATION, _LEAST_SHARE = 1e-3, 0.02
 _SAMPLE, _REASONS_SHOWN, _TIER = 50_000, 2, 1e6
 _RATE = "characters a second"
 
@@ -96,7 +96,7 @@ def _measure(name: str, values: NDArray[np.float64], bad_side: int) -> _Measure:
     centre = float(np.median(sample))
     # The median deviation is 0 where most clips have one value, as with an error rate.
     spreads = 1.4826 * np.median(np.abs(sample - centre)), sample.std() / 4, _LEAST_DEVIATION
-    deviations = (scaled - centre) / max(spreads)
+    deviations = (scaled - centre) / max(*spreads, _LEAST_SHARE * abs(centre))
     badness = deviations * bad_side if bad_side else np.abs(deviations)
     median = centre if bad_side else float(np.exp(centre))
     return _Measure(name, values, median, np.where(is_known, badness, 0).astype(np.float32))

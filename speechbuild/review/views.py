@@ -104,7 +104,7 @@ class Table:
         search = query.search.strip()
         if search:
             texts, ids = marks.column("text"), self._clips.fields["id"]
-            is_shown &= _containing(texts, search) | _containing(ids, search)
+            is_shown &= _containing(search, texts, ids)
         numbers = np.flatnonzero(is_shown)
         values = self.column(query.sort, marks)
         if len(numbers) < len(values):
@@ -124,14 +124,18 @@ class Table:
         return masks[show]
 
 
-def _containing(values: pl.Series, text: str) -> Mask:
+def _containing(text: str, *columns: pl.Series) -> Mask:
+    """Return which clips have a text in one of these columns, in any case."""
     pattern = "(?i)" + pl.escape_regex(unicodedata.normalize("NFC", text))
-    return _mask(values.cast(pl.String).str.contains(pattern))
+    frame = pl.LazyFrame({str(number): column for number, column in enumerate(columns)})
+    found = pl.any_horizontal(pl.all().cast(pl.String).str.contains(pattern))
+    # This engine divides the rows among the cores.
+    return _mask(frame.select(found).collect(engine="streaming").to_series())
 
 
 def _passing(values: pl.Series, wanted: Filter) -> Mask:
     if wanted.test == "contains":
-        return _containing(values, wanted.value)
+        return _containing(wanted.value, values)
     if wanted.test == "is_empty":
         return ~_mask(values.cast(pl.String) != "")
     value: str | float = unicodedata.normalize("NFC", wanted.value.strip())

@@ -82,7 +82,7 @@ class ReviewTally:
             for problem, cases in problems.items()
             if cases
         ]
-        return {**self._counts, "warnings": warnings}
+        return {**self._counts, "renames": len(self._run.job.renames), "warnings": warnings}
 
 
 def _cited(decisions: list[Expectation]) -> list[str]:

@@ -30,13 +30,29 @@ def with_texts(row: Row, texts: Mapping[str, str]) -> Row:
 
 
 def with_part_replaced(row: Row, old: str | None, new: str) -> str | None:
-    """Return a row's text with some words replaced, or None unless it has them just once."""
+    """Return a row's text after a correction for other cuts, or None if that is not known.
+
+    It is known if the row has the old text just once, or lies in a part that was left as it was.
+    """
     if not old:
         return None
     text = next(iter(texts_of(row).values()), "")
     pattern = f"(?<!{_SPACED_LETTER}){re.escape(old)}(?!{_SPACED_LETTER})"
     replaced, count = re.subn(pattern, lambda _: new, text)
-    return replaced if count == 1 else None
+    if count == 1:
+        return replaced
+    return text if _is_untouched(text.split(), old.split(), new.split()) else None
+
+
+def _is_untouched(words: list[str], old: list[str], new: list[str]) -> bool:
+    """Tell whether a correction changes neither some words, nor those on either side of them."""
+    old, new = ["", *old, ""], ["", *new, ""]
+    starts = [at for at in range(1, len(old)) if words and old[at : at + len(words)] == words]
+    blocks = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
+    return bool(starts) and all(
+        any(first < start and start + len(words) < first + size for first, _, size in blocks)
+        for start in starts
+    )
 
 
 def _relabelled(words: list[Any], labels: list[str]) -> list[Any]:

@@ -158,6 +158,8 @@ def _apply(
         if decision.digest in ruling.applied:
             return row, ruling
         text = with_part_replaced(row, decision.was, decision.value or "")
+        if text in texts_of(row).values():
+            return row, ruling
     if text is None:
         return row, replace(ruling, verdict="drop" if ruling.verdict == "drop" else "stale")
     return with_texts(row, {"text": text}), replace(ruling, texts={"text": text})

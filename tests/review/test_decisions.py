@@ -83,7 +83,8 @@ def test_a_build_redoes_only_the_decided_clips_and_plan_foresees_that(project):
     assert computed(summary) == {"resample": 0, "filter": 0, "trim": 1, "text": 2}
     changes = {"added": 1, "removed": 1, "changed": 2, "moved": 0}
     assert summary["changes"] == plan["changes"] == changes
-    assert summary["review"] == {"dropped": 1, "overruled": 1, "texts": 1, "speakers": 1}
+    counts = dict.fromkeys(("dropped", "overruled", "texts", "speakers"), 1)
+    assert summary["review"] == counts | {"renames": 0}
     assert summary["warnings"] == []
     del before["audio/clip2"]
     assert texts(project) == before | {"audio/clip1": "Corrected.", "audio/clip7": "this is clip7"}
@@ -263,8 +264,8 @@ class TestRowsThatAreDividedAnew:
 
     def test_a_files_correction_is_not_the_text_of_each_cue(self, project, listing):
         listing()
-        decide(project, ("set_text", "audio/talk", "all of it"))
-        assert listing((0, 2), (3, 2)) == {}
+        decide(project, ("set_text", "audio/talk", "text 0 text 1 text two"))
+        assert listing((0, 2), (3, 2), (6, 2)) == {"cue0": "text 0", "cue1": "text 1"}
         assert set(reasons(project).values()) == {"stale_correction"}
 
     def test_every_part_of_a_dropped_cue_stays_out(self, project, listing):
@@ -412,7 +413,7 @@ class TestSpeakers:
     def test_a_correction_does_not_move_a_held_out_clip_to_train_unasked(self, project, speakers):
         held_out, trained, _ = speakers
         decide(project, ("set_speaker", f"audio/clip{held_out[1:]}", trained))
-        with pytest.raises(BuildError, match="would be in train"):
+        with pytest.raises(BuildError, match=r"(?s)would be in train.*undo that decision"):
             project.build()
 
     def test_a_rename_takes_earlier_corrections_along_and_a_missed_one_is_named(self, project):

@@ -54,8 +54,8 @@ def reviewing(project, browser):
         try:
             address, page, faults = server.stdout.readline().strip(), browser.new_page(), []
             own = address, f"blob:{address.rsplit('/', 2)[0]}"
-            for event in ("dialog", "pageerror"):
-                page.on(event, lambda fault: faults.append(fault))
+            page.on("pageerror", lambda fault: faults.append(fault))
+            page.on("dialog", lambda each: (each.message and faults.append(each), each.accept()))
             page.on("request", lambda each: each.url.startswith(own) or faults.append(each.url))
             page.goto(address)
             yield page
@@ -207,7 +207,7 @@ def test_quick_keys_each_meet_their_own_clip_and_a_second_tab_keeps_up(opened, p
     other = browser.new_page()
     other.goto(page.url)
     expect(other.locator("#clip-id")).to_be_visible()
-    shown = page.locator("#rows td:nth-child(2)").all_inner_texts()
+    shown = page.locator("#rows td:nth-child(2)").evaluate_all("all => all.map(id => id.title)")
     press(page, *"kdkdk")
     expect(other.locator("#done-count")).to_have_text("5 of 8 done")
     made = [(each["action"][0], each["id"]) for each in decisions_of(opened[0])]
@@ -231,6 +231,19 @@ def test_letters_that_are_typed_before_the_editor_opens_are_text_and_outlast_a_r
     page.reload()
     expect(page.locator("#new-text")).to_have_value(re.compile(".dk$"))
     page.click("#cancel-edit")
+
+
+def test_a_decision_that_is_not_saved_takes_the_later_keys_with_it(opened, page):
+    first, held = page.inner_text("#clip-id"), []
+    page.route("**/api/decide", lambda route: held.append(route), times=1)
+    press(page, *"kdd")
+    while not held:
+        page.wait_for_timeout(10)
+    held[0].abort()
+    expect(page.locator("#alert")).to_contain_text("That was not saved")
+    press(page, "k")
+    expect(page.locator("#done-count")).to_have_text("1 of 8 done")
+    assert [(each["action"], each["id"]) for each in decisions_of(opened[0])] == [("keep", first)]
 
 
 def test_a_twin_and_a_reconstruction_play_beside_the_clip(page):

@@ -266,6 +266,17 @@ def test_what_cannot_be_decided_is_refused_and_a_damaged_file_is_left_as_it_is(c
     assert file.read_text() == damaged
 
 
+def test_a_recipe_that_turns_away_from_the_file_stops_the_review(copy):
+    with serving(copy) as client:
+        client.decide("drop", "clip0")
+        named = copy.read_text()
+        copy.write_text(named.replace("decisions.jsonl", "false"))
+        assert "would not apply" in client.decide("drop", "clip1", status=400)["error"]
+        client.call("rebuild", 400)
+        copy.write_text(named)
+        client.decide("drop", "clip1")
+
+
 def test_a_recipe_that_cannot_take_the_key_is_not_edited(copy):
     as_json = json.dumps(yaml.safe_load(copy.read_text()))
     copy.write_text(as_json)

@@ -90,11 +90,16 @@ export async function goTo(clip) {
   if (!isIt(rowInHand())) await showEveryClip({ wanted: clip, shouldPlay: true });
 }
 
-export async function moveTo(position, shouldPlay = true) {
+/** Goes to a place in the view without showing its clip, since the next key is already there. */
+export async function passTo(position) {
   shown.position = Math.max(0, Math.min(position, shown.view.count - 1));
   const offset = shown.position - (shown.position % ROWS_PER_PAGE);
   if (offset !== shown.offset || !shown.rows.length) await loadRows(offset);
-  const place = shown.position - offset;
+}
+
+export async function moveTo(position, shouldPlay = true) {
+  await passTo(position);
+  const place = shown.position - shown.offset;
   const taking = takeInHand(rowInHand(), shouldPlay);
   await Promise.all([refreshClip(), markRow(place, true)]);
   // Once this clip's own sound and picture are there.

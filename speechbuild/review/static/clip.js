@@ -32,7 +32,7 @@ export function showClip(next, commands) {
   byId("heard").replaceChildren(...marked(clip.heard_parts ?? []));
   for (const id of ["drop", "edit", "speaker", "use-heard"]) byId(id).disabled = !clip.is_decidable;
   byId("keep").disabled = !(clip.is_decidable && clip.may_keep);
-  byId("limits").textContent = limits();
+  byId("limits").textContent = limitsOf(clip);
   byId("clip-decisions").replaceChildren(...clip.decisions.map((each) => line(each, commands)));
   const scores = clip.scores.map(([name, value]) => [
     element("dt", {}, name),
@@ -57,9 +57,9 @@ function facts() {
     .slice(1);
 }
 
-function limits() {
-  if (!clip.is_decidable) return "This never became a clip. Mend it in the corpus or the recipe.";
-  if (clip.may_keep) return "";
+export function limitsOf({ is_decidable, may_keep }) {
+  if (!is_decidable) return "This never became a clip. Mend it in the corpus or the recipe.";
+  if (may_keep) return "";
   return "A keep cannot undo this drop. It overrules only filters, and lets no splits share a clip.";
 }
 

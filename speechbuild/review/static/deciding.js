@@ -3,7 +3,7 @@
 import { call } from "./api.js";
 import { followServer, goTo, moveTo, shown } from "./browsing.js";
 import { ACTIONS } from "./clip.js";
-import { announce, counted, isolated } from "./dom.js";
+import { announce, byId, counted, isolated } from "./dom.js";
 
 /** The times of this tab's own actions, so that an undo does not take back another tab's. */
 const ownActions = JSON.parse(sessionStorage.getItem("actions") ?? "[]");
@@ -34,8 +34,9 @@ export const saveFor = ({ source, id }, action, value = "") =>
 
 /** Plays the next clip, if there is one, and then shows what was decided. */
 export async function goOn() {
-  if (shown.position + 1 < shown.view.count) await moveTo(shown.position + 1);
-  else announce(...document.getElementById("status").childNodes, ". That was the last clip.");
+  const isLast = shown.position + 1 >= shown.view.count;
+  await moveTo(shown.position + 1, !isLast);
+  if (isLast) byId("status").append(". That was the last clip.");
   await followServer();
 }
 

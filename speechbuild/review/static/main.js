@@ -2,29 +2,32 @@
 
 import { call } from "./api.js";
 import * as browsing from "./browsing.js";
-import { clip, closeEditor, openEditor } from "./clip.js";
+import { clip, closeEditor, limitsOf, openEditor } from "./clip.js";
 import { goOn, save, saveFor, undo } from "./deciding.js";
 import { askFilter, askSpeaker, askToDrop } from "./dialogs.js";
 import { alarm, announce, byId, element } from "./dom.js";
 import * as player from "./player.js";
-import { holdKey, open, run } from "./tasks.js";
+import { holdKey, open, run, runMove } from "./tasks.js";
 
-const { commands, followServer, moveTo, openView, rowInHand, shown, ROWS_PER_PAGE } = browsing;
+const { commands, followServer, moveTo, openView, passTo, rowInHand, shown, ROWS_PER_PAGE } =
+  browsing;
 const POLL_MS = 1000;
 const TYPING_MS = 150;
 
 /** Returns a command that needs a view. It is dropped if there is none. */
 const inView = (task) => () => run(async () => shown.view && task());
 
-const move = (by) => inView(() => moveTo(shown.position + by));
+const move = (by) => () =>
+  runMove((areMoreWaiting) => (areMoreWaiting() ? passTo : moveTo)(shown.position + by));
 
-const verdict = (action) =>
-  inView(async () => {
-    if (!rowInHand()) return;
+const verdict = (action) => () =>
+  runMove(async (areMoreWaiting) => {
+    const row = rowInHand();
+    if (!row) return;
     // A row that cannot take the verdict is passed over, so that a run of keys goes on.
-    if (byId(action).disabled) announce("Not changed. ", byId("limits").textContent);
-    else await saveFor(rowInHand(), action);
-    await goOn();
+    if (row.is_decidable && (action === "drop" || row.may_keep)) await saveFor(row, action);
+    else announce("Not changed. ", limitsOf(row));
+    await (areMoreWaiting() ? passTo(shown.position + 1) : goOn());
   });
 
 async function changeSpeaker(isForAll) {

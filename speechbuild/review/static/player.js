@@ -5,11 +5,13 @@ import { byId } from "./dom.js";
 
 const SOUNDS_HELD = 12;
 const WAV_HEADER = 44;
+const CURSOR_MS = 50;
 
 const player = byId("player");
 const sounds = new Map();
 let inHand = null;
 let samples = null;
+let cursorTimer = 0;
 
 /** Resolves to a sound's samples and an address for a player, which can then seek at once. */
 export function sound(clip, name = "audio.wav") {
@@ -114,7 +116,8 @@ function drawWaveform() {
 
 function moveCursor() {
   byId("cursor").style.left = `${(100 * player.currentTime) / (player.duration || Infinity)}%`;
-  if (!player.paused) requestAnimationFrame(moveCursor);
+  clearTimeout(cursorTimer);
+  if (!player.paused) cursorTimer = setTimeout(moveCursor, CURSOR_MS);
 }
 
 for (const event of ["play", "seeked", "emptied"]) player.addEventListener(event, moveCursor);

@@ -2,6 +2,7 @@
 
 import { button, byId, element } from "./dom.js";
 
+const ID_LENGTH = 21;
 const WORDS = [".text", "why", ".heard"];
 
 export function showHead(columns, query, sortBy) {
@@ -58,11 +59,14 @@ function stateOf(row) {
   if (row.verdict === "keep") return cell("decided keep", `✓ keep${pencil}`);
   if (row.verdict === "drop") return cell("decided drop", `✕ drop${pencil}`);
   if (row.is_corrected) return cell("decided keep", "✎ corrected");
-  return row.is_kept ? cell("soft", "kept") : cell("drop", "dropped");
+  return row.is_kept ? cell("soft", "ships") : cell("drop", "dropped");
 }
 
 function cellOf({ key, is_number }, text) {
   if (is_number) return element("td", { className: "number" }, text);
-  const className = WORDS.includes(key) ? "words" : "";
-  return element("td", { className, dir: "auto", title: text }, text);
+  const className = text && WORDS.includes(key) ? "words" : "";
+  // Ids differ at their ends.
+  const isLongId = key === ".id" && text.length > ID_LENGTH;
+  const words = isLongId ? `…${[...text].slice(1 - ID_LENGTH).join("")}` : text;
+  return element("td", { className, dir: "auto", title: text }, words);
 }

@@ -1,6 +1,9 @@
 from collections.abc import Collection
 from typing import Any, ClassVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from speechbuild import Array, Audio, Drop, Step
 from speechbuild_kaldi.options import FbankOptions
 
@@ -29,18 +32,22 @@ class Fbank(Step, FbankOptions):
 
     def setup(self, device: str) -> None:
         """Import torch, which takes seconds."""
-        import speechbuild_kaldi.batched  # noqa: F401
+        from speechbuild_kaldi.blocked import BlockedFbank
 
         self._device = device
+        self._blocked = BlockedFbank(self, _KALDI_SCALE)
 
     def process_batch(self, audio: list[Audio], seed: list[int]) -> list[dict[str, Any] | Drop]:
         """Return each clip's filter banks, or a Drop if it is too short for one frame."""
         # On the CPU, results must not depend on the batch even in their last bit.
         if self._device == "cpu":
-            return [
-                self._compute([clip], [each])[0] for clip, each in zip(audio, seed, strict=True)
-            ]
+            return [self._compute_alone(clip, each) for clip, each in zip(audio, seed, strict=True)]
         return self._compute(audio, seed)
+
+    def _compute_alone(self, clip: Audio, seed: int) -> dict[str, Any] | Drop:
+        if self.dither or self.use_energy:
+            return self._compute([clip], [seed])[0]
+        return _outcome(clip, self._blocked(clip.resampled(self.sample_rate).samples))
 
     def _compute(self, audio: list[Audio], seeds: list[int]) -> list[dict[str, Any] | Drop]:
         import torch
@@ -50,14 +57,14 @@ class Fbank(Step, FbankOptions):
         clips = [torch.from_numpy(clip.resampled(self.sample_rate).samples) for clip in audio]
         batch = torch.nn.utils.rnn.pad_sequence(clips, batch_first=True).to(self._device)
         features, counts = compute(batch * _KALDI_SCALE, [len(clip) for clip in clips], self, seeds)
-        outcomes: list[dict[str, Any] | Drop] = []
-        for clip, values, count in zip(audio, features.cpu().numpy(), counts.tolist(), strict=True):
-            if count:
-                outcomes.append({"fbank": values[:count]})
-            else:
-                detail = f"{clip.duration:.3f} s is under one frame, or min_duration"
-                outcomes.append(Drop("too_short", detail))
-        return outcomes
+        results = zip(audio, features.cpu().numpy(), counts.tolist(), strict=True)
+        return [_outcome(clip, values[:count]) for clip, values, count in results]
+
+
+def _outcome(clip: Audio, features: NDArray[np.float32]) -> dict[str, Any] | Drop:
+    if not len(features):
+        return Drop("too_short", f"{clip.duration:.3f} s is under one frame, or min_duration")
+    return {"fbank": features}
 
 
 class _FusedStep(Fbank):

@@ -26,6 +26,13 @@ def recomputed(samples, **options):
     return step.process_batch([Audio(samples, step.sample_rate)], [0])[0]["fbank"]
 
 
+def built(samples, **options):
+    """As a build on the CPU computes it."""
+    step = Fbank(**options)
+    step.setup("cpu")
+    return step.process_batch([Audio(samples, step.sample_rate)], [0])[0]["fbank"]
+
+
 def assert_close(actual, expected):
     assert actual.shape == expected.shape
     audible = references.above_noise_floor(expected)
@@ -62,6 +69,7 @@ def test_every_option_of_torchaudios_is_offered_with_its_default():
 def test_each_option_matches_torchaudio(options):
     assert_close(ours(CLIP, **options), references.fbank(CLIP, **options))
     assert_close(recomputed(CLIP, **options), references.fbank(CLIP, **options))
+    np.testing.assert_array_equal(built(CLIP, **options), ours(CLIP, **options))
 
 
 def test_linear_banks_match_torchaudio():
@@ -74,6 +82,12 @@ def test_linear_banks_match_torchaudio():
 def test_recomputed_banks_match_at_the_ends_of_clips_and_blocks(length):
     samples = CLIP[:length] + np.float32(0.1)
     assert_close(recomputed(samples), references.fbank(samples))
+
+
+@pytest.mark.parametrize("length", [400, 479, 480, 256 * 160, 257 * 160, 515 * 160])
+def test_a_builds_blocks_change_no_bit(length):
+    samples = np.resize(CLIP, length) + np.float32(0.1)
+    np.testing.assert_array_equal(built(samples), ours(samples))
 
 
 def test_it_matches_kaldis_own_code():

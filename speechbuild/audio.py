@@ -44,7 +44,7 @@ class Audio:
 
         length = -(-len(self.samples) * sample_rate // self.sample_rate)
         samples = soxr.resample(self.samples, self.sample_rate, sample_rate, quality="HQ")[:length]
-        padded = np.pad(samples, (0, length - len(samples)))
+        padded = np.concatenate([samples, np.zeros(length - len(samples), np.float32)])
         return Audio(padded, sample_rate, start=self.start, speed=self.speed)
 
 

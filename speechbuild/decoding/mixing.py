@@ -25,8 +25,8 @@ def mix_to_mono(read: Callable[[], Iterable[Block]], channel: int | None) -> NDA
     covariances: dict[int, NDArray[np.float64]] = {}
     for block in read():
         block = _checked(block, channel)
-        parts.append(block.mean(axis=1))
         count = block.shape[1]
+        parts.append(block[:, 0] if count == 1 else block.mean(axis=1))
         if count > 1 and len(block):
             covariances[count] = covariances.get(count, 0) + _covariance(block)
     signs = {count: _signs(each) for count, each in covariances.items() if _cancels(each)}

@@ -20,6 +20,9 @@ SECONDS_TO_STOP = 2
 # Leads the worker's process group, and kills it once the parent's end of a pipe closes, however the
 # parent ended. The worker could not: it may be deep in C code, and its steps may have children.
 _GUARD = ["/bin/sh", "-c", "read -r _; kill -s KILL 0"]
+# Otherwise glibc gives each clip's arrays back to the kernel, and the next clip pays for new pages.
+# These are the highest values that glibc would choose itself.
+_REUSE_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 
 
 class WorkerProcess:
@@ -46,7 +49,8 @@ class WorkerProcess:
                     *map(str, descriptors),
                 ],
                 pass_fds=descriptors,
-                env=os.environ
+                env=_REUSE_MEMORY
+                | os.environ
                 | ONE_THREAD
                 | {"NVIDIA_TF32_OVERRIDE": "0"}
                 | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},

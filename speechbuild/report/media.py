@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import soundfile
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -28,6 +29,10 @@ SPECTRA = ("log_mel", "fbank")
 _VERSION = 1
 _THREADS = 4
 _WIDTH, _HEIGHT, _WINDOW, _RANGE_DB = 1000, 180, 640, 70
+# In samples. Windows that are closer give the same picture.
+_LEAST_HOP = _WINDOW // 8
+# So many columns' spectra stay in the processor's cache.
+_COLUMNS_AT_ONCE = 50
 # From quiet to loud. They leave bright orange to the pitch.
 _COLOURS = np.array([(8, 12, 28), (24, 48, 96), (40, 112, 152), (128, 196, 204), (244, 250, 248)])
 
@@ -131,9 +136,12 @@ def spectrogram_jpeg(audio: Audio) -> bytes:
 def _jpeg(shades: NDArray[np.float64]) -> bytes:
     """Return a picture of values from 0 to 1, which have time first."""
     stops = np.linspace(0, 1, len(_COLOURS))
-    pixels = np.stack([np.interp(shades.T[::-1], stops, each) for each in _COLOURS.T], axis=-1)
+    palette = np.stack([np.interp(np.linspace(0, 1, 256), stops, each) for each in _COLOURS.T], 1)
+    levels = np.rint(255 * shades.T[::-1].clip(0, 1)).astype(np.uint8)
+    picture = Image.fromarray(levels).resize((_WIDTH, _HEIGHT))
+    picture.putpalette(palette.astype(np.uint8).tobytes())
     file = io.BytesIO()
-    Image.fromarray(pixels.astype(np.uint8)).resize((_WIDTH, _HEIGHT)).save(file, "JPEG")
+    picture.convert("RGB").save(file, "JPEG")
     return file.getvalue()
 
 
@@ -141,13 +149,18 @@ def _spectrogram(audio: Audio) -> NDArray[np.float64]:
     """Return (time, frequency) in dB, with a window long enough to show a voice's harmonics."""
     rate = 2 * HIGHEST_HZ
     samples = np.pad(audio.resampled(rate).samples, _WINDOW // 2)
-    starts = np.linspace(0, len(samples) - _WINDOW, _WIDTH).astype(int)
-    frames = samples[starts[:, None] + np.arange(_WINDOW)] * np.hanning(_WINDOW)
-    power = np.abs(np.fft.rfft(frames, 4 * _WINDOW) * 4 / _WINDOW) ** 2
+    last = len(samples) - _WINDOW
+    starts = np.linspace(0, last, min(_WIDTH, last // _LEAST_HOP + 1)).astype(int)
+    windows, taper = sliding_window_view(samples, _WINDOW), np.hanning(_WINDOW) * 4 / _WINDOW
     # Each row is the mean of the bins that it covers, and of one at least.
     edges = np.geomspace(LOWEST_HZ, HIGHEST_HZ, _HEIGHT + 1) * 4 * _WINDOW / rate
     bins = np.rint(edges).astype(int)
-    rows = np.add.reduceat(power, bins[:-1], axis=1) / np.maximum(np.diff(bins), 1)
+    sums = []
+    for first in range(0, len(starts), _COLUMNS_AT_ONCE):
+        frames = windows[starts[first : first + _COLUMNS_AT_ONCE]] * taper
+        spectra = np.fft.rfft(frames, 4 * _WINDOW)
+        sums.append(np.add.reduceat(spectra.real**2 + spectra.imag**2, bins[:-1], axis=1))
+    rows = np.concatenate(sums) / np.maximum(np.diff(bins), 1)
     return np.asarray(10 * np.log10(rows + 1e-12))
 
 

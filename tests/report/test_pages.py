@@ -115,7 +115,7 @@ def test_a_flag_accuses_no_clip_of_another_source_that_has_its_id(project):
 
 def test_the_spectrogram_puts_a_tone_where_the_pitch_line_would_be():
     tone = clips.Audio(np.sin(np.arange(22050) * 2 * np.pi * 440 / 22050), 22050)
-    rows = media._spectrogram(tone)[500]
+    rows = media._spectrogram(tone)[100]
     assert 100 - 100 * (rows.argmax() + 0.5) / len(rows) == pytest.approx(
         html._height(440), abs=0.6
     )

@@ -72,9 +72,11 @@ def _hub_split_names(splits: Iterable[str]) -> dict[str, str]:
 def _read_first(folder: Path, rows: pa.RecordBatch, member: str) -> StoredField | None:
     """Describe the first member of this name in these rows of the index, if there is one."""
     members = rows["members"].flatten()
-    first = members.field("name").index(member).as_py()
-    if first < 0:
+    # Arrow's own search would import pandas.
+    names = members.field("name").to_pylist()
+    if member not in names:
         return None
+    first = names.index(member)
     if not member.endswith(".npy"):
         return StoredField(member, None)
     row = rows["members"].value_parent_indices()[first].as_py()

@@ -144,7 +144,9 @@ def _scalar(name: str, column: pa.ChunkedArray) -> dict[str, Any]:
     """Describe a column: a chart if it has numbers that vary, and its commonest values."""
     counts = column.drop_null().value_counts().to_pylist()
     is_number = pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
-    chart = histogram(name, column.drop_null(), "") if is_number and len(counts) > 3 else None
+    chart = None
+    if is_number and len(counts) > 3:
+        chart = histogram(name, column.drop_null().to_pylist(), "")
     common = sorted(counts, key=lambda each: -each["counts"])[:4]
     return {"name": name, "chart": chart, "common": common, "distinct": len(counts)}
 

@@ -1,7 +1,7 @@
 """Summarises the index in one pass over a few columns, and takes a fixed number of its rows.
 
 Rows are in the order of a hash, so the first of each split are a random choice, and one that a
-small edit hardly changes.
+small edit hardly changes. Values go to and from Arrow only in ways that do not import pandas.
 """
 
 import os
@@ -16,6 +16,7 @@ import pyarrow.compute
 import pyarrow.parquet
 from numpy.typing import NDArray
 
+from speechbuild.dataset.arrow import array_of
 from speechbuild.dataset.format import INDEX
 
 GROUPS = ("split", "source", "speaker")
@@ -38,25 +39,26 @@ class IndexSummary:
                 columns.append("id")
             durations, found, start = [], [], 0
             for batch in self._file.iter_batches(columns=columns, use_threads=False):
-                self._tally(pa.Table.from_batches([batch]))
-                durations.append(batch["duration"].to_numpy())
+                durations.append(np.from_dlpack(batch["duration"]))
+                self._tally(batch, durations[-1])
                 if wanted:
-                    hits = pyarrow.compute.is_in(batch["id"], pa.array(list(wanted), pa.string()))
-                    found += (start + np.flatnonzero(hits.to_numpy(False))).tolist()
+                    hits = pyarrow.compute.is_in(batch["id"], array_of(list(wanted), pa.string()))
+                    found += [
+                        start + at for at in pyarrow.compute.indices_nonzero(hits).to_pylist()
+                    ]
                 start += len(batch)
             self.durations: NDArray[np.float64] = np.concatenate(durations)
             self.wanted_rows: list[dict[str, Any]] = self._take(found[:_MAX_FOUND]).to_pylist()
             #: Any number of the first of these rows has each split in its proportion.
             self.random_rows = self._take(_first_of_each_split(info))
 
-    def _tally(self, table: pa.Table) -> None:
+    def _tally(self, batch: pa.RecordBatch, durations: NDArray[np.float64]) -> None:
         for group in GROUPS:
-            measures = [("duration", "count"), ("duration", "sum")]
-            totals = table.group_by(group, use_threads=False).aggregate(measures)
-            columns = (
-                totals[each].to_pylist() for each in (group, "duration_count", "duration_sum")
-            )
-            for name, count, seconds in zip(*columns, strict=True):
+            encoded = batch[group].dictionary_encode(null_encoding="encode")
+            numbers = np.from_dlpack(encoded.indices)
+            counts, sums = np.bincount(numbers).tolist(), np.bincount(numbers, durations).tolist()
+            names = encoded.dictionary.to_pylist()
+            for name, count, seconds in zip(names, counts, sums, strict=True):
                 self.counts[group][name] += count
                 self.seconds[group][name] += seconds
 
@@ -69,7 +71,8 @@ class IndexSummary:
         groups, group_read = np.unique(group_of_row, return_inverse=True)
         table = self._file.read_row_groups(groups.tolist(), use_threads=False)
         from_group_end = ends[group_of_row] - numbers
-        return table.take(np.cumsum(sizes[groups])[group_read] - from_group_end)
+        places = np.cumsum(sizes[groups])[group_read] - from_group_end
+        return table.take(array_of(places.tolist(), pa.int64()))
 
 
 def _first_of_each_split(info: dict[str, Any]) -> list[int]:

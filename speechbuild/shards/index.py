@@ -33,6 +33,8 @@ def write_index(run: Run, attempt: int) -> list[dict[str, Any]]:
     import pyarrow as pa
     import pyarrow.parquet
 
+    from speechbuild.dataset.arrow import table_of
+
     layout, buckets = load_layout(run, attempt), run.job.buckets
     columns = _Columns(layout, buckets)
     shards = []
@@ -50,7 +52,7 @@ def write_index(run: Run, attempt: int) -> list[dict[str, Any]]:
     path, remaining = run.paths.attempt(attempt).staging / INDEX, entries()
     with atomic_write(path) as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
         while group := list(islice(remaining, _ROWS_PER_GROUP)):
-            writer.write_table(pa.Table.from_pylist(group, schema))
+            writer.write_table(table_of(group, schema))
     return shards
 
 

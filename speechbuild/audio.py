@@ -48,13 +48,29 @@ class Audio:
         return Audio(padded, sample_rate, start=self.start, speed=self.speed)
 
 
+def to_pcm(audio: Audio) -> NDArray[np.int16]:
+    """Return the samples rounded to 16 bits, and clipped at full scale."""
+    scaled = audio.samples * np.float32(_FULL_SCALE)
+    np.rint(scaled, out=scaled)
+    return scaled.clip(-_FULL_SCALE, _FULL_SCALE - 1, out=scaled).astype(np.int16)
+
+
+def from_pcm(pcm: NDArray[np.int16], sample_rate: int) -> Audio:
+    """Return the audio that a FLAC of these samples decodes to."""
+    return Audio(np.multiply(pcm, np.float32(1 / _FULL_SCALE)), sample_rate)
+
+
 def encode_flac(audio: Audio) -> bytes:
     """Round to 16-bit PCM, clipping at full scale, and compress without further loss."""
+    return encode_pcm(to_pcm(audio), audio.sample_rate)
+
+
+def encode_pcm(pcm: NDArray[np.int16], sample_rate: int) -> bytes:
+    """Return 16-bit samples as FLAC."""
     import soundfile
 
-    pcm = np.clip(np.rint(audio.samples * _FULL_SCALE), -_FULL_SCALE, _FULL_SCALE - 1)
     file = io.BytesIO()
-    soundfile.write(file, pcm.astype(np.int16), audio.sample_rate, "PCM_16", format="FLAC")
+    soundfile.write(file, pcm, sample_rate, "PCM_16", format="FLAC")
     return file.getvalue()
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from speechbuild.api.step import Sidecar
-from speechbuild.audio import Audio, decode_flac, encode_flac
+from speechbuild.audio import Audio, encode_pcm, to_pcm
 from speechbuild.dataset.format import decode_array
 from speechbuild.digests import digest_bytes
 from speechbuild.job.run import Run
@@ -15,6 +15,7 @@ from speechbuild.recipe.schema import Only
 from speechbuild.sources.locations import SourceLocations, load_locations
 from speechbuild.sources.recordings import read_sidecar, recording_at
 from speechbuild.sources.rows import Row
+from speechbuild.steps.held_audio import held_audio
 
 
 def identify(row: Row, field: str) -> Any:
@@ -43,6 +44,7 @@ class FieldLoader:
     def __init__(self, run: Run, partition: int) -> None:
         self._run = run
         self._partition = partition
+        self._held = held_audio(run.token, partition)
         #: The digest of each clip's samples as they were handed out, by that of its FLAC.
         self._handed_out: dict[str, str] = {}
 
@@ -73,7 +75,7 @@ class FieldLoader:
         data = self._run.cache.packs.read(blob)
         if not blob.sample_rate:
             return decode_array(data)
-        audio = decode_flac(data)
+        audio = self._held.decode(blob, data)
         self._handed_out[blob.digest] = _digest_samples(audio)
         return audio
 
@@ -89,7 +91,12 @@ class FieldLoader:
             and self._handed_out.get(blob.digest) == _digest_samples(audio)
         ):
             return self._run.cache.packs.read(blob)
-        return encode_flac(audio)
+        if blob:
+            self._held.release(blob.digest)
+        pcm = to_pcm(audio)
+        flac = encode_pcm(pcm, audio.sample_rate)
+        self._held.hold(digest_bytes(flac), pcm)
+        return flac
 
 
 def _digest_samples(audio: Audio) -> str:

@@ -97,8 +97,13 @@ class StepTask(RunTask):
 
     @property
     def priority(self) -> int:  # type: ignore[override]
-        # A GPU is fed first. Otherwise step by step, so that no long chain is left for the end.
-        return 1000 if self.needs_gpu else 500 - self.step_index
+        if self.needs_gpu:
+            return 1000
+        # A partition's next step goes first, so to the worker that has just held its audio.
+        if self.partition < self.context.setup.chained_partitions:
+            return 500 + self.step_index
+        # The last partitions go step by step, so that no long chain is left for the end.
+        return 499 - self.step_index
 
     def portable(self) -> tuple[type[BuildTask], dict[str, Any]]:
         return StepTask, self.param_kwargs

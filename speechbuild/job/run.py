@@ -32,6 +32,8 @@ class RunSetup(Struct, frozen=True):
     cache: str
     gpus: int
     partitions: list[Partition]
+    #: The partitions below this number go through their steps one partition after another.
+    chained_partitions: int
     #: By source: all its rows, and those that were unreadable before any step.
     totals: dict[str, int]
     faulty: dict[str, int]

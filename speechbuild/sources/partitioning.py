@@ -52,6 +52,7 @@ def partition_rows(scan: Scan, rows: RowTable, capacity: Capacity, folder: Path)
         cache=str(recipe.cache),
         gpus=scan.settled.gpus,
         partitions=partitions,
+        chained_partitions=(len(partitions) // capacity.workers - 1) * capacity.workers,
         totals=dict(rows.totals),
         faulty=dict(rows.faulty),
         shard_tasks=capacity.shard_tasks,

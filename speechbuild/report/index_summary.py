@@ -37,7 +37,8 @@ class IndexSummary:
             columns = [*GROUPS, "duration"]
             if wanted:
                 columns.append("id")
-            durations, found, start = [], [], 0
+            durations: list[NDArray[Any]] = []
+            found, start = [], 0
             for batch in self._file.iter_batches(columns=columns, use_threads=False):
                 durations.append(np.from_dlpack(batch["duration"]))
                 self._tally(batch, durations[-1])

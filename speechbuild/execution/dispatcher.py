@@ -1,7 +1,7 @@
 """One stage's tasks on Luigi's scheduler, which decides what runs next.
 
-To Luigi a machine is two workers, one for its cores and one for its GPUs. The graph is thus added
-once, however many processes share the work.
+To Luigi a machine is one worker for each queue of tasks: one for its cores, and one for each model
+that runs on its GPUs. The graph is thus added once, however many processes share the work.
 """
 
 from typing import Any
@@ -10,7 +10,7 @@ from luigi.scheduler import Scheduler
 from luigi.task_status import DONE, FAILED, PENDING
 
 from speechbuild.execution.pool import Pool, TaskFailed
-from speechbuild.execution.task import BuildTask, Pending, TaskReport
+from speechbuild.execution.task import CPU_QUEUE, BuildTask, Pending, TaskReport
 
 # A scheduler that is set to disable tasks that fail would keep ours for a day.
 _NEVER_DISABLE = {"retry_count": 10**9, "disable_hard_timeout": 10**9}
@@ -30,28 +30,35 @@ class Dispatcher:
         self._pending = pending
         self._report = report
         self._tasks = {task.task_id: task for task in pending}
-        #: Luigi's workers, by whether they run tasks on a GPU.
-        self._luigi_workers = {False: f"{name} cpu"}
+        #: Luigi's workers, by their queues, in the order of the steps.
+        self._luigi_workers = {CPU_QUEUE: f"{name} {CPU_QUEUE}"}
         if pool.gpus:
-            self._luigi_workers[True] = f"{name} gpu"
+            self._luigi_workers |= {task.queue: f"{name} {task.queue}" for task in pending}
 
     def work(self) -> None:
         """Return once there is no more to do. The caller checks that the files agree."""
         self._offer_tasks()
         while True:
             self._keep_in_step()
-            for on_gpu in self._luigi_workers:
-                self._fill_pool(on_gpu)
+            self._fill_pool()
             if self._is_over():
                 return
             self._listen()
 
-    def _fill_pool(self, on_gpu: bool) -> None:
-        while self._pool.has_room(on_gpu):
-            task = self._take(on_gpu)
-            if task is None:
+    def _fill_pool(self) -> None:
+        """Start what can start. A GPU's worker keeps to its model while there is work for it."""
+        queues = list(self._luigi_workers)
+        while True:
+            open_queues = [each for each in queues if self._pool.has_room(each != CPU_QUEUE)]
+            if not open_queues:
                 return
-            self._pool.start(task)
+            preferred = [each for each in open_queues if each in self._pool.idle_queues]
+            queue = (preferred or open_queues)[0]
+            task = self._take(queue)
+            if task is None:
+                queues.remove(queue)
+            else:
+                self._pool.start(task)
 
     def _offer_tasks(self) -> None:
         for task in self._pending:
@@ -63,8 +70,8 @@ class Dispatcher:
     def _is_over(self) -> bool:
         return not self._pool.running
 
-    def _take(self, on_gpu: bool) -> BuildTask | None:
-        return self._tasks.get(self._get_work(on_gpu)["task_id"])
+    def _take(self, queue: str) -> BuildTask | None:
+        return self._tasks.get(self._get_work(queue)["task_id"])
 
     def _listen(self) -> None:
         try:
@@ -85,19 +92,19 @@ class Dispatcher:
         if not task.is_invalid():
             self._report(task, 1.0)
 
-    def _get_work(self, on_gpu: bool) -> dict[str, Any]:
+    def _get_work(self, queue: str) -> dict[str, Any]:
         """Ask for a task. Luigi hands back any that it thinks is running here, and is not."""
         running = [task.task_id for task in self._pool.running]
         reply: dict[str, Any] = self._scheduler.get_work(
-            worker=self._luigi_workers[on_gpu], current_tasks=running
+            worker=self._luigi_workers[queue], current_tasks=running
         )
         return reply
 
     def _set_status(self, task: BuildTask, status: str, **more: Any) -> None:
         """Send a task's status with the whole task, since the scheduler may have been restarted."""
         description = {
-            "worker": self._luigi_workers.get(task.needs_gpu, self._luigi_workers[False]),
-            "runnable": task.needs_gpu in self._luigi_workers,
+            "worker": self._luigi_workers.get(task.queue, self._luigi_workers[CPU_QUEUE]),
+            "runnable": task.queue in self._luigi_workers,
             "task_id": task.task_id,
             "family": task.task_family,
             "params": task.shown_parameters(),

@@ -12,7 +12,7 @@ import luigi
 from speechbuild.cache.files import load_if_sound
 from speechbuild.dataset.format import DESCRIPTION, DIGESTS
 from speechbuild.errors import CacheDamage
-from speechbuild.execution.task import BuildTask, ShareReport, ignore_percentage
+from speechbuild.execution.task import CPU_QUEUE, BuildTask, ShareReport, ignore_percentage
 from speechbuild.job.job import Job
 from speechbuild.job.run import Run, open_run
 from speechbuild.locks import lock_output, using_namespaces
@@ -94,6 +94,10 @@ class StepTask(RunTask):
     @property
     def needs_gpu(self) -> bool:
         return self.context.job.steps[self.step_index].plugin.device == "cuda"
+
+    @property
+    def queue(self) -> str:
+        return f"gpu step {self.step_index}" if self.needs_gpu else CPU_QUEUE
 
     @property
     def priority(self) -> int:  # type: ignore[override]
@@ -279,6 +283,8 @@ class CheckTask(RunTask):
         return self.paths.attempt(self.attempt).findings(self.check_index).exists()
 
     def work(self, device: str, report: ShareReport) -> None:
+        plugins = self.context.plugins
+        plugins.unload(plugins.gpu_steps())
         checks.run_check(self.context, self.attempt, self.check_index, device)
 
 

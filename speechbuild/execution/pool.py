@@ -38,16 +38,29 @@ class Pool:
     def running(self) -> list[BuildTask]:
         return [worker.task for worker in self._workers if worker.task]
 
+    @property
+    def idle_queues(self) -> set[str | None]:
+        """The queues from which the idle workers had their latest tasks."""
+        return {worker.queue for worker in self._workers if not worker.task}
+
     def has_room(self, on_gpu: bool) -> bool:
         busy = sum(bool(each.task) and bool(each.gpu) == on_gpu for each in self._workers)
         return busy < (self.gpus if on_gpu else self.size)
 
     def start(self, task: BuildTask) -> None:
-        """Give a task to an idle worker of its kind, or else to a new one."""
-        able = [each for each in self._workers if bool(each.gpu) == task.needs_gpu]
-        worker = next((each for each in able if not each.task), None)
+        """Give a task to an idle worker of its kind, or else to a new one.
+
+        A GPU's worker changes its model only if no other GPU is free for the task.
+        """
+        idle = [
+            each for each in self._workers if not each.task and bool(each.gpu) == task.needs_gpu
+        ]
+        worker = next((each for each in idle if each.queue == task.queue), None)
+        gpu = self._free_gpu() if task.needs_gpu else None
+        if worker is None and idle and gpu is None:
+            worker = idle[0]
         if worker is None:
-            worker = WorkerProcess(self._free_gpu() if task.needs_gpu else None)
+            worker = WorkerProcess(gpu)
             self._workers.append(worker)
         worker.assign(task)
 

@@ -32,6 +32,8 @@ class WorkerProcess:
         self.task: BuildTask | None = None
         self.has_begun = False
         self.assigned_at = 0.0
+        #: The queue of its latest task, which on a GPU stands for a model.
+        self.queue: str | None = None
         #: Once it has ended: the utterances that a step had in hand.
         self.last_ids: list[str] = []
         self._in_flight = tempfile.TemporaryFile()  # noqa: SIM115
@@ -64,6 +66,7 @@ class WorkerProcess:
 
     def assign(self, task: BuildTask) -> None:
         self.task, self.has_begun, self.assigned_at = task, False, time.perf_counter()
+        self.queue = task.queue
         self._send(task.portable())
 
     def current_ids(self) -> list[str]:

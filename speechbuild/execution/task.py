@@ -14,6 +14,8 @@ from speechbuild.profiler import timed
 
 #: Is told the share of a task that is done.
 ShareReport = Callable[[float], None]
+#: The queue of the tasks that need no GPU.
+CPU_QUEUE = "cpu"
 
 
 class BuildTask(luigi.Task):
@@ -49,6 +51,11 @@ class BuildTask(luigi.Task):
     @property
     def needs_gpu(self) -> bool:
         return False
+
+    @property
+    def queue(self) -> str:
+        """The name that it shares with the tasks that need the same device and model."""
+        return "gpu" if self.needs_gpu else CPU_QUEUE
 
     def is_done(self) -> bool:
         """Return whether the files that the task writes are there."""

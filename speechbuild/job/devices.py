@@ -1,5 +1,6 @@
-"""Counts cores and GPUs, without the slow import of torch."""
+"""Counts cores and GPUs, and looks after a GPU's memory, without the slow import of torch."""
 
+import gc
 import importlib.util
 import math
 import os
@@ -43,6 +44,14 @@ def count_gpus() -> int:
         return 0
     probe = subprocess.run([sys.executable, "-IS", "-c", _COUNT], capture_output=True, check=False)
     return int(probe.stdout) if probe.returncode == 0 else 0
+
+
+def release_gpu_memory() -> None:
+    """Hand back to the driver what no model holds any more, so that any library can have it."""
+    gc.collect()
+    torch = sys.modules.get("torch")
+    if torch and torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
 
 
 def choose_workers(asked: int | None) -> int:

@@ -13,6 +13,7 @@ from speechbuild.api.source import Source
 from speechbuild.api.step import Step
 from speechbuild.cache.store import Cache
 from speechbuild.errors import BuildError
+from speechbuild.job.devices import release_gpu_memory
 from speechbuild.job.fingerprints import SETTINGS_FILES, Fingerprinter
 from speechbuild.job.job import PluginSpec
 from speechbuild.job.maker import spec_of
@@ -73,6 +74,19 @@ class LoadedPlugins:
         if spec not in self._ready:
             self.load(Step, spec).setup(device)
             self._ready.add(spec)
+
+    def gpu_steps(self) -> set[PluginSpec]:
+        """Return the steps that have their models on this process's GPU."""
+        return {spec for spec in self._ready if spec.device == "cuda"}
+
+    def unload(self, steps: set[PluginSpec]) -> None:
+        """Free these steps' models. A step that is needed again is made and set up anew."""
+        if not steps:
+            return
+        for spec in steps:
+            self._ready.remove(spec)
+            del self._instances[Step, spec]
+        release_gpu_memory()
 
     def _make(self, kind: type[P], spec: PluginSpec) -> P:
         plugin = self._find_class(kind, spec).model_validate(json.loads(spec.settings))

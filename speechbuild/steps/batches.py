@@ -28,17 +28,19 @@ class Batcher:
     """Makes one step's batches, and makes them smaller once one has run out of memory."""
 
     def __init__(self, step: Step, device: str) -> None:
-        self._step = step
+        # Not the step itself, whose model could then never be unloaded.
+        self._reads_recordings = "recording" in step.reads
+        self._is_batched = is_batched(step)
         self._max_seconds: float = _MAX_PADDED_SECONDS[device.partition(":")[0]]
 
     def batches(self, misses: list[Miss], loader: FieldLoader) -> Iterator[list[Miss]]:
         """Yield the batches. A step that is not batched gets one utterance at a time."""
-        if "recording" in self._step.reads:
+        if self._reads_recordings:
             groups = _by_recording(misses, loader.locations.recordings)
         else:
             groups = self._by_length(misses)
         for group in groups:
-            if is_batched(self._step):
+            if self._is_batched:
                 yield group
             else:
                 yield from ([miss] for miss in group)

@@ -14,6 +14,7 @@ from speechbuild.cache.packs import Hit, PackWriter, key_prefixes
 from speechbuild.cache.records import Result
 from speechbuild.callbacks import swallowed_errors
 from speechbuild.errors import BuildError, CacheDamage, describe, is_disk_full
+from speechbuild.job.job import PluginSpec
 from speechbuild.job.run import Run
 from speechbuild.job.warnings import save_warning
 from speechbuild.profiler import timed
@@ -87,13 +88,40 @@ class StepRunner:
                 complete.append(miss)
         if not complete:
             return
-        with self._wrap_errors("could not start"), timed(self._spec.label, "setup"):
-            self._run.plugins.set_up(self._spec, self._device)
+        self._set_up()
         suspects = in_flight.load_suspects(self._run.paths, self._step_index, self._partition)
         alone = [[miss] for miss in complete if miss.row.id in suspects]
         others = [miss for miss in complete if miss.row.id not in suspects]
         for batch in chain(alone, self._batcher.batches(others, self._loader)):
             yield self._compute_or_halve(batch, pack)
+
+    def _set_up(self) -> None:
+        """Load the step's model, in the place of the GPU's other models if it does not fit."""
+        try:
+            with self._wrap_errors("could not start"), timed(self._spec.label, "setup"):
+                self._run.plugins.set_up(self._spec, self._device)
+        except BuildError as error:
+            failure = _Failure.of(error)
+            if not self._can_make_room(failure):
+                raise
+        else:
+            return
+        self._make_room(failure)
+        self._set_up()
+
+    def _can_make_room(self, failure: "_Failure") -> bool:
+        return failure.may_be_memory and self._device != "cpu" and bool(self._other_models())
+
+    def _other_models(self) -> set[PluginSpec]:
+        return self._run.plugins.gpu_steps() - {self._spec}
+
+    def _make_room(self, failure: "_Failure") -> None:
+        self._run.plugins.unload(self._other_models())
+        save_warning(
+            self._run.paths,
+            f"the step {self._spec.label} raised {failure.kind.__name__}, as when memory runs "
+            "out. It went on once the GPU's other models were unloaded.",
+        )
 
     def _compute_or_halve(self, batch: list[Miss], pack: PackWriter) -> dict[str, Result]:
         """Compute a batch. Halve one that raises, to fit memory or find the utterance at fault."""
@@ -104,10 +132,12 @@ class StepRunner:
             if len(batch) == 1:
                 return {batch[0].key: self._store(batch[0], drop, pack)}
         except BuildError as error:
-            if len(batch) == 1:
+            failure = _Failure.of(error)
+            if len(batch) == 1 and not self._can_make_room(failure):
                 raise
-            # Not the error itself, whose frames hold the batch's tensors.
-            failure = _BatchFailure(str(error), type(error.__cause__))
+        if failure and self._can_make_room(failure):
+            self._make_room(failure)
+            return self._compute_or_halve(batch, pack)
         if failure:
             gc.collect()
         half = len(batch) // 2
@@ -117,10 +147,9 @@ class StepRunner:
             self._learn_from(failure, batch)
         return results
 
-    def _learn_from(self, failure: "_BatchFailure", batch: list[Miss]) -> None:
+    def _learn_from(self, failure: "_Failure", batch: list[Miss]) -> None:
         """Use smaller batches after one whose halves went through, or raise the step's bug."""
-        # torch reports a lack of memory as a RuntimeError, and on the CPU as a plain one.
-        if not issubclass(failure.kind, MemoryError | RuntimeError):
+        if not failure.may_be_memory:
             raise BuildError(failure.message)
         self._batcher.shrink_below(batch)
         save_warning(
@@ -192,7 +221,18 @@ class StepRunner:
         return after
 
 
-class _BatchFailure(NamedTuple):
+class _Failure(NamedTuple):
+    """What is kept of an error. The error's own frames hold the step's tensors."""
+
     message: str
     #: The type of what the step raised.
     kind: type
+
+    @classmethod
+    def of(cls, error: BuildError) -> "_Failure":
+        return cls(str(error), type(error.__cause__))
+
+    @property
+    def may_be_memory(self) -> bool:
+        # torch reports a lack of memory as a RuntimeError, and on the CPU as a plain one.
+        return issubclass(self.kind, MemoryError | RuntimeError)

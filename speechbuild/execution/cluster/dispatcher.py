@@ -21,7 +21,7 @@ from speechbuild.execution.dispatcher import Dispatcher
 from speechbuild.execution.graph import CheckTask, Statistics, Verdicts
 from speechbuild.execution.pool import Pool, TaskFailed
 from speechbuild.execution.stages import run_stages
-from speechbuild.execution.task import BuildTask, Pending, TaskReport
+from speechbuild.execution.task import CPU_QUEUE, BuildTask, Pending, TaskReport
 from speechbuild.job.run import Run
 from speechbuild.job.warnings import save_warning
 from speechbuild.progress import Progress
@@ -102,8 +102,8 @@ class _ClusterDispatcher(Dispatcher):
 
     def _offer_tasks(self) -> None:
         self._refresh()
-        for on_gpu, worker in self._luigi_workers.items():
-            workers = self._pool.gpus if on_gpu else self._pool.size
+        for queue, worker in self._luigi_workers.items():
+            workers = self._pool.size if queue == CPU_QUEUE else self._pool.gpus
             self._scheduler.add_worker(worker=worker, info={"workers": workers})
         self._compare_at += self._heartbeats.timeout * _COMPARE_EVERY
 
@@ -135,17 +135,17 @@ class _ClusterDispatcher(Dispatcher):
             self._unfinished.pop()
         return not self._unfinished
 
-    def _take(self, on_gpu: bool) -> BuildTask | None:
-        while time.monotonic() >= self._ask_at[on_gpu]:
+    def _take(self, queue: str) -> BuildTask | None:
+        while time.monotonic() >= self._ask_at[queue]:
             asked_at = time.monotonic()
-            reply = self._get_work(on_gpu)
+            reply = self._get_work(queue)
             if reply.get("worker_state") == "disabled":
                 raise HostFault(f"{self._heartbeats.name} was disabled in luigid, and has left")
             task = self._tasks.get(reply["task_id"])
             if task is None:
-                self._ask_at[on_gpu] = asked_at + max(self.pause, self._fair_pause(asked_at))
+                self._ask_at[queue] = asked_at + max(self.pause, self._fair_pause(asked_at))
                 # As after a restart that was too quick for any call to fail.
-                if not (reply["n_pending_tasks"] or reply["running_tasks"] or on_gpu):
+                if queue == CPU_QUEUE and not (reply["n_pending_tasks"] or reply["running_tasks"]):
                     self._compare_at = min(self._compare_at, self._may_compare_at)
                 return None
             self._refresh()
@@ -157,7 +157,7 @@ class _ClusterDispatcher(Dispatcher):
                 return task
             for each in missing:
                 self._reopen(each)
-            self._release(task, self._luigi_workers[on_gpu])
+            self._release(task, self._luigi_workers[queue])
         return None
 
     def _listen(self) -> None:
@@ -197,7 +197,7 @@ class _ClusterDispatcher(Dispatcher):
 
     def _claims(self) -> dict[str, str]:
         """Return the name at the scheduler of the worker that has each running task."""
-        return {task.task_id: self._luigi_workers[task.needs_gpu] for task in self._pool.running}
+        return {task.task_id: self._luigi_workers[task.queue] for task in self._pool.running}
 
     def _refresh(self) -> None:
         for folder in self._root.folders_written():
@@ -229,7 +229,7 @@ class _ClusterDispatcher(Dispatcher):
         self._reopenings[task] += 1
         if self._reopenings[task] > _MAX_REOPENINGS:
             task.invalidate()
-        self._release(task, self._luigi_workers[False])
+        self._release(task, self._luigi_workers[CPU_QUEUE])
 
     def _compare(self) -> None:
         """Correct luigid's list of tasks by the files and the heartbeats."""
@@ -250,7 +250,7 @@ class _ClusterDispatcher(Dispatcher):
 
     def _correct(self, task: BuildTask, entry: dict[str, Any]) -> None:
         status, owner = entry["status"], entry.get("worker_running") or ""
-        host, worker = owner.partition(" ")[0], self._luigi_workers.get(task.needs_gpu)
+        host, worker = owner.partition(" ")[0], self._luigi_workers.get(task.queue)
         if status == DONE:
             self._report(task, 1.0)
             # Any other is checked by the host that takes a task which needs it.

@@ -46,6 +46,16 @@ def count_gpus() -> int:
     return int(probe.stdout) if probe.returncode == 0 else 0
 
 
+def usable_gpu_memory(device: str) -> int | None:
+    """Return the bytes that this process can still have on a GPU, or None if it uses no torch."""
+    torch = sys.modules.get("torch")
+    if not (torch and torch.cuda.is_available()):
+        return None
+    free, _ = torch.cuda.mem_get_info(device)
+    # To the driver, the blocks that torch keeps for later are in use.
+    return int(free + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device))
+
+
 def release_gpu_memory() -> None:
     """Hand back to the driver what no model holds any more, so that any library can have it."""
     gc.collect()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from speechbuild.api.step import Step, is_batched
+from speechbuild.job.devices import usable_gpu_memory
 from speechbuild.job.plugins import LoadedPlugins
 from speechbuild.job.run import Run
 from speechbuild.sources.locations import Location
@@ -13,7 +14,12 @@ from speechbuild.sources.rows import Row
 from speechbuild.steps.fields import FieldLoader
 
 _MAX_UTTERANCES = 64
-_MAX_PADDED_SECONDS = {"cpu": 30, "cuda": 240}
+# In seconds of audio, with its padding. The second is for a GPU whose memory is not known.
+_CPU_SECONDS, _GPU_SECONDS = 30, 240
+# At 32 kHz, one activation of SNAC's first block takes 8 MB a second, and several are alive.
+_SECONDS_PER_GB = 15
+# Beyond this, such an activation at 44 kHz has more elements than a 32-bit index can count.
+_MAX_GPU_SECONDS = 720
 _MAX_RECORDING_BYTES = 1 << 20
 
 
@@ -31,7 +37,7 @@ class Batcher:
         # Not the step itself, whose model could then never be unloaded.
         self._reads_recordings = "recording" in step.reads
         self._is_batched = is_batched(step)
-        self._max_seconds: float = _MAX_PADDED_SECONDS[device.partition(":")[0]]
+        self._max_seconds: float = _padded_seconds_on(device)
 
     def batches(self, misses: list[Miss], loader: FieldLoader) -> Iterator[list[Miss]]:
         """Yield the batches. A step that is not batched gets one utterance at a time."""
@@ -71,11 +77,24 @@ _batchers: WeakKeyDictionary[LoadedPlugins, dict[int, Batcher]] = WeakKeyDiction
 
 
 def batcher_for(run: Run, step_index: int, device: str) -> Batcher:
-    """Return this process's batcher for a step, which remembers its limit between tasks."""
+    """Return this process's batcher for a step, which remembers its limit between tasks.
+
+    Call it once the step is set up, so that the limit leaves room for the model.
+    """
     batchers = _batchers.setdefault(run.plugins, {})
     if step_index not in batchers:
         batchers[step_index] = Batcher(run.load_step(step_index), device)
     return batchers[step_index]
+
+
+def _padded_seconds_on(device: str) -> float:
+    """Return how much audio a batch may hold, which on a GPU follows the memory that is left."""
+    if device == "cpu":
+        return _CPU_SECONDS
+    memory = usable_gpu_memory(device)
+    if memory is None:
+        return _GPU_SECONDS
+    return min(memory / 1e9 * _SECONDS_PER_GB, _MAX_GPU_SECONDS)
 
 
 def _by_recording(misses: list[Miss], locations: dict[str, Location]) -> Iterator[list[Miss]]:

@@ -48,7 +48,6 @@ class StepRunner:
         if self._step.statistics:
             self._statistics = records.load_statistics(run, step_index)
         self._loader = FieldLoader(run, partition)
-        self._batcher = batcher_for(run, step_index, device)
 
     def run(self, report: Callable[[float], None]) -> None:
         """Write the partition's next manifest. `report` is told the share that is done."""
@@ -89,6 +88,7 @@ class StepRunner:
         if not complete:
             return
         self._set_up()
+        self._batcher = batcher_for(self._run, self._step_index, self._device)
         suspects = in_flight.load_suspects(self._run.paths, self._step_index, self._partition)
         alone = [[miss] for miss in complete if miss.row.id in suspects]
         others = [miss for miss in complete if miss.row.id not in suspects]

@@ -1,9 +1,13 @@
 """A GPU's worker, with steps that only pretend to use a GPU."""
 
+import sys
+from types import SimpleNamespace
+
 import pytest
 
-from speechbuild import BuildError
+from speechbuild import BuildError, Step
 from speechbuild.job import devices
+from speechbuild.steps.batches import Batcher, Miss
 
 #: Two models that log their calls. `room` is how many of them fit, when `fails_in` is called.
 MODELS = """
@@ -103,3 +107,43 @@ def test_a_model_that_does_not_fit_alone_fails_the_build(project, inline, fails_
     project.recipe["steps"][-1]["second"]["room"] = 0
     with pytest.raises(BuildError, match=f"the step second {message}"):
         project.build()
+
+
+class Batched(Step):
+    reads = ("audio",)
+
+    def process_batch(self, audio):
+        return [None] * len(audio)
+
+
+@pytest.mark.parametrize(
+    ("device", "free_gb", "clips"),
+    [("cuda:0", 0, 1), ("cuda:0", 3, 3), ("cuda:0", 15, 12), ("cuda:0", 139, 36), ("cpu", 139, 1)],
+)
+def test_a_batch_follows_the_memory_that_is_left(monkeypatch, device, free_gb, clips):
+    cuda = SimpleNamespace(
+        is_available=lambda: True,
+        mem_get_info=lambda _: (free_gb * 10**9, 140 * 10**9),
+        memory_reserved=lambda _: 3 * 10**9,
+        memory_allocated=lambda _: 2 * 10**9,
+    )
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
+    row = SimpleNamespace(duration=20.0, blobs={"audio": None})
+    misses = [Miss(str(number), row) for number in range(100)]
+    assert len(next(Batcher(Batched(), device).batches(misses, None))) == clips
+
+
+@pytest.mark.gpu
+def test_a_tensor_takes_from_the_usable_memory_and_gives_it_back():
+    import torch
+
+    if not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+    tensor = torch.empty(2**30, dtype=torch.uint8, device="cuda")
+    total = torch.cuda.get_device_properties(0).total_memory
+    for device in ("cuda", "cuda:0"):
+        assert 0 < devices.usable_gpu_memory(device) <= total - tensor.nbytes
+    del tensor
+    reserved = torch.cuda.memory_reserved()
+    devices.release_gpu_memory()
+    assert torch.cuda.memory_reserved() <= reserved - 2**30

@@ -24,6 +24,11 @@ def start_recording(descriptor: int) -> None:
     _record = descriptor
 
 
+def is_recording() -> bool:
+    """Return whether this process is a worker of our own pool."""
+    return _record is not None
+
+
 @contextmanager
 def working_on(ids: list[str]) -> Iterator[None]:
     """Keep these ids in the in-flight record during a block."""

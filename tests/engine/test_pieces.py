@@ -12,7 +12,7 @@ from speechbuild.cli.plan import _describe
 from speechbuild.execution.meter import StepMeter
 from speechbuild.progress import show_progress
 from speechbuild.sources.partitioning import assign_partitions
-from speechbuild.steps.runner import StepRunner
+from speechbuild.steps.computing import Computer
 from tests.support import answer, computed, content_of, noise
 
 pytestmark = pytest.mark.usefixtures("inline")
@@ -59,14 +59,14 @@ def book(project):
 @pytest.fixture
 def partitions(monkeypatch):
     """How many clips each step computed in each partition."""
-    counts, compute = {}, StepRunner._compute
+    counts, compute = {}, Computer.compute
 
     def counting(self, misses, pack):
         if misses:
             counts.setdefault(self._spec.label, []).append(len(misses))
         return compute(self, misses, pack)
 
-    monkeypatch.setattr(StepRunner, "_compute", counting)
+    monkeypatch.setattr(Computer, "compute", counting)
     return counts
 
 

@@ -1,13 +1,19 @@
 """A GPU's worker, with steps that only pretend to use a GPU."""
 
 import sys
+import threading
+from collections import Counter
+from contextlib import nullcontext
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
 from speechbuild import BuildError, Step
 from speechbuild.job import devices
+from speechbuild.steps import batches, computing, in_flight
 from speechbuild.steps.batches import Batcher, Miss
+from tests.support import content_of, noise, wait_for
 
 #: Two models that log their calls. `room` is how many of them fit, when `fails_in` is called.
 MODELS = """
@@ -147,3 +153,119 @@ def test_a_tensor_takes_from_the_usable_memory_and_gives_it_back():
     reserved = torch.cuda.memory_reserved()
     devices.release_gpu_memory()
     assert torch.cuda.memory_reserved() <= reserved - 2**30
+
+
+#: It gives every result in one buffer. `fault` is what it does to clip11.
+REUSING = """
+from speechbuild.steps import batches
+batches._MAX_UTTERANCES = 2
+
+class Uncopyable(dict):
+    def __deepcopy__(self, memo):
+        raise TypeError
+
+class Reusing(Step):
+    name = "reusing"
+    reads = ("audio", "id")
+    writes = (Array("head"), "extra")
+    fault: str = ""
+
+    def setup(self, device):
+        self._buffer, self._extra = np.zeros(4, np.float32), []
+
+    def process_batch(self, audio, id):
+        for clip, name in zip(audio, id):
+            fault = self.fault if name == "audio/clip11" else ""
+            self._buffer[:] = np.nan if fault == "nan" else clip.samples[:4]
+            self._extra[:] = [name]
+            if fault == "drop":
+                raise Drop("bad")
+            if fault == "bug":
+                raise ValueError("a bug")
+            if fault == "memory" and len(audio) > 1:
+                raise MemoryError
+            if fault == "death":
+                os._exit(3)
+            extra = Uncopyable(a=1) if fault == "uncopyable" else self._extra
+            yield {"head": self._buffer, "extra": extra}
+"""
+
+
+@pytest.fixture
+def reusing(project, monkeypatch):
+    """A project with several batches in each partition."""
+    monkeypatch.setattr(batches, "_MAX_UTTERANCES", 2)
+    for number in range(8, 20):
+        project.add(f"clip{number}", noise(number, 0.2))
+    project.plugin(REUSING, steps="Reusing")
+    project.recipe["steps"][1:] = [{"reusing": {}}]
+    return project
+
+
+def pretend_to_be_a_worker(monkeypatch):
+    monkeypatch.setattr(in_flight, "is_recording", lambda: True)
+
+
+def test_the_next_batch_is_loaded_and_the_last_stored_while_the_step_runs(
+    reusing, inline, monkeypatch
+):
+    pretend_to_be_a_worker(monkeypatch)
+    overlap, records = computing.overlap, []
+
+    def watched(batches, load, infer, store):
+        batches, done = list(batches), Counter()
+
+        def counted(stage, *arguments):
+            value = stage(*arguments)
+            done[stage] += 1
+            return value
+
+        def infer_once_the_others_are_done(batch, arguments):
+            at = batches.index(batch)
+            wait_for(lambda: (done[store], done[load]) == (at, min(at + 2, len(batches))))
+            in_hand = batches[max(at - 1, 0) : at + 2]
+            assert set(records[-1]) == {miss.row.id for each in in_hand for miss in each}
+            assert threading.current_thread() is threading.main_thread()
+            sizes.append(len(in_hand))
+            return infer(batch, arguments)
+
+        stages = partial(counted, load), infer_once_the_others_are_done, partial(counted, store)
+        return overlap(iter(batches), *stages)
+
+    sizes = []
+    monkeypatch.setattr(in_flight, "working_on", lambda ids: nullcontext(records.append(ids)))
+    monkeypatch.setattr(computing, "overlap", watched)
+    assert reusing.build()["kept"] == 20
+    assert 3 in sizes
+
+
+@pytest.mark.parametrize("fault", ["drop", "memory", "uncopyable", "bug", "nan"])
+def test_overlap_changes_no_result_drop_or_error(reusing, inline, monkeypatch, fault):
+    reusing.recipe["steps"][-1]["reusing"]["fault"] = fault
+
+    def build(name):
+        folder = reusing.folder / name
+        try:
+            summary = reusing.build(output=folder / "output", cache=folder / "cache")
+        except BuildError as error:
+            return str(error)
+        return summary["kept"], summary["warnings"], content_of(folder / "output")
+
+    with monkeypatch.context() as patch:
+        # As under --debug, which must not get this far.
+        patch.delattr(computing, "overlap")
+        expected = build("in turn")
+    pretend_to_be_a_worker(monkeypatch)
+    assert build("overlapped") == expected
+    if fault in ("bug", "nan"):
+        assert "failed on 'audio/clip11':" in expected
+    else:
+        assert (expected[0], bool(expected[1])) == (20 - (fault == "drop"), fault == "memory")
+
+
+def test_the_clip_that_kills_it_is_named_alone(reusing):
+    reusing.recipe["steps"][-1]["reusing"]["fault"] = "death"
+    with pytest.raises(
+        BuildError, match="reusing, on 'audio/clip11', also when it was tried again"
+    ):
+        reusing.build()

@@ -14,7 +14,7 @@ KEEP_MEMORY := glibc.malloc.mmap_threshold=0x40000000:glibc.malloc.trim_threshol
 PLUGINS := --disable-plugin-autoload -p xdist.plugin -p _hypothesis_pytestplugin
 PYTEST := GLIBC_TUNABLES=$(KEEP_MEMORY) $(BIN)/pytest $(PLUGINS) --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo quick test lint bench docs versions
+.PHONY: demo quick test lint bench gpu-wheels docs versions
 
 demo: $(INSTALLED_FOR_DEMO)
 	$(BIN)/speechbuild build recipes/demo.yaml
@@ -40,6 +40,14 @@ bench: $(INSTALLED)
 	@for name in $(BENCHMARKS); do \
 		echo "== $$name"; $(BIN)/python -m benchmarks.$$name || failed="$$failed $$name"; \
 	done; [ -z "$$failed" ] || { echo "Failed:$$failed"; exit 1; }
+
+# For `python -m benchmarks.gpu --wheels build/wheels`, on an x86-64 machine with no network.
+GPU_PYTHON ?= 3.12
+gpu-wheels:
+	rm -rf build/wheels
+	$(PYTHON) -m pip download --no-deps --only-binary=:all: --python-version $(GPU_PYTHON) \
+		$(foreach glibc,_2_28 _2_27 _2_17 2014,--platform manylinux$(glibc)_x86_64) \
+		--dest build/wheels --requirement benchmarks/gpu/wheels.txt
 
 docs: $(INSTALLED)
 	$(BIN)/python -m speechbuild.catalogue.reference > docs/reference/settings.md

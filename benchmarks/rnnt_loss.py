@@ -25,11 +25,13 @@ from tests.common.rnnt_references import by_recursion, costs_and_gradients
 Loss = Callable[..., Tensor]
 
 #: Batch, frames, labels and classes.
+TRAINING_SHAPES = [(32, 400, 80, 1024), (32, 400, 100, 1024)]
 SHAPES = {
     "cpu": [(8, 200, 50, 512), (16, 150, 100, 32)],
-    "cuda": [(8, 200, 50, 512), (16, 150, 100, 32), (32, 400, 200, 32), (32, 400, 100, 1024)],
+    "cuda": [(8, 200, 50, 512), (16, 150, 100, 32), (32, 400, 200, 32), *TRAINING_SHAPES],
 }
 MIN_RATIO = {"cpu": 10, "cuda": 1}
+MIN_TRAINING_RATIO = 1.5
 TOLERANCE = 1e-4
 # torch rounds a large block up to 2 MiB, and the GPU's workspace has no room to spare for that.
 SLACK_BYTES = {"cpu": 0, "cuda": 3 * 2**21}
@@ -86,9 +88,10 @@ def measure(shape: tuple[int, int, int, int], dtype: torch.dtype, device: str) -
     first = [each[:1].cpu() for each in arguments]
     _, exact = costs_and_gradients(by_recursion, first[0], first[1], first[2], first[3], blank=0)
     errors = [(step(loss, *arguments)[:1].cpu() - exact).abs().max().item() for loss in losses]
+    min_ratio = MIN_TRAINING_RATIO if shape in TRAINING_SHAPES else MIN_RATIO[device]
     passed = (
-        slow / fast >= MIN_RATIO[device]
-        and peaks[1] <= allowed + SLACK_BYTES[device]
+        slow / fast >= min_ratio
+        and peaks[1] <= min(allowed, peaks[0]) + SLACK_BYTES[device]
         and errors[1] <= TOLERANCE + torch.finfo(dtype).eps / 2
     )
     print(

@@ -1,12 +1,13 @@
 """The `snac` and `fbank` steps on a GPU, beside their references on the same GPU.
 
-    SPEECHBUILD_CORPORA=/data/corpora python -m benchmarks.gpu_steps
+    SPEECHBUILD_CORPORA=/data/corpora python -m benchmarks.gpu.steps [--device cpu]
 
 Each side takes samples in host memory to results in host memory, without TF32. The references take
 one clip at a time, since padding changes their results. It exits 1 if a result disagrees with its
-reference on the CPU.
+reference on the CPU. With `--device cpu`, two short clips take the path that a GPU takes.
 """
 
+import argparse
 import statistics
 import sys
 import tempfile
@@ -32,7 +33,8 @@ from tests.common.seeded_snac import save_seeded_model
 
 Encode = Callable[[list[Audio]], list[NDArray[Any]]]
 
-_ROUNDS = 5
+#: Rounds to warm up, and rounds that count.
+_ROUNDS = {"cuda:0": (2, 5), "cpu:0": (0, 1)}
 _PADDED_SECONDS = 240
 
 
@@ -46,47 +48,50 @@ def batches_of(clips: list[Audio]) -> list[list[Audio]]:
     return batches
 
 
-def race(name: str, peer: Encode, ours: Encode, clips: list[Audio]) -> list[NDArray[Any]]:
+def race(
+    name: str, peer: Encode, ours: Encode, clips: list[Audio], device: str
+) -> list[NDArray[Any]]:
     """Print both speeds, and give our results."""
     batches = batches_of(clips)
     times: dict[Encode, list[float]] = {peer: [], ours: []}
-    for _ in range(2 + _ROUNDS):
+    warm_up, rounds = _ROUNDS[device]
+    for _ in range(warm_up + rounds):
         for encode, taken in times.items():
             start = time.perf_counter()
             results = [result for batch in batches for result in encode(batch)]
             taken.append(time.perf_counter() - start)
     seconds = sum(clip.duration for clip in clips)
-    slow, fast = (seconds / statistics.median(taken[2:]) for taken in times.values())
+    slow, fast = (seconds / statistics.median(taken[warm_up:]) for taken in times.values())
     print(f"{name:<28}{slow:>9,.0f}{fast:>9,.0f}{fast / slow:>7.1f}", end="  ")
     return results
 
 
-def snac(folder: Path, audio: list[Audio]) -> bool:
-    model, on_gpu, step = load_model(folder), load_model(folder).cuda(), Snac(model=folder)
-    step.setup("cuda:0")
+def snac(folder: Path, audio: list[Audio], device: str) -> bool:
+    model, on_gpu, step = load_model(folder), load_model(folder).to(device), Snac(model=folder)
+    step.setup(device)
 
     @torch.inference_mode()
     def peer(clips: list[Audio]) -> list[NDArray[Any]]:
-        waves = (torch.from_numpy(clip.samples).cuda()[None, None] for clip in clips)
+        waves = (torch.from_numpy(clip.samples).to(device)[None, None] for clip in clips)
         return [torch.cat(on_gpu.encode(wave), dim=1).cpu().numpy() for wave in waves]
 
     def ours(clips: list[Audio]) -> list[NDArray[Any]]:
         return [result["snac"] for result in step.process_batch(clips)]
 
     clips = [clip.resampled(model.sampling_rate) for clip in audio]
-    actual = np.concatenate(race(f"SNAC {folder.name} / SNAC.encode", peer, ours, clips))
+    actual = np.concatenate(race(f"SNAC {folder.name} / SNAC.encode", peer, ours, clips, device))
     expected = [references.snac_frames(references.snac_codes(model, c.samples)) for c in clips]
     same = actual == np.concatenate(expected)
     print(f"the same at {same.sum():,} of {same.size:,} codes", flush=True)
     return bool(same.mean() >= MIN_AGREEMENT)
 
 
-def fbank(audio: list[Audio]) -> bool:
+def fbank(audio: list[Audio], device: str) -> bool:
     step = Fbank.model_validate({})
-    step.setup("cuda:0")
+    step.setup(device)
 
     def peer(clips: list[Audio]) -> list[NDArray[Any]]:
-        waves = (torch.from_numpy(clip.samples).cuda()[None] * 32768 for clip in clips)
+        waves = (torch.from_numpy(clip.samples).to(device)[None] * 32768 for clip in clips)
         extract = torchaudio.compliance.kaldi.fbank
         return [extract(wave, num_mel_bins=80, snip_edges=False).cpu().numpy() for wave in waves]
 
@@ -95,31 +100,36 @@ def fbank(audio: list[Audio]) -> bool:
         return [result["fbank"] for result in results]
 
     clips = [clip.resampled(step.sample_rate) for clip in audio]
-    actual = np.concatenate(race("fbank / torchaudio", peer, ours, clips))
+    actual = np.concatenate(race("fbank / torchaudio", peer, ours, clips, device))
     expected = np.concatenate([references.fbank(clip.samples) for clip in clips])
     error = np.abs(actual - expected)[references.above_noise_floor(expected)].max()
     print(f"largest error {error:.2g} above the noise floor", flush=True)
     return bool(error <= TOLERANCES["fbank"])
 
 
-def main() -> int:
-    if not torch.cuda.is_available():
+def main(device: str) -> int:
+    on_gpu = device == "cuda:0"
+    if on_gpu and not torch.cuda.is_available():
         raise SystemExit("there is no CUDA device")
     torch.backends.cudnn.allow_tf32 = False
     files = speech_files()
     audio = [Audio(*soundfile.read(file, dtype="float32")) for file in files]
     audio.sort(key=lambda clip: -clip.duration)
+    if not on_gpu:
+        audio = audio[-2:]
     seconds = sum(clip.duration for clip in audio)
-    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
+    print(f"{torch.cuda.get_device_name() if on_gpu else 'CPU'}, torch {torch.__version__}")
     print(f"{len(audio)} clips, {seconds:.0f} s. Speeds are multiples of real time.")
     print(f"{'':<28}{'peer':>9}{'ours':>9}{'ratio':>7}")
     with tempfile.TemporaryDirectory() as work:
         results = [
-            snac(save_seeded_model(Path(work, size), size, files[1]), audio)
+            snac(save_seeded_model(Path(work, size), size, files[1]), audio, device)
             for size in ("24khz", "32khz")
         ]
-    return 0 if all([*results, fbank(audio)]) else 1
+    return 0 if all([*results, fbank(audio, device)]) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
+    sys.exit(main(f"{parser.parse_args().device}:0"))

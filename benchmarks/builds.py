@@ -17,10 +17,12 @@ from pathlib import Path
 from statistics import mean, median
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 from benchmarks import agreement, corpora
 from benchmarks.corpora import Corpus
 from benchmarks.processes import Measured, Report, python, speechbuild
+from speechbuild.execution.process import REUSE_MEMORY
 from tests.common.seeded_snac import save_seeded_model
 
 HOUR = 3600
@@ -63,6 +65,13 @@ def cold_build(
     return measured
 
 
+def share_outside_steps(build: Measured) -> float:
+    """Of the whole command's time. A step's setup counts as part of the step."""
+    profile = build.summary["profile"]
+    in_steps: float = sum(profile["steps"].values()) + sum(profile["setup"].values())
+    return 1 - in_steps / build.seconds
+
+
 def emptied(folder: Path) -> Path:
     """Also writes out what the last command left, so that the next does not pay for it."""
     shutil.rmtree(folder, ignore_errors=True)
@@ -80,7 +89,9 @@ def run_script(corpus: Corpus, folder: Path, *model: Path) -> float:
 
 
 def run_lhotse(corpus: Corpus, folder: Path) -> float:
-    return python("-m", "benchmarks.peers.shar", corpus.manifest, folder).seconds
+    """With the settings of malloc that our workers have."""
+    with patch.dict(os.environ, REUSE_MEMORY):
+        return python("-m", "benchmarks.peers.shar", corpus.manifest, folder).seconds
 
 
 def contests_in(work: Path) -> dict[str, Contest]:
@@ -90,7 +101,7 @@ def contests_in(work: Path) -> dict[str, Contest]:
     return {
         "chain": Contest(speech.first(HOUR / 2), whole_chain(work), with_snac, script, 12),
         "tts": Contest(speech, TTS, run_script, script, 80),
-        "fbank": Contest(speech, FBANK, run_lhotse, partial(shar, source_rate=22050), 2),
+        "fbank": Contest(speech, FBANK, run_lhotse, partial(shar, source_rate=22050), 2.5),
         "digits": Contest(
             corpora.digits(work), FBANK, run_lhotse, partial(shar, source_rate=8000), 3
         ),
@@ -110,6 +121,8 @@ def hold(name: str, contest: Contest, work: Path, rounds: int, report: Report) -
     own, peer = median(each.seconds for each in builds), median(peer_times)
     detail = f"{peer:,.1f} / {own:.1f} s, for {contest.corpus.seconds / 60:.0f} minutes"
     report.at_least(f"{name}: peer / ours", peer / own, contest.target, detail)
+    outside = median(map(share_outside_steps, builds))
+    print(f"  outside the steps: {outside:.1%}")
     print("  agreement:", contest.compare(Path(builds[-1].summary["output"]), theirs))
     print("  profile:", json.dumps(builds[-1].summary["profile"]), flush=True)
 
@@ -119,6 +132,8 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="NAME", help="By default, all four.")
     parser.add_argument("--rounds", type=int, default=3)
     arguments, report = parser.parse_args(), Report()
+    # pip compiles an installed package to bytecode, as it has the peers.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with TemporaryDirectory() as work:
         contests = contests_in(Path(work))
         if unknown := set(arguments.names) - contests.keys():

@@ -17,7 +17,7 @@ from snac import SNAC
 
 import speechbuild
 from benchmarks import corpora
-from benchmarks.builds import HOUR, cold_build, whole_chain
+from benchmarks.builds import HOUR, cold_build, share_outside_steps, whole_chain
 from benchmarks.processes import Report, python
 from tests.common import references
 from tests.common.parity import MIN_AGREEMENT
@@ -34,9 +34,7 @@ def two_workers(work: Path, rounds: int, report: Report) -> None:
     together, apart, shares = [], [], []
     for _ in range(rounds):
         together.append((build := cold_build(corpus, steps, work / "both")).seconds)
-        profile = build.summary["profile"]
-        in_steps = sum(profile["steps"].values()) + sum(profile["setup"].values())
-        shares.append(1 - in_steps / build.seconds)
+        shares.append(share_outside_steps(build))
         with ThreadPoolExecutor(2) as pool:
             builds = pool.map(
                 lambda half: cold_build(half, steps, work / half.manifest.stem, workers=1), halves

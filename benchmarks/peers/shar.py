@@ -2,12 +2,15 @@
 
 python -m benchmarks.peers.shar MANIFEST OUTPUT
 
-These are its fastest settings: one thread in each process, and features that are not compressed.
+These are its fastest settings: one thread in each process, one audio back end, features that are
+not compressed, and forked jobs. Its own jobs for features are spawned, and import torch again.
 """
 
 import json
+import multiprocessing
 import os
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 JOBS, CUTS_PER_SHARD = 2, 500
@@ -16,6 +19,7 @@ JOBS, CUTS_PER_SHARD = 2, 500
 def main(manifest: Path, output: Path) -> None:
     # The jobs inherit this. Otherwise each starts a thread for every core.
     os.environ["OMP_NUM_THREADS"] = "1"
+    os.environ["LHOTSE_AUDIO_BACKEND"] = "LibsndfileBackend"
     from lhotse import CutSet, Fbank, FbankConfig, NumpyFilesWriter, Recording, SupervisionSegment
 
     cuts = []
@@ -26,13 +30,16 @@ def main(manifest: Path, output: Path) -> None:
     (output / "shar").mkdir(parents=True)
     # Lhotse's filters end 400 Hz lower than Kaldi's, unless told otherwise.
     extractor = Fbank(FbankConfig(num_mel_bins=80, high_freq=0))
-    with_features = (
-        CutSet.from_cuts(cuts)
-        .resample(16000)
-        .compute_and_store_features(
-            extractor, output / "features", num_jobs=JOBS, storage_type=NumpyFilesWriter
+    resampled = CutSet.from_cuts(cuts).resample(16000)
+    with ProcessPoolExecutor(JOBS, multiprocessing.get_context("fork")) as executor:
+        with_features = resampled.compute_and_store_features(
+            extractor,
+            output / "features",
+            num_jobs=JOBS,
+            storage_type=NumpyFilesWriter,
+            executor=executor,
+            progress_bar=False,
         )
-    )
     fields = {"recording": "flac", "features": "numpy"}
     with_features.to_shar(output / "shar", fields, shard_size=CUTS_PER_SHARD, num_jobs=JOBS)
 

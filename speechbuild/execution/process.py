@@ -22,7 +22,7 @@ SECONDS_TO_STOP = 2
 _GUARD = ["/bin/sh", "-c", "read -r _; kill -s KILL 0"]
 # Otherwise glibc gives each clip's arrays back to the kernel, and the next clip pays for new pages.
 # These are the highest values that glibc would choose itself.
-_REUSE_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
+REUSE_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 
 
 class WorkerProcess:
@@ -51,7 +51,7 @@ class WorkerProcess:
                     *map(str, descriptors),
                 ],
                 pass_fds=descriptors,
-                env=_REUSE_MEMORY
+                env=REUSE_MEMORY
                 | os.environ
                 | ONE_THREAD
                 | {"NVIDIA_TF32_OVERRIDE": "0"}

@@ -98,7 +98,9 @@ def enlarge(folder: Path, words: list[str]) -> None:
     with open(folder / format.REVIEW / DROPS, "wb") as file:
         for name, text in zip(ids[KEPT:], texts[KEPT:], strict=True):
             fields = drop["fields"] | {"text": text, "heard": text}
-            file.write(msgspec.json.encode(drop | {"id": name, "fields": fields}) + b"\n")
+            key = format.sample_key("manifest", name)[:16]
+            line = drop | {"id": name, "row": key, "recording": key, "fields": fields}
+            file.write(msgspec.json.encode(line) + b"\n")
 
 
 @contextmanager

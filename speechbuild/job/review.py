@@ -49,8 +49,8 @@ def review_points(recipe: Recipe, steps: Sequence[Step], names: SpeakerNames) ->
     last_cut = _last_writer(steps, "recording")
     # A corrected speaker must not reach `find_speakers`, which would name other clips after it.
     last_speaker = max(last_cut, _last_writer(steps, "speaker"))
-    for entry, step in zip(recipe.steps[last_speaker:], steps[last_speaker:], strict=True):
-        _refuse_old_names(entry, step, names.renames)
+    for entry, later in zip(recipe.steps[last_speaker:], steps[last_speaker:], strict=True):
+        _refuse_old_names(entry, later, names.renames)
     splits = None
     if recipe.splits.by == "speaker":
         sources = [source.label for source in recipe.sources if source.split is None]

@@ -92,7 +92,8 @@ class Clips:
 
     def near(self, ids: Collection[str]) -> Numbers:
         """Return the numbers of the clips with these ids, of their copies, and maybe of others."""
-        return np.flatnonzero(np.isin(self._id_hashes, _hashes_of(pl.Series(list(ids), dtype=str))))
+        wanted = _hashes_of(pl.Series(list(ids), dtype=pl.String))
+        return np.flatnonzero(np.isin(self._id_hashes, wanted))
 
     @cached_property
     def _id_hashes(self) -> NDArray[np.uint64]:

@@ -64,25 +64,25 @@ class Places:
             row_id = _row_id(source, name, row)
             if row_id != name or clips.is_cut[number]:
                 address["row"] = row_id
-            others = neighbours[recording][start, end, channel] - {(row, name)}
+            ids_by_row = neighbours[recording][start, end, channel]
             # A copy of the file that is listed too must not inherit this clip's decisions.
-            if all(other_row == row for other_row, _ in others):
+            if len(ids_by_row) == 1:
                 address["recording"] = f"{recording:016x}"
             is_part = start > 0 or "row" in address or len(neighbours[recording]) > 1
             # Pieces that have one span were not cut from the file, so only their ids differ.
-            if is_part and end > start and all(other_row != row for other_row, _ in others):
+            if is_part and end > start and len(ids_by_row[row]) == 1:
                 address |= {"start": round(start, 3), "end": round(end, 3)}
                 if channel >= 0:
                     address["channel"] = channel
             yield address
 
-    def _neighbours(self, recordings: NDArray[np.uint64]) -> dict[int, dict[Any, set[Any]]]:
-        """Return the row and the id of each clip of these recordings, by recording and span."""
+    def _neighbours(self, recordings: NDArray[np.uint64]) -> dict[int, Any]:
+        """Return the ids of the clips of these recordings, by recording, span and row."""
         numbers = self._in(recordings)
         ids = self._clips.original_ids.gather(numbers).to_list()
-        found: dict[int, dict[Any, set[Any]]] = defaultdict(lambda: defaultdict(set))
+        found: dict[int, Any] = defaultdict(dict)
         for name, (row, recording, *span) in zip(ids, self.table[numbers].tolist(), strict=True):
-            found[recording][tuple(span)].add((row, name))
+            found[recording].setdefault(tuple(span), {}).setdefault(row, set()).add(name)
         return found
 
     def _in(self, recordings: NDArray[np.uint64]) -> Numbers:

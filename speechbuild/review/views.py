@@ -113,7 +113,7 @@ class Table:
 
     def _shown(self, show: str, marks: Marks) -> Mask:
         clips = self._clips
-        masks = {
+        masks: dict[str, Mask] = {
             "all": np.ones(len(clips), bool),
             "suspect": self._suspicion.is_suspect,
             "kept": clips.is_kept,

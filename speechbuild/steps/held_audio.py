@@ -5,6 +5,7 @@ the same audio whether it was held or decoded.
 """
 
 from functools import lru_cache
+from threading import Lock
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,18 +23,22 @@ class HeldAudio:
     def __init__(self) -> None:
         self._samples: dict[str, NDArray[np.int16]] = {}
         self._bytes = 0
+        # A GPU's worker loads and stores in different threads.
+        self._lock = Lock()
 
     def hold(self, digest: str, pcm: NDArray[np.int16]) -> None:
         """Keep the samples of the FLAC with this digest, if there is room."""
-        if digest not in self._samples and self._has_room(len(pcm)):
-            self._samples[digest] = pcm
-            self._bytes += pcm.nbytes
+        with self._lock:
+            if digest not in self._samples and self._has_room(len(pcm)):
+                self._samples[digest] = pcm
+                self._bytes += pcm.nbytes
 
     def release(self, digest: str) -> None:
         """Make room, once a step has replaced a clip."""
-        pcm = self._samples.pop(digest, None)
-        if pcm is not None:
-            self._bytes -= pcm.nbytes
+        with self._lock:
+            pcm = self._samples.pop(digest, None)
+            if pcm is not None:
+                self._bytes -= pcm.nbytes
 
     def decode(self, blob: Blob, flac: bytes) -> Audio:
         """Return a fresh copy of a blob's audio, given its bytes."""

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from speechbuild import Array, Audio, CodecStep, Drop, Model, require_extra
 from speechbuild_codecs import models
@@ -33,6 +33,13 @@ class Codec(CodecStep):
     codebooks: int | None = Field(default=None, ge=1)
     #: The name of the array. Give each its own, to use several codecs.
     field: str = "codes"
+
+    @field_validator("field")
+    @classmethod
+    def _replace_no_input(cls, field: str) -> str:
+        if field in ("audio", "recording", "text", "speaker"):
+            raise ValueError(f"the codes would replace each clip's {field}")
+        return field
 
     @property
     def codes_field(self) -> str:

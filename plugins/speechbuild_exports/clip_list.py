@@ -74,6 +74,8 @@ class ClipList(Exporter):
             )
         if self.is_for_tts and not export.training_splits:
             raise RecipeError(f"{dataset.path} is all held out, so there is nothing to train on")
+        if self.is_for_tts and "metadata" in dataset.info["splits"]:
+            raise RecipeError(f"--to {self.name} has no list for a split 'metadata'. Rename it.")
         self._note_upsampling(export)
 
     def write(self, export: Export, folder: Path) -> None:
@@ -161,12 +163,13 @@ class ClipList(Exporter):
         )
 
     def _write_audio(self, export: Export, folder: Path, clip: Clip, flac: bytes) -> None:
+        # A list may go into this folder, even if no audio does.
+        (folder / clip.path).parent.mkdir(exist_ok=True)
         if export.reuse(clip.path, clip.digest, clip.sample_rate, self.version):
             return
         content = flac
         if self.extension != "flac" or clip.sample_rate != clip.fields["sample_rate"]:
             content = convert(flac, clip.sample_rate, self.extension)
-        (folder / clip.path).parent.mkdir(exist_ok=True)
         (folder / clip.path).write_bytes(content)
 
     def _note_upsampling(self, export: Export) -> None:

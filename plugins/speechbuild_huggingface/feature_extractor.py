@@ -57,12 +57,27 @@ class FeatureExtractor(Transform):
         tokenizer = None
         if self.labels == "text" or self._prefers_text(dataset):
             tokenizer = find_tokenizer(self.feature_extractor)
-        if tokenizer is not None:
+        if tokenizer is not None and self._has_texts(dataset):
             self._text_labels = choose_text_labels(tokenizer, dataset)
         elif self.labels == "text":
             raise ValueError("labels='text' needs a processor, or a model that has a tokenizer")
         else:
             self._label_field = self._default_label_field(dataset)
+
+    def _has_texts(self, dataset: DatasetReader) -> bool:
+        """Tell whether any clip has a text. An empty label teaches a model to say nothing."""
+        import pyarrow.compute as pc
+
+        empty = pc.sum(pc.equal(dataset.index["text"], "")).as_py()
+        if empty == len(dataset) and self.labels == "text":
+            raise ValueError("labels='text' needs texts, and no clip has one. Add `transcribe`.")
+        if 0 < empty < len(dataset):
+            warnings.warn(
+                f"{empty:,} clips have no text, so their labels say nothing. The step "
+                "`transcribe` gives them one, and `filter: {min_chars: 1}` drops them.",
+                stacklevel=1,
+            )
+        return bool(empty < len(dataset))
 
     def apply_batch(self, samples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         batch = self._extract(samples)

@@ -20,10 +20,7 @@ _COMMANDS = {
         "Check that a built dataset can be trained on, and write validation.json.",
     ),
     "report": ("report", "Write a dataset's report: one HTML file that needs no network."),
-    "export": (
-        "export",
-        "Convert a dataset for NeMo, Lhotse or Hugging Face. No utterance is left out.",
-    ),
+    "export": ("export", "Write a dataset in the form that a trainer takes."),
     "push": ("push", "Upload a dataset: only the shards that changed, and dataset.json last."),
     "plugins": ("plugins", "List the installed plugins, with their origins, fields and settings."),
     "new-plugin": ("plugins", "Write an installable package with one step and its tests."),

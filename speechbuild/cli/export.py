@@ -21,8 +21,8 @@ def export_command(
         str,
         typer.Option(
             metavar="FORMAT",
-            help="ljspeech, piper, f5, styletts2, audiofolder, parquet, kaldi, nemo, "
-            "nemo-manifest, lhotse, lhotse-cuts, or a plugin's exporter.",
+            help="ljspeech (also for Coqui), piper, f5, styletts2, audiofolder, parquet, kaldi, "
+            "nemo, nemo-manifest, lhotse, lhotse-cuts, or a plugin's exporter.",
         ),
     ],
     output: Annotated[

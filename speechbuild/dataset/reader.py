@@ -26,6 +26,8 @@ class DatasetReader:
     def __init__(
         self, path: str | os.PathLike[str], split: str | None = None, *, where: Any = None
     ) -> None:
+        if not isinstance(split, str | None):
+            raise TypeError("`split` is one name. For several, give where={'split': [...]}.")
         self._store = open_store(path)
         self._store.refuse_half_published()
         #: The folder as a Path, or the URL as a string without its credentials.

@@ -44,6 +44,7 @@ def export_dataset(
     output = (output or Path(f"{os.path.abspath(folder)}-{exporter.name}")).resolve()
     target = OutputFolder(output)
     target.refuse_unsuitable()
+    target.refuse_another_dataset(dataset.info["name"])
     export = Export(dataset, report, output=output, reuse=target.reuse)
     for note in (*_step_notes(dataset), *exporter.notes):
         export.note(note)

@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from speechbuild.dataset.format import EXPORTED, UNFINISHED
-from speechbuild.errors import BuildError, RecipeError
+from speechbuild.dataset.format import EXPORTED, UNFINISHED, read_description
+from speechbuild.errors import BuildError, DatasetError, RecipeError
 from speechbuild.export.record import Entry, content_digest, list_files, read_record, write_record
 from speechbuild.locks import lock_or_refuse
 
@@ -65,6 +65,16 @@ class OutputFolder:
                 f"an interrupted export left {self._unfinished}, and {self.path} has been made "
                 "since. Move one of the two away."
             )
+
+    def refuse_another_dataset(self, name: str) -> None:
+        """Raise RecipeError if the earlier export is of another dataset, such as a source."""
+        with suppress(DatasetError):
+            earlier = read_description(self._home).get("name", name)
+            if earlier != name:
+                raise RecipeError(
+                    f"{self._home} is an export of {earlier!r}, which one of {name!r} would "
+                    "replace. Remove it, or give another --output."
+                )
 
     @contextmanager
     def staging(self) -> Iterator[Path]:

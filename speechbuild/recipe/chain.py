@@ -46,6 +46,7 @@ class Chain:
         self.warnings: list[str] = []
         self._available = {*_ALWAYS_THERE, *all_columns}
         self._unread_columns = set(all_columns)
+        self._unread_arrays: set[str] = set()
         #: For each field that a step wrote, all the fields that went into it.
         self._made_from: dict[str, set[str]] = {}
         self._sample_rate: int | None = None
@@ -168,6 +169,13 @@ class Chain:
                 raise entry.error(outdated)
             self._sample_rate = self._rate_after(entry, step)
             self._available |= _COME_WITH_AUDIO
+        if entry.only == Only():
+            self.warnings += [
+                f"{entry.where}: {entry.label}: it replaces an earlier step's {name!r}"
+                for name in sorted(self._unread_arrays.intersection(written) - read)
+            ]
+        self._unread_arrays -= read
+        self._unread_arrays.update(each.name for each in step.writes if isinstance(each, Array))
         self.arrays = {name: array for name, array in self.arrays.items() if name not in written}
         self._unread_columns -= read
         for warning in self._warnings_about_writes(written):

@@ -115,6 +115,11 @@ def test_a_file_of_the_users_is_never_overwritten(datasets, out, tmp_path):
     assert "is damaged" in refusal(datasets[1], out)
 
 
+def test_an_export_is_not_replaced_by_one_of_a_dataset_that_was_built_from_it(out, project, inline):
+    project.recipe |= {"name": "derived", "sources": [{"export": {"path": str(out)}}]}
+    assert "is an export of 'corpus'" in refusal(project.build()["output"], out)
+
+
 def test_an_export_of_the_first_release_is_replaced(datasets, tmp_path):
     (tmp_path / "out/train").mkdir(parents=True)
     for name in ("out/train/audio_0.tar", "outside"):

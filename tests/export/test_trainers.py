@@ -264,6 +264,13 @@ def test_icefalls_dataset_reads_the_cuts_and_gets_lhotses_own_features(exported,
     assert "fbank" not in json.loads((folder / "dataset.json").read_text())["statistics"]
 
 
+@pytest.mark.parametrize("to", FORMATS)
+def test_exporting_again_writes_nothing(project, exported, to):
+    folder, first = exported(to)
+    again = answer("export", project.output, "--to", to, "--output", folder)
+    assert again["files"] == {"written": 0, "unchanged": first["files"]["written"], "removed": 0}
+
+
 def read_back(folder, to, tmp_path):
     """Return the samples that the sources of `init` give, and what `init` printed."""
     again = Project(tmp_path / "again", clips=0)

@@ -282,6 +282,8 @@ def test_mistakes_are_named(path, processors, tmp_path):
         train(transformers, data)
     with pytest.raises(TypeError, match="makes its own loader"):
         bucketed.Trainer(small_wav2vec2(), make_arguments(tmp_path), None, data.loader()).train()
+    with pytest.raises(ValueError, match="has clips of the held-out split 'valid'"):
+        train(bucketed, open_dataset(path, feature_extractor=processors.ctc))
     with pytest.raises(TypeError, match="unknown option 'were'"):
         open_dataset(path, were={})
 
@@ -310,6 +312,23 @@ def test_augment_differs_between_epochs_and_is_off_in_evaluation(
     assert trainer.evaluate()["eval_loss"] == trainer.evaluate(clean_valid)["eval_loss"]
     if library is bucketed:
         assert trainer.evaluate(train)["eval_loss"] == trainer.evaluate(clean_train)["eval_loss"]
+        parts = (torch.utils.data.Subset(each, [0, 3]) for each in (train, clean_train))
+        assert len({trainer.evaluate(part)["eval_loss"] for part in parts}) == 1
+
+
+def test_clips_without_a_text_get_no_labels_unnoticed(project, processors, inline):
+    project.recipe["steps"] = ["resample"]
+    del project.rows[4:]
+    for row in project.rows[1:]:
+        row |= {"text": "", "lang": "en"}
+    project.rows[0]["lang"] = "en"
+    project.build()
+    with pytest.warns(UserWarning, match="3 clips have no text"):
+        open_dataset(project.output, feature_extractor=processors.whisper)
+    silent = {"where": {"text": ""}, "feature_extractor": processors.whisper}
+    assert "labels" not in open_dataset(project.output, **silent)[0]
+    with pytest.raises(ValueError, match="no clip has one"):
+        open_dataset(project.output, labels="text", **silent)
 
 
 def train_ctc(library, path, processor, folder, checkpoint=None, options=None, **arguments):

@@ -110,6 +110,15 @@ def test_a_wrong_model_or_count_is_refused_at_its_line(project, config, codebook
         project.build()
 
 
+def test_codes_replace_no_other_field_unnoticed(project, seeded):
+    codec = {"model": str(seeded[0])}
+    project.recipe["steps"] += [{"codec": codec}, {"codec": codec}]
+    assert project.plan()["warnings"][0].endswith("it replaces an earlier step's 'codes'")
+    codec["field"] = "text"
+    with pytest.raises(RecipeError, match="would replace each clip's text"):
+        project.build()
+
+
 def test_a_folder_is_loaded_as_data_and_must_have_every_weight(seeded, tmp_path):
     folder = shutil.copytree(seeded[0], tmp_path / "model")
     config = json.loads((folder / "config.json").read_text())

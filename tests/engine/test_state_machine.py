@@ -24,7 +24,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 from speechbuild import BuildError, DatasetError, open_dataset
 from speechbuild.cache import digest_cache
 from speechbuild.shards import writing
-from speechbuild.steps import runner
+from speechbuild.steps import computing
 from tests.second_process import build_elsewhere
 from tests.support import Project, answer, computed, content_of, noise
 
@@ -390,7 +390,7 @@ class Machine(RuleBasedStateMachine):
     def watched_build(self, renames=None, into=None, accept_changes=False):
         """Build, and note which work reached the disk. It dies after that many renames."""
         done, dead = set(), []
-        store, replace, unlink = runner.store_outcome, os.replace, os.unlink
+        store, replace, unlink = computing.store_outcome, os.replace, os.unlink
         renames = iter(range(10**9 if renames is None else renames))
 
         def storing(step, row, outcome, pack, encode):
@@ -410,7 +410,7 @@ class Machine(RuleBasedStateMachine):
             self.possible |= self.sure
 
         with (
-            patch.object(runner, "store_outcome", storing),
+            patch.object(computing, "store_outcome", storing),
             patch("os.replace", replacing),
             patch("os.unlink", lambda *path, **options: dead or unlink(*path, **options)),
         ):

@@ -1,8 +1,8 @@
 """Filter banks of one clip on the CPU, equal in every bit to those of `batched`.
 
 Frames go through in blocks that stay in the processor's cache. NumPy does the steps that round in
-only one way, since a call of it costs less. The sums and the FFT stay torch's: with any other FFT,
-even an exact one, the quietest bins are up to 0.05 from torchaudio's.
+only one way, since a call of it costs less. The sums and the FFT stay torch's: with another FFT,
+even an exact one, the quietest bins are as far as 0.04 from torchaudio's.
 """
 
 import numpy as np

@@ -7,12 +7,15 @@ row has an id, a text and scores of its own, and the audio of one of those clips
 """
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -30,7 +33,7 @@ from speechbuild.shards.review_files import DROPS
 from speechbuild.sources.sample_digests import load_digests, save_digests
 
 KEPT, DROPPED, SPEAKERS, WORDS = 900_000, 100_000, 5000, 18
-STARTS, REPEATS = 3, 5
+STARTS, REPEATS = 5, 5
 #: Runs an action in the page, and gives the seconds until a test holds and that is painted.
 TIMER = """async ([action, test]) => {
     const by = (id) => document.getElementById(id);
@@ -140,7 +143,7 @@ def measure(work: Path, page: Page, report: Report) -> None:
             page.goto(address)
             page.wait_for_function("document.getElementById('rows').rows.length === 50")
             starts.append(time.perf_counter() - start)
-    detail = f"the slowest of {STARTS}; median {median(starts):.2f}"
+    detail = f"the slowest of {', '.join(f'{each:.2f}' for each in starts)}"
     report.at_most("seconds from the command to the first page", max(starts), 3, detail)
     with serving(work) as address:
         page.goto(address)
@@ -162,7 +165,10 @@ def main() -> int:
     report = Report()
     with TemporaryDirectory() as name, sync_playwright() as playwright:
         work = Path(name)
-        enlarge(work / "build/large", build_seed(work))
+        # In another process, so that neither its memory nor its unwritten pages are in the way.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            pool.submit(enlarge, work / "build/large", build_seed(work)).result()
+        os.sync()
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         measure(work, browser.new_page(bypass_csp=True), report)
     return report.exit_status

@@ -67,7 +67,7 @@ def joined(kept: Mapping[str, pl.Series], dropped: Mapping[str, pl.Series]) -> C
         common: Any = next(iter(types), pl.String)
         if len(types) > 1:
             common = pl.Float64 if all(each.is_numeric() for each in types) else pl.String
-        columns[name] = pl.concat([part.cast(common) for part in parts], rechunk=True)
+        columns[name] = pl.concat([part.cast(common) for part in parts], rechunk=False)
     return columns
 
 

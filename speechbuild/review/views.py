@@ -19,7 +19,7 @@ FIELD = "."
 #: The key of the column that orders the clips by suspicion.
 WHY = "why"
 
-_SORTED_AT_ONCE = 2000
+_SORTED_AT_ONCE = 400
 _OF_A_DROP = ("reason", "step", "origin")
 _FIRST_FIELDS = ("id", "text")
 _USUAL_FIELDS = ("duration", "speaker", "split")
@@ -49,13 +49,14 @@ class Query(Struct, frozen=True, forbid_unknown_fields=True):
 class View:
     """Some clips in an order. Only as many are sorted as have been asked for."""
 
-    def __init__(self, numbers: Numbers, values: pl.Series, *, descending: bool) -> None:
+    def __init__(self, is_shown: Mask, values: pl.Series, *, descending: bool) -> None:
         #: In ascending order.
-        self.numbers = numbers
-        self._sorting = pl.LazyFrame({"value": values, "number": numbers}).sort(
+        self.numbers = np.flatnonzero(is_shown)
+        clips = pl.LazyFrame({"value": values, "is_shown": is_shown}).with_row_index("number")
+        self._sorting = clips.filter("is_shown").sort(
             "value", "number", descending=[descending, False], nulls_last=True
         )
-        self._first = numbers[:0]
+        self._first = self.numbers[:0]
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -64,12 +65,13 @@ class View:
         """Return the numbers of the first clips."""
         if min(count, len(self)) > len(self._first):
             wanted = max(_SORTED_AT_ONCE, 2 * count)
-            self._first = self._sorting.head(wanted).collect()["number"].to_numpy()
+            first = self._sorting.head(wanted).collect(engine="streaming")
+            self._first = first["number"].to_numpy().astype(np.intp)
         return self._first[:count]
 
     def place_of(self, is_wanted: Mask) -> int:
         """Return the place of the first of these clips, or 0 if the view has none of them."""
-        if not is_wanted[self.numbers].any():
+        if not (is_wanted.any() and is_wanted[self.numbers].any()):
             return 0
         count = _SORTED_AT_ONCE // 2
         while not is_wanted[self.first(count)].any():
@@ -105,11 +107,7 @@ class Table:
         if search:
             texts, ids = marks.column("text"), self._clips.fields["id"]
             is_shown &= _containing(search, texts, ids)
-        numbers = np.flatnonzero(is_shown)
-        values = self.column(query.sort, marks)
-        if len(numbers) < len(values):
-            values = values.gather(numbers)
-        return View(numbers, values, descending=query.descending)
+        return View(is_shown, self.column(query.sort, marks), descending=query.descending)
 
     def _shown(self, show: str, marks: Marks) -> Mask:
         clips = self._clips

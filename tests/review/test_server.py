@@ -151,11 +151,11 @@ def test_every_column_sorts_with_its_gaps_last(client):
 
 def test_a_view_that_is_sorted_bit_by_bit_has_the_order_of_a_whole_sort():
     values = np.random.default_rng(0).integers(50, size=20_000)
-    view = View(np.arange(len(values)), pl.Series(values), descending=True)
+    view = View(values >= 0, pl.Series(values), descending=True)
     expected = np.argsort(-values, kind="stable")
     for count in (100, 2100, 30_000):
         np.testing.assert_array_equal(view.first(count), expected[:count])
-    fresh = View(np.arange(len(values)), pl.Series(values), descending=True)
+    fresh = View(values >= 0, pl.Series(values), descending=True)
     assert fresh.place_of(np.arange(len(values)) == expected[17_000]) == 17_000
 
 

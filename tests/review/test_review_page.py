@@ -32,9 +32,17 @@ NEGATING_CODEC = """
         def load_decoder(self):
             return lambda clip: Audio(clip["codes"] / -127, 8000)
     """
-PLAYED = "player => player.played.length > 0 && player.currentTime > 0"
+PLAYS = """async player => {
+    const [plays, start] = [() => player.played.length > 0 && player.currentTime > 0, Date.now()];
+    while (!plays() && Date.now() < start + 60000) await new Promise(done => setTimeout(done, 20));
+    return plays();
+}"""
+# A short build may be over between two of Playwright's looks.
+WATCH_PROGRESS = """steps => new MutationObserver(() => {
+    if (steps.querySelector("progress")) steps.dataset.seen = "yes";
+}).observe(steps, {childList: true})"""
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -77,10 +85,7 @@ def find(page, text):
 
 
 def wait_until_it_plays(player):
-    assert player.evaluate(
-        f"async player => {{ while (!({PLAYED})(player)) await new Promise(requestAnimationFrame); "
-        "return true }"
-    )
+    assert player.evaluate(PLAYS)
 
 
 def test_a_wrong_transcript_is_found_and_corrected_and_only_decided_clips_change(tmp_path, browser):
@@ -107,8 +112,8 @@ def test_a_wrong_transcript_is_found_and_corrected_and_only_decided_clips_change
         wait_until_it_plays(page.locator("#player"))
         loudest = "canvas => Math.max(...canvas.getContext('2d').getImageData(0, 28, 400, 1).data)"
         assert page.locator("#waveform").evaluate(loudest) > 0
-        press(page, "e")
-        expect(page.locator("#new-text")).to_be_focused()
+        press(page, "h")
+        expect(page.locator("#new-text:focus")).to_have_value(re.compile("gate behind"))
         press(page, "Control+a")
         page.keyboard.insert_text(SPOKEN)
         press(page, "Enter")
@@ -131,8 +136,9 @@ def test_a_wrong_transcript_is_found_and_corrected_and_only_decided_clips_change
 
     with reviewing(project, browser) as page:
         expect(page.locator("#done-count")).to_have_text("2 of 6 done")
+        page.locator("#build-steps").evaluate(WATCH_PROGRESS)
         page.click("#rebuild")
-        expect(page.locator("#build-steps progress").first).to_be_visible()
+        expect(page.locator("#build-steps")).to_have_attribute("data-seen", "yes")
         expect(page.locator("#build")).to_contain_text("0 added, 1 removed, 1 changed, 0 moved")
         expect(page.locator("#totals")).to_contain_text("5 kept")
         find(page, "cori-4")

@@ -213,6 +213,24 @@ def test_clips_play_without_shipped_audio_and_a_copy_has_its_twin(project, inlin
     assert {first["id"], first["twin"]["id"]} == {"audio/again", "audio/clip0"}
 
 
+def test_a_part_that_a_step_left_out_plays_and_takes_no_decision(project, inline):
+    cutter = """
+        class Tail(Step):
+            name, reads, writes = "tail", ("recording",), ("recording",)
+            def process(self, recording):
+                left_out = Piece("-a", Drop("preamble"), recording=recording.cut(0.1, 0.2))
+                return [left_out, Piece("-b", {"recording": recording.cut(0.3, None)})]
+        """
+    project.plugin(cutter, steps="Tail")
+    project.recipe["steps"].insert(0, "tail")
+    project.build()
+    with serving(project.path) as client:
+        samples, _ = soundfile.read(io.BytesIO(client.media("clip0-a")[1]))
+        client.decide("keep", "clip0-a", status=400)
+    whole, _ = soundfile.read(project.folder / "audio/clip0.wav")
+    np.testing.assert_array_equal(samples, whole[1600:4800])
+
+
 @pytest.mark.parametrize("release", ["release-0.1", "format-1"])
 def test_a_released_dataset_can_be_reviewed(project, tmp_path, release):
     output = shutil.copytree(ROOT / "tests/dataset/fixtures" / release, tmp_path / "old")

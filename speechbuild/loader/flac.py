@@ -5,7 +5,7 @@ from contextlib import suppress
 import av
 import numpy as np
 
-from speechbuild.audio import Audio, decode_flac
+from speechbuild.audio import Audio, decode_flac, from_pcm
 
 _STREAMINFO = slice(8, 42)
 #: The bytes of that block whose last 36 bits count the samples.
@@ -26,9 +26,7 @@ def decode_flac_quickly(content: bytes) -> Audio:
         stated = int.from_bytes(content[_SAMPLE_COUNT]) % (1 << 36)
         is_plain = frames[0].format.name == "s16" and frames[0].layout.nb_channels == 1
         if is_plain and len(pcm) == 2 * stated:
-            samples = np.frombuffer(pcm, np.int16).astype(np.float32)
-            samples *= 1 / 32768
-            return Audio(samples, frames[0].sample_rate)
+            return from_pcm(np.frombuffer(pcm, np.int16), frames[0].sample_rate)
     return decode_flac(content)
 
 

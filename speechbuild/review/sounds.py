@@ -13,7 +13,7 @@ import polars as pl
 import soundfile
 
 from speechbuild.api.step import Drop
-from speechbuild.audio import Audio
+from speechbuild.audio import Audio, to_pcm
 from speechbuild.cache.store import Cache
 from speechbuild.dataset import format
 from speechbuild.dataset.shard_reader import MemberBytes, SampleDict, SampleLocation, ShardReader
@@ -109,7 +109,7 @@ class Sounds:
 
 def as_wav(audio: Audio) -> bytes:
     """Return 16-bit WAV with a header of 44 bytes, from which the page also draws the waveform."""
-    pcm = np.clip(np.rint(np.nan_to_num(audio.samples) * 32768), -32768, 32767).astype(np.int16)
+    pcm = to_pcm(Audio(np.nan_to_num(audio.samples), audio.sample_rate))
     file = io.BytesIO()
     soundfile.write(file, pcm, audio.sample_rate, "PCM_16", format="WAV")
     return file.getvalue()

@@ -149,10 +149,10 @@ class ReviewedDataset:
             "decisions": [{"action": each.action, "at": each.at} for each in decisions],
         }
 
-    def speakers(self, beginning: str) -> list[tuple[str, int]]:
-        """Return the speakers whose names have a text, with their clips, the commonest first."""
+    def speakers(self, part: str) -> list[tuple[str, int]]:
+        """Return each speaker whose name contains `part`, and their clip count, largest first."""
         names = self.marks.column("speaker").drop_nulls().alias("name")
-        names = names.filter((names != "") & names.str.contains(beginning, literal=True))
+        names = names.filter((names != "") & names.str.contains(part, literal=True))
         return names.value_counts(sort=True).head(_SPEAKERS_OFFERED).rows()
 
     def may_keep(self, number: int) -> bool:

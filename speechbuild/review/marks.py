@@ -17,7 +17,10 @@ KEEP, DROP = 1, 2
 
 
 class Marks:
-    """`places` is called only once a decision needs it, since it is slow to load."""
+    """Each clip's verdict and corrections, as the page shows them.
+
+    `places` is called only once a decision needs it, since it is slow to load.
+    """
 
     def __init__(
         self, clips: Clips, places: Callable[[], Places], lines: Mapping[int, Decision]
@@ -35,7 +38,7 @@ class Marks:
         self.add(lines)
 
     def add(self, lines: Mapping[int, Decision]) -> None:
-        """Take in lines that follow all earlier ones. Only the first lines may rename speakers."""
+        """Apply lines appended to the file. A line that merges speakers needs a new `Marks`."""
         given = SpeakerNames(lines).given
         about_clips = {line: each for line, each in lines.items() if each.is_about_a_clip}
         for line, number in self._match(about_clips):

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.utils.data import ConcatDataset, Subset
 
 from speechbuild import Dataset, Examples, Loader, require_extra
 
@@ -42,7 +41,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         if not _is_speechbuild_dataset(self.train_dataset):
             return super().get_train_dataloader()
         examples, args = self._make_examples(self.train_dataset), self.args
-        _refuse_held_out(examples)
+        examples.check_for_training()
         if args.train_sampling_strategy == "sequential":
             return self._load_in_order(examples, self._train_batch_size)
         # The processes of tensor and context parallelism share each batch.
@@ -76,14 +75,13 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         if isinstance(dataset, str):
             dataset = self.eval_dataset[dataset]
         if not _is_speechbuild_dataset(dataset):
-            plain = _for_evaluation(dataset)
-            return super().get_eval_dataloader(eval_dataset if plain is dataset else plain)
+            return super().get_eval_dataloader(eval_dataset)
         return self.get_test_dataloader(dataset)
 
     def get_test_dataloader(self, test_dataset: Any) -> Any:
         """Return the dataset's batches in its order, so that predictions line up with its rows."""
         if not _is_speechbuild_dataset(test_dataset):
-            return super().get_test_dataloader(_for_evaluation(test_dataset))
+            return super().get_test_dataloader(test_dataset)
         if test_dataset not in self._evaluated:
             self._evaluated[test_dataset] = self._make_examples(test_dataset).for_evaluation()
         return self._load_in_order(self._evaluated[test_dataset], self.args.eval_batch_size)
@@ -161,29 +159,6 @@ class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):  # type: ignore[misc
 
 def _collate_without_label(examples: Examples, rows: list[dict[str, Any]]) -> dict[str, Any]:
     return {name: values for name, values in examples.collate(rows).items() if name != "label"}
-
-
-def _for_evaluation(dataset: Any) -> Any:
-    """Return torch's subset or concatenation of examples without their augmentation."""
-    if isinstance(dataset, Examples):
-        return dataset.for_evaluation()
-    if type(dataset) is Subset:
-        return Subset(_for_evaluation(dataset.dataset), dataset.indices)
-    if type(dataset) is ConcatDataset:
-        return ConcatDataset(map(_for_evaluation, dataset.datasets))
-    return dataset
-
-
-def _refuse_held_out(examples: Examples) -> None:
-    """Raise ValueError if held-out clips would be trained on only because no split was opened."""
-    if examples.dataset.split is not None or examples.options.get("training"):
-        return
-    for split in sorted(examples.dataset.index["split"].unique().to_pylist()):
-        if not split.startswith("train"):
-            raise ValueError(
-                f"`train_dataset` has clips of the held-out split {split!r}. Open one split, as "
-                "in open_dataset(path, 'train'), or give `training=True` to train on all."
-            )
 
 
 def _is_speechbuild_dataset(dataset: Any) -> bool:

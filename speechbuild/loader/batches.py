@@ -17,8 +17,9 @@ from speechbuild.dataset.format import scores_in
 from speechbuild.dataset.reader import DatasetReader
 from speechbuild.dataset.shard_reader import SampleDict
 from speechbuild.errors import DatasetError, suggest
-from speechbuild.loader.augmentation import changes_audio, find_clean_copies, refuse_held_out
+from speechbuild.loader.augmentation import changes_audio, find_clean_copies
 from speechbuild.loader.collation import Batch, Collator
+from speechbuild.loader.held_out import refuse_held_out
 from speechbuild.loader.options import Options
 from speechbuild.loader.reading import FieldReader
 from speechbuild.loader.recomputing import Recomputer
@@ -45,8 +46,9 @@ class BatchMaker:
         self._training = training
         self._chosen = chosen
         self._transforms = [each for each in chosen if training or not each.training_only]
-        if training and options.training is None:
-            refuse_held_out(dataset, self._transforms)
+        augments = any(isinstance(each, Augmentation) and each.training_only for each in chosen)
+        if training and options.training is None and augments:
+            refuse_held_out(dataset, "`augment` would change")
         self._copies = find_clean_copies(dataset, options.fields or ())
         fields = _choose_fields(dataset, options, self._transforms, self._copies)
         for transform in self._transforms:

@@ -6,18 +6,38 @@ torch.
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 from speechbuild.dataset.reader import DatasetReader
 from speechbuild.dataset.shard_reader import SampleDict
+from speechbuild.loader.held_out import refuse_held_out
+from speechbuild.loader.trainer_phase import ReadByTrainer
 
 if TYPE_CHECKING:
     from speechbuild.loader.examples import Examples
     from speechbuild.loader.loader import Loader
 
 
-class Dataset(DatasetReader):
+class Dataset(DatasetReader, ReadByTrainer):
     """A sequence of samples. It holds no open file, so loader workers can share it."""
+
+    _may_be_trained_on = False
+
+    @overload
+    def __getitem__(self, which: SupportsIndex | str) -> SampleDict: ...
+
+    @overload
+    def __getitem__(self, which: slice) -> list[SampleDict]: ...
+
+    def __getitem__(self, which: SupportsIndex | str | slice) -> SampleDict | list[SampleDict]:
+        """Return a sample by its place, its id or its key, or a list of samples for a slice.
+
+        Raise ValueError if a Trainer would train on held-out clips because no split was opened.
+        """
+        if not self._may_be_trained_on and self._find_trainer_phase() == "training":
+            refuse_held_out(self)
+            self._may_be_trained_on = True
+        return super().__getitem__(which)
 
     def loader(self, batch_size: int | str | None = None, **options: Any) -> "Loader":
         """Return a loader of padded batches. docs/reference/loader.md has the options."""

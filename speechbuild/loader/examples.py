@@ -7,6 +7,7 @@ So the items must have the model's names already. They are made a batch at a tim
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
@@ -18,8 +19,10 @@ from speechbuild.dataset.reader import DatasetReader
 from speechbuild.loader.augmentation import find_clean_copies
 from speechbuild.loader.batches import BatchMaker
 from speechbuild.loader.collation import Batch
+from speechbuild.loader.held_out import refuse_held_out
 from speechbuild.loader.loader import Loader
 from speechbuild.loader.options import Batching
+from speechbuild.loader.trainer_phase import ReadByTrainer
 from speechbuild.loader.transforms import parse_loader_options
 
 Example = dict[str, Any]
@@ -32,7 +35,7 @@ _SAMPLING_OPTIONS = (
 )
 
 
-class Examples(torch.utils.data.Dataset[Example]):
+class Examples(torch.utils.data.Dataset[Example], ReadByTrainer):
     """A sequence whose items are the rows of the loader's batches. Make it with `open_dataset`."""
 
     def __init__(self, dataset: DatasetReader, **options: Any) -> None:
@@ -45,6 +48,7 @@ class Examples(torch.utils.data.Dataset[Example]):
         self.training = parsed.training
         if self.training is None:
             self.training = dataset.split is None or is_training_split(dataset.split)
+        self._may_be_trained_on = bool(parsed.training)
         self._seed = parsed.seed
         self._has_id = "id" in (parsed.fields or ())
         self._fields = parsed.fields
@@ -118,12 +122,27 @@ class Examples(torch.utils.data.Dataset[Example]):
             return self
         return type(self)(self.dataset, **kept | {"training": False})
 
+    def check_for_training(self) -> None:
+        """Raise ValueError if held-out clips would be trained on because no split was opened."""
+        if not self._may_be_trained_on:
+            refuse_held_out(self.dataset)
+            self._may_be_trained_on = True
+
+    @cached_property
+    def _evaluation_maker(self) -> BatchMaker:
+        return self.for_evaluation()._maker
+
     def _read(self, rows: Sequence[SupportsIndex]) -> list[Example]:
+        phase, maker = self._find_trainer_phase(), self._maker
+        if phase == "training":
+            self.check_for_training()
+        elif phase == "evaluation":
+            maker = self._evaluation_maker
         places = [range(len(self))[operator.index(row)] for row in rows]
         # A trainer tells neither the epoch nor the step. But its batches differ between epochs,
         # and are the same after resuming.
         random = np.random.default_rng([self._seed, len(places), *places])
-        return self.split_batch(self._maker(self._maker.reader.read(np.array(places)), random))
+        return self.split_batch(maker(maker.reader.read(np.array(places)), random))
 
 
 def _stack(tensors: Sequence[torch.Tensor], pad_value: float) -> torch.Tensor:

@@ -10,6 +10,7 @@ import torch
 import transformers
 
 from speechbuild import open_dataset
+from speechbuild.loader import trainer_phase
 from speechbuild_huggingface import trainer as bucketed
 from tests.common.small_whisper import small_whisper
 from tests.inline import builds_inline
@@ -282,8 +283,6 @@ def test_mistakes_are_named(path, processors, tmp_path):
         train(transformers, data)
     with pytest.raises(TypeError, match="makes its own loader"):
         bucketed.Trainer(small_wav2vec2(), make_arguments(tmp_path), None, data.loader()).train()
-    with pytest.raises(ValueError, match="has clips of the held-out split 'valid'"):
-        train(bucketed, open_dataset(path, feature_extractor=processors.ctc))
     with pytest.raises(TypeError, match="unknown option 'were'"):
         open_dataset(path, were={})
 
@@ -310,10 +309,34 @@ def test_augment_differs_between_epochs_and_is_off_in_evaluation(
     features += [example["input_features"].numpy() for example in clean_train]
     assert len({clip.tobytes() for clip in features}) == 3 * TRAIN
     assert trainer.evaluate()["eval_loss"] == trainer.evaluate(clean_valid)["eval_loss"]
-    if library is bucketed:
-        assert trainer.evaluate(train)["eval_loss"] == trainer.evaluate(clean_train)["eval_loss"]
-        parts = (torch.utils.data.Subset(each, [0, 3]) for each in (train, clean_train))
-        assert len({trainer.evaluate(part)["eval_loss"] for part in parts}) == 1
+    assert trainer.evaluate(train)["eval_loss"] == trainer.evaluate(clean_train)["eval_loss"]
+    parts = (torch.utils.data.Subset(each, [0, 3]) for each in (train, clean_train))
+    assert len({trainer.evaluate(part)["eval_loss"] for part in parts}) == 1
+
+
+@BOTH
+def test_held_out_clips_are_not_trained_on_unasked(library, path, processors, tmp_path):
+    whole = open_dataset(path, feature_extractor=processors.ctc)
+    arguments = {"max_steps": 1, "save_strategy": "no"}
+    trainer = make_trainer(library.Trainer, small_wav2vec2(), tmp_path, whole, **arguments)
+    assert len(trainer.predict(whole).label_ids) == TRAIN + VALID
+    parts = torch.utils.data.Subset(whole, range(17)), torch.utils.data.ConcatDataset([whole])
+    for data in (whole, *parts, whole.dataset):
+        trainer.train_dataset = data
+        with pytest.raises(ValueError, match="clips of the held-out split 'valid'"):
+            trainer.train()
+    trainer.train_dataset = open_dataset(path, feature_extractor=processors.ctc, training=True)
+    assert trainer.train().global_step == 1
+
+
+def test_a_spawned_worker_knows_what_the_trainer_reads_for(path, monkeypatch):
+    train = open_dataset(path, "train", fields=["audio"], augment=["gain"])
+    with monkeypatch.context() as spawning:
+        spawning.setattr(trainer_phase, "get_spawning_popen", object)
+        spawning.setattr(trainer_phase, "_find_phase", lambda: "evaluation")
+        sent = pickle.dumps(train)
+    assert np.array_equal(pickle.loads(sent)[0]["audio"], train.dataset[0]["audio"])
+    assert not np.array_equal(train[0]["audio"], train.dataset[0]["audio"])
 
 
 def test_clips_without_a_text_get_no_labels_unnoticed(project, processors, inline):

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from speechbuild.api.source import BadRow, Origin, Recording, Source, Utterance
     from speechbuild.api.statistic import Statistic
     from speechbuild.api.step import Array, BuildIds, Drop, Piece, Sidecar, Step, choose_hop_length
+    from speechbuild.api.text_columns import made_from_text
     from speechbuild.api.text_files import decode_text, open_text, read_text
     from speechbuild.api.transform import Augmentation, Transform
     from speechbuild.api.url import Url
@@ -49,6 +50,7 @@ else:
         "api.source": ("BadRow", "Origin", "Recording", "Source", "Utterance"),
         "api.statistic": ("Statistic",),
         "api.step": ("Array", "BuildIds", "Drop", "Piece", "Sidecar", "Step", "choose_hop_length"),
+        "api.text_columns": ("made_from_text",),
         "api.text_files": ("decode_text", "open_text", "read_text"),
         "api.transform": ("Augmentation", "Transform"),
         "api.url": ("Url",),
@@ -126,6 +128,7 @@ __all__ = [
     "find_offset",
     "hookimpl",
     "is_among",
+    "made_from_text",
     "open_dataset",
     "open_text",
     "read_text",

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import PrivateAttr
 
-from speechbuild import BadRow, BuildIds, RecipeError, Step, Utterance, tidy_fields
+from speechbuild import BadRow, BuildIds, RecipeError, Step, Utterance, made_from_text, tidy_fields
 from speechbuild_corpora.reading.columns import ALIASES, TEXTS
 from speechbuild_corpora.reading.files import composed
 from speechbuild_corpora.reading.numbers import NumberColumns
@@ -38,6 +38,8 @@ class Override(Step):
     quotes: Quotes = "auto"
     #: Whether a new `text` also replaces `normalized_text`. By default, if a source has that.
     normalized: bool | None = None
+    #: Columns that become null where the text changes. By default a source's phonemes and the like.
+    other_texts: list[str] | None = None
 
     _fixes: _Fixes | None = PrivateAttr(None)
     _unmatched: list[str] = PrivateAttr(default_factory=list)
@@ -45,11 +47,13 @@ class Override(Step):
 
     @property
     def writes(self) -> list[str]:
-        """The table's columns, and `normalized_text` if it follows a corrected `text`."""
-        columns = self._load().columns
-        if self.normalized and "text" in columns and "normalized_text" not in columns:
-            return [*columns, "normalized_text"]
-        return columns
+        """The table's columns, and those that follow a corrected `text`."""
+        columns = list(self._load().columns)
+        if "text" in columns:
+            if self.normalized:
+                columns.append("normalized_text")
+            columns += self.other_texts or ()
+        return list(dict.fromkeys(columns))
 
     @property
     def optional_reads(self) -> list[str]:
@@ -70,16 +74,19 @@ class Override(Step):
         return notes
 
     def prepare_for(self, sources: Mapping[str, Iterable[Utterance]]) -> Self:
-        """Settle `normalized`, and note the table's ids and columns that no source has."""
+        """Settle what follows `text`, and note the table's ids and columns that no source has."""
         corrected, columns = self._load().rows, {"text", "speaker"}
         parents = {parent for name in corrected for parent in _lineage(name)}
-        present = set()
+        present, made = set(), set()
         for rows in sources.values():
             for row in rows:
                 if composed(row.id) in parents:
                     present.add(composed(row.id))
+                    made.update(made_from_text(row.fields))
                 columns.update(row.fields)
-        update = {}
+        update: dict[str, Any] = {}
+        if self.other_texts is None:
+            update["other_texts"] = sorted(made)
         if self.normalized is None:
             update["normalized"] = "normalized_text" in columns
         step = self.model_copy(update=update)
@@ -117,6 +124,8 @@ class Override(Step):
         _, cells = fixes.rows.get(self._entry_for(id) or "", (None, {}))
         if "text" in cells and "normalized_text" in fields and self.normalized:
             cells = {"normalized_text": cells["text"]} | cells
+        if "text" in cells and fields["text"] and cells["text"] != fields["text"]:
+            fields |= {name: None for name in self.other_texts or () if name not in cells}
         for name, cell in cells.items():
             if isinstance(fields[name], bool):
                 fields[name] = _TRUTHS.get(cell.lower(), cell)

@@ -3,7 +3,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from speechbuild import Audio, Drop, Language, Model, Utterance, require_extra
+from speechbuild import Audio, Drop, Language, Model, Utterance, made_from_text, require_extra
 from speechbuild_models.whisper.backend import SAMPLE_RATE, WINDOW_SECONDS
 from speechbuild_models.whisper.loops import find_loop, may_loop
 from speechbuild_models.whisper.recogniser import Clip, Hypothesis
@@ -42,18 +42,20 @@ class Transcribe(WhisperStep):
     overwrite: bool = False
     #: Whether `overwrite` also empties `normalized_text`. By default, if a source has that.
     normalized: bool | None = None
+    #: Columns that `overwrite` makes null. By default a source's phonemes and the like.
+    other_texts: list[str] | None = None
     #: Whether to write `words`, with each word's start and end.
     words: bool = False
 
     @property
     def optional_reads(self) -> list[str]:
         """The fields that a row may keep, or that are saved before they are replaced."""
-        return [*self._texts, *super().optional_reads, *self.timed_fields]
+        return [*self._texts, *self._stale, *super().optional_reads, *self.timed_fields]
 
     @property
     def writes(self) -> list[str]:
         """The transcript, and what the settings add to it."""
-        fields = [*self._texts, "transcript_confidence", *self.timed_fields]
+        fields = [*self._texts, *self._stale, "transcript_confidence", *self.timed_fields]
         if self.overwrite:
             fields += [f"original_{name}" for name in self._texts]
         if not self.language:
@@ -70,6 +72,10 @@ class Transcribe(WhisperStep):
         # Later steps would take a `normalized_text` in place of the new transcript.
         return ["text", "normalized_text"] if self.overwrite and self.normalized else ["text"]
 
+    @property
+    def _stale(self) -> list[str]:
+        return (self.other_texts or []) if self.overwrite else []
+
     def prepare(self, sample_rate: int | None) -> Self:
         """Check that Silero is installed, and fetch the model."""
         step = super().prepare(sample_rate)
@@ -77,11 +83,17 @@ class Transcribe(WhisperStep):
         return step
 
     def prepare_for(self, sources: Mapping[str, Iterable[Utterance]]) -> Self:
-        """Settle `normalized`."""
-        if not self.overwrite or self.normalized is not None:
+        """Settle `normalized` and `other_texts`."""
+        if not self.overwrite:
             return self
-        found = any("normalized_text" in row.fields for rows in sources.values() for row in rows)
-        return self.model_copy(update={"normalized": found})
+        has_normalized, made = False, set()
+        for rows in sources.values():
+            for row in rows:
+                has_normalized = has_normalized or "normalized_text" in row.fields
+                made.update(made_from_text(row.fields))
+        found = {"normalized": has_normalized, "other_texts": sorted(made)}
+        unset = {name: value for name, value in found.items() if getattr(self, name) is None}
+        return self.model_copy(update=unset)
 
     def setup(self, device: str) -> None:
         """Load Whisper onto the device, and Silero."""
@@ -154,6 +166,7 @@ class Transcribe(WhisperStep):
         fields["text"] = hypothesis.text
         fields["transcript_confidence"] = round(hypothesis.confidence, 4)
         if self.overwrite:
+            fields |= dict.fromkeys(self._stale)
             fields |= {f"original_{name}": row[name] or "" for name in self._texts}
         if self.words:
             words = timed_words(hypothesis, candidate.seconds, candidate.activity.is_speech)

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from speechbuild.api.text_columns import made_from_text
 from speechbuild.sources.rows import Row
 
 #: The forms of a transcript, each of which a correction replaces.
@@ -21,9 +22,14 @@ def texts_of(row: Row) -> dict[str, str]:
 
 
 def with_texts(row: Row, texts: Mapping[str, str]) -> Row:
-    """Return a row with these forms of its text. Any other form that it has becomes `text`."""
+    """Return a row with these forms of its text. Any other form that it has becomes `text`.
+
+    If that changes its text, the columns that were made from the old text become null.
+    """
     text = texts.get("text", "")
     fields: dict[str, Any] = dict.fromkeys(texts_of(row), text) | dict(texts)
+    if any(fields[name] != old for name, old in texts_of(row).items()):
+        fields |= dict.fromkeys(made_from_text(row.scalars))
     if "words" in row.timed and row.scalars.get("words") and row.scalars.get("text") != text:
         fields["words"] = _relabelled(row.scalars["words"], text.split())
     return replace(row, scalars=row.scalars | fields)

@@ -229,6 +229,7 @@ def test_a_row_keeps_its_language_and_gains_the_one_that_is_detected(monkeypatch
 def test_a_build_ships_words_language_and_old_texts_and_later_steps_follow(tmp_path, inline):
     project = Project(tmp_path, clips=0)
     project.add("said", np.pad(SAID.samples, 24000), text="Old 1.", normalized_text="Old one.")
+    project.rows[0]["phonemes"] = "OW L D W AH N"
     project.add("hum", sounds.make(sounds.hum, 1, 2), text="Hum.")
     settings = {"model": WHISPER, "overwrite": True, "words": True}
     project.recipe["steps"] = ["resample", {"transcribe": settings}, "text"]
@@ -236,6 +237,7 @@ def test_a_build_ships_words_language_and_old_texts_and_later_steps_follow(tmp_p
     [sample] = project.samples().values()
     assert sample["text"].startswith("That is not")
     assert (sample["original_text"], sample["original_normalized_text"]) == ("Old 1.", "Old one.")
+    assert sample["phonemes"] is None
     assert (sample["lang"], sample["detected_lang"]) == ("en", "en")
     assert [word for word, _, _ in sample["words"]] == sample["text"].split()
     loud = np.flatnonzero(np.abs(SAID.samples) > np.abs(SAID.samples).max() / 20)

@@ -104,6 +104,31 @@ def test_undoing_every_decision_gives_the_first_dataset_again(project):
     assert content_of(project.output) == first
 
 
+@pytest.mark.parametrize("by", ["review", "override"])
+def test_a_correction_empties_the_columns_that_were_made_from_the_old_text(project, by):
+    made = {
+        "phonemes": "DH IH S",
+        "phone_ids": [7, 2],
+        "column_5": "_ n i _",
+        "text_pc": "This is.",
+    }
+    others = {"phone_model": "a b c", "text_source": "a book", "column_6": "calm", "ipa_score": 1}
+    del project.rows[3:]
+    for row in project.rows:
+        row |= made | others
+    fixes = ["that is clip0", project.rows[1]["text"]]
+    if by == "review":
+        write(project, *(line("set_text", at, text=text) for at, text in enumerate(fixes)))
+    else:
+        rows = [f"audio/clip{at},{text}" for at, text in enumerate(fixes)]
+        (project.folder / "fixes.csv").write_text("\n".join(["id,text", *rows]))
+        project.recipe["steps"].insert(1, {"override": {"path": "fixes.csv"}})
+    assert project.build()["warnings"] == []
+    samples = project.samples()
+    found = [{name: samples[f"audio/clip{at}"][name] for name in made | others} for at in range(3)]
+    assert found == [dict.fromkeys(made) | others, made | others, made | others]
+
+
 def test_a_correction_outranks_override_and_is_cleaned_like_any_text(project):
     (project.folder / "fixes.csv").write_text("id,text\naudio/clip0,from the table\n")
     project.recipe["steps"][1:] = [{"override": {"path": "fixes.csv"}}, {"text": {"case": "lower"}}]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from speechbuild import Utterance
+from speechbuild import Utterance, made_from_text
 
 _KNOWN = ("normalized_text", "raw_text")
 # A shorter text may equal a label or a title by chance, and is seldom cut.
@@ -13,10 +13,11 @@ _CHARACTERS_COMPARED, _LEAST_SHARE = 400, 0.6
 
 
 def find_other_texts(rows: Iterable[Utterance]) -> list[str]:
-    """Return the columns that have a usual name for a text, or that repeat some row's words."""
+    """Return the columns that were made from the text, have a text's name or repeat its words."""
     found: set[str] = set()
     for row in rows:
         text = row.fields.get("text")
+        found.update(made_from_text(row.fields))
         for name, value in row.fields.items():
             if name != "text" and name not in found and (name in _KNOWN or _repeats(value, text)):
                 found.add(name)

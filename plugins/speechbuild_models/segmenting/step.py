@@ -56,7 +56,7 @@ class Segment(Step):
     #: Listen to this channel, counted from 0, in place of the mean of all.
     channel: int | None = Field(default=None, ge=0)
     #: Columns with the row's text in another form, which become null where the text changes. By
-    #: default `normalized_text`, `raw_text`, and any column that has most of the words of `text`.
+    #: default `normalized_text`, `raw_text`, phonemes, and columns with most words of `text`.
     other_texts: list[str] | None = None
 
     _finder: TextFinder = PrivateAttr(default_factory=TextFinder)

@@ -389,6 +389,22 @@ def test_styletts2_takes_added_symbols_and_never_validates_on_test(awkward, tmp_
     assert "will validate on clips that it trains on" in str(summary["notes"])
 
 
+def test_f5_gets_no_letter_that_it_would_take_for_a_space(tmp_path):
+    texts = {"sure": "“Café” 你好。", "listed": "żal", "lacking": "żal नमक"}
+    clips = [(name, "", text, "train") for name, text in texts.items()]
+    project = build(Project(tmp_path / "project", clips=0), clips, [])
+    refused = command("export", project.output, "--to=f5")
+    assert refused.exit_code
+    assert "vocabulary=" in refused.stderr
+    vocabulary = tmp_path / "vocab.txt"
+    vocabulary.write_text("\n".join([*" Caféżl", "ni3", "hao3", ""]), encoding="utf-8")
+    summary = answer("export", project.output, "--to=f5", f"--set=vocabulary={vocabulary}")
+    assert summary["left_out"] == {"unknown_symbols": 1}
+    rows = pipe_rows(shlex.split(summary["next"])[2])[1:]
+    assert {text for _, text in rows} == {texts["sure"], texts["listed"]}
+    assert f"cp {vocabulary} data/corpus_pinyin/vocab.txt" in summary["next"]
+
+
 def test_resampling_scales_an_overshoot_down(awkward, tmp_path):
     answer("export", awkward.output, "--to=f5", "--output", tmp_path)
     expected = soxr.resample(awkward.open()["loud"]["audio"], 16000, 24000)

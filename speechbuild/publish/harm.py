@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from speechbuild.publish.comparison import Comparison, both, pair_up
 from speechbuild.publish.previous import PreviousDataset
-from speechbuild.publish.recuts import find_recut
+from speechbuild.publish.recuts import find_recut, find_regrouped
 from speechbuild.sources.sample_digests import Digests, key_number, name_number
 from speechbuild.steps.twins import find_twins, look_up
 
@@ -34,6 +34,7 @@ def lost_rows(comparison: Comparison, readable: NDArray[np.void]) -> Iterator[st
     """Yield a sentence for each source that has lost too many of its published rows.
 
     `readable` are the rows that are listed and not faulty, whatever a filter then did with them.
+    A row is not lost if its audio ships in new rows of its source, as when cues are joined anew.
     """
     previous, old = comparison.previous, comparison.old
     if not previous.has_digests:
@@ -44,11 +45,14 @@ def lost_rows(comparison: Comparison, readable: NDArray[np.void]) -> Iterator[st
         (rows["row_audio"], readable["row_audio"]),
         (rows["row"], readable["row"]),
     )
+    added = comparison.new[~np.isin(comparison.new["row_audio"], rows["row_audio"])]
     kept = list(filter(comparison.is_in_recipe, comparison.old_sources))
     # With no source in common, this is another recipe that happens to have the same output.
     for source in kept or comparison.old_sources:
         is_own = rows["source"] == name_number(source)
-        total, lost = int(is_own.sum()), int((partners[is_own] < 0).sum())
+        unlisted = rows[is_own & (partners < 0)]
+        own_added = added[added["source"] == name_number(source)]
+        total, lost = int(is_own.sum()), int((~find_regrouped(unlisted, own_added)).sum())
         if lost >= _FEWEST_LOST and lost > _MOST_LOST_SHARE * total:
             cause = _ROWS_ARE_GONE if kept else _ANOTHER_RECIPE
             yield (

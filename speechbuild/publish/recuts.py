@@ -1,4 +1,4 @@
-"""Finds held-out audio that new cuts of its recording put in train."""
+"""Follows audio through new cuts of its recording: into other rows, and into train."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +33,19 @@ def find_recut(old: Digests, new: Digests) -> Numbers:
             if covered - _seconds_covered(span, unmoved) > _SLACK_SECONDS:
                 taken_from[number] = held_out[0]
     return taken_from
+
+
+def find_regrouped(old: Digests, new: Digests) -> NDArray[np.bool_]:
+    """Return which old samples have most of their audio in these new samples."""
+    is_regrouped = np.zeros(len(old), bool)
+    shared = np.intersect1d(old["recording"], new["recording"])
+    shared = shared[shared != 0]
+    for olds, news in zip(_groups(old, shared), _groups(new, shared), strict=True):
+        for number in olds:
+            span = old[number]
+            covered = _seconds_covered(span, [new[news[_meets(new, news, span)]]])
+            is_regrouped[number] = covered > (span["end"] - span["start"]) / 2
+    return is_regrouped
 
 
 def _groups(table: Digests, recordings: NDArray[np.uint64]) -> list[Numbers]:

@@ -57,6 +57,23 @@ def test_plan_and_build_count_what_was_added_removed_changed_and_moved(forty):
     assert plan["changes_are_exact"]
 
 
+def test_rows_that_are_joined_anew_are_not_lost(tmp_path):
+    project = short_clips(tmp_path / "project", 0)
+    project.add("talk", noise(0, 12))
+    cues = [f"{at}\n00:00:{at:02},000 --> 00:00:{at:02},950\nand so {at}\n\n" for at in range(12)]
+    subtitles = project.folder / "audio/talk.srt"
+    subtitles.write_text("".join(cues))
+    source = {"path": "audio", "join": True, "max_duration": 1}
+    project.recipe["sources"] = [{"subtitles": source}]
+    assert project.build()["kept"] == 12
+    source["max_duration"] = 6
+    subtitles.write_text("".join(cues[:6]))
+    assert_refused(project, "has lost 6 of its 12 published rows")
+    subtitles.write_text("".join(cues))
+    assert not any("has lost" in warning for warning in project.plan()["warnings"])
+    assert project.build()["kept"] < 12
+
+
 def test_plan_expects_a_row_to_have_the_pieces_that_it_had(forty):
     forty.recipe["steps"].append("speed")
     forty.build()

@@ -110,6 +110,23 @@ def pytest_collection_modifyitems(items):
     gc.enable()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def cache_home(tmp_path_factory):
+    """Keep the records of the codecs that builds use out of the user's own cache folder.
+
+    All else there is linked, so that no model or browser is downloaded again.
+    """
+    real = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
+    home = tmp_path_factory.mktemp("cache_home")
+    for kept in real.glob("*"):
+        if kept.name not in ("speechbuild", "huggingface"):
+            (home / kept.name).symlink_to(kept)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME") or str(real / "huggingface"))
+        patch.setenv("XDG_CACHE_HOME", str(home))
+        yield
+
+
 @pytest.fixture
 def project(tmp_path):
     from tests.support import Project

@@ -1,7 +1,6 @@
 """The review page in headless Chromium, against `speechbuild review` in a process of its own."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -10,7 +9,6 @@ import threading
 from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from unittest.mock import patch
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -164,9 +162,7 @@ def opened(tmp_path_factory, browser):
     project.plugin(NEGATING_CODEC, steps="Negate")
     project.recipe["steps"].append("negate")
     project.save()
-    # A build records its codecs in the user's own cache folder.
-    home = patch.dict(os.environ, XDG_CACHE_HOME=str(project.folder / "home"))
-    with home, reviewing(project, browser) as page:
+    with reviewing(project, browser) as page:
         expect(page.locator("#empty")).to_be_visible()
         with builds_inline():
             project.build()

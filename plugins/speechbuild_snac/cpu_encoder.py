@@ -11,9 +11,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from speechbuild_snac.attention import Attention
 from speechbuild_snac.kernels import Floats
 from speechbuild_snac.quantiser import Quantiser
-from speechbuild_snac.streams import Chunks, Doubles, Downsample, Input, Queue, Residual
+from speechbuild_snac.streams import Doubles, Downsample, Input, Residual
 from speechbuild_snac.tiles import LANES
 
 
@@ -33,7 +34,7 @@ class CpuEncoder:
         self._preprocess = model.preprocess
         self._quantiser = Quantiser(last, model.quantizer.quantizers)
         self._input = Input(first)
-        self._layers: list[Residual | Downsample | _Attention] = []
+        self._layers: list[Residual | Downsample | Attention] = []
         projection, pending_bias = self._quantiser.projection, self._input.bias
         for block in blocks:
             *units, snake, convolution = block.block
@@ -42,9 +43,9 @@ class CpuEncoder:
             then = projection if block is middle[-1] else None
             pending_bias = self._add(Downsample(snake, convolution, pending_bias, then))
         if attention:
-            self._add(_Attention(attention[0], pending_bias, projection))
+            self._add(Attention(attention[0], pending_bias, projection))
 
-    def _add(self, layer: "Residual | Downsample | _Attention") -> Doubles:
+    def _add(self, layer: Residual | Downsample | Attention) -> Doubles:
         self._layers.append(layer)
         return layer.bias
 
@@ -59,26 +60,3 @@ class CpuEncoder:
             chunks = layer.stream(chunks)
         projected = np.concatenate([chunk.copy() for chunk in chunks])
         return self._quantiser.codes(projected, self._layers[-1].bias)
-
-
-class _Attention:
-    """Upstream's module, on whole windows, times a matrix."""
-
-    def __init__(self, module: Any, pending_bias: Doubles, then: Doubles) -> None:
-        self._module = module
-        self._pending_bias = pending_bias.astype(np.float32)
-        self._then = then.astype(np.float32)
-        self._latents = Queue(len(pending_bias))
-        self.bias: Doubles = np.zeros(then.shape[1])
-
-    def stream(self, chunks: Chunks) -> Chunks:
-        """Yield the output for each run of whole windows."""
-        latents, window = self._latents, self._module.window_size
-        latents.restart()
-        for chunk in chunks:
-            np.add(chunk, self._pending_bias, out=latents.add(len(chunk)))
-            count = len(latents.rows) // window * window
-            if count:
-                attended = self._module(torch.from_numpy(latents.rows[:count]).T[None])
-                yield attended[0].T.numpy() @ self._then
-                latents.drop(count)

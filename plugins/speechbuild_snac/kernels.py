@@ -40,7 +40,10 @@ _C8, _C10, _C12 = -9.57905657, 4.1438249, -1.05367178
 # So that a panel of weights stays in the first-level cache.
 _MAX_DEPTH = 256
 # In tiles, the widest first. Their sums must fit in the registers.
-_PANEL_WIDTHS = (4, 3, 1) if binding.get_host_cpu_features().get("avx512f") else (1,)
+_FEATURES = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+_PANEL_WIDTHS = (4, 3, 1) if "+avx512f" in _FEATURES else (1,)
+# The factors of F(3, 2) are x0 - x2, x1 + x2, x2 - x1 and x3 - x1.
+_FIRST, _SECOND = (0, 1, 2, 3), (2, 2, 1, 1)
 _CACHE_LINE = 64
 _TILES_SOURCE = zlib.crc32(Path(tiles.__file__).read_bytes())
 
@@ -67,7 +70,7 @@ def packed(weights: NDArray[Any]) -> Floats:
     BLAS would do this for both factors on every call. The columns are a multiple of LANES.
     """
     *many, terms, columns = weights.shape
-    depth = next(size for size in range(_MAX_DEPTH, 0, -1) if terms % size == 0)
+    depth = next((size for size in range(_MAX_DEPTH, 0, -LANES) if terms % size == 0), terms)
     width = next(size * LANES for size in _PANEL_WIDTHS if columns % (size * LANES) == 0)
     slabs = weights.reshape(*many, -1, depth, columns // width, width).swapaxes(-2, -3)
     panels = zeros(*slabs.shape)
@@ -155,35 +158,32 @@ def add_residual(
 
 @_compile
 def convolve_pairs(
-    source: Floats, weights: Floats, factors: Floats, products: Floats, out: Floats
+    source: Floats, weights: Floats, factor: Floats, products: Floats, out: Floats
 ) -> None:
-    """out[i] = source[i] @ early + source[i + 1] @ late, for a multiple of three rows.
+    """y[i] = x[i] @ early + x[i + 1] @ late, where `source` has three x in a row and `out` three y.
 
     Winograd's F(3, 2) makes each three from four products instead of six. `weights` are early,
-    (early + late) / 2, (early - late) / 2 and late. `factors` and `products` are scratch space.
+    (early + late) / 2, (early - late) / 2 and late. `factor` and `products` are scratch space.
+    The rows are whole tiles, and one more x follows them.
     """
-    triples, depth = len(out) // 3, factors.shape[2]
-    products[:, : triples + ROWS - 1] = 0
-    for slab in range(weights.shape[1]):
-        for at in range(triples):
-            f0, f1, f2, f3 = factors[0, at], factors[1, at], factors[2, at], factors[3, at]
-            row, first = 3 * at, slab * depth
-            d0, d1 = source[row, first:], source[row + 1, first:]
-            d2, d3 = source[row + 2, first:], source[row + 3, first:]
-            for i in range(depth):
-                f0[i] = d0[i] - d2[i]
-                f1[i] = d1[i] + d2[i]
-            for i in range(depth):
-                f2[i] = d2[i] - d1[i]
-                f3[i] = d3[i] - d1[i]
-        for each in range(4):
-            add_product(factors[each], weights[each, slab : slab + 1], products[each, :triples])
-    for at in range(triples):
-        m0, m1, m2, m3 = products[0, at], products[1, at], products[2, at], products[3, at]
-        y0, y1, y2 = out[3 * at], out[3 * at + 1], out[3 * at + 2]
-        for i in range(len(y0)):
-            y0[i] = m1[i] + m2[i] + m0[i]
-        for i in range(len(y1)):
-            y1[i] = m1[i] - m2[i]
-        for i in range(len(y2)):
-            y2[i] = m1[i] + m2[i] + m3[i]
+    triples, terms, columns = len(out), source.shape[1] // 3, out.shape[1] // 3
+    depth = factor.shape[1]
+    for each in range(4):
+        product = products[each, :triples]
+        product[:] = 0
+        first, second = _FIRST[each] * terms, _SECOND[each] * terms
+        sign = filled(1 if each == 1 else -1)
+        for slab in range(weights.shape[1]):
+            for row in range(0, triples, ROWS):
+                for column in range(0, depth, LANES):
+                    at = slab * depth + column
+                    left, right = load(source, row, first + at), load(source, row, second + at)
+                    store(factor, row, column, multiply_add(sign, right, left))
+            add_product(factor, weights[each, slab : slab + 1], product)
+    for row in range(0, triples, ROWS):
+        for column in range(0, columns, LANES):
+            plus, minus = load(products[1], row, column), load(products[2], row, column)
+            store(out, row, columns + column, plus - minus)
+            both = plus + minus
+            store(out, row, column, both + load(products[0], row, column))
+            store(out, row, 2 * columns + column, both + load(products[3], row, column))

@@ -21,7 +21,7 @@ class Snac(CodecStep):
     """
 
     name = "snac"
-    version = 1
+    version = 2
     reads = ("audio",)
     libraries = ("numba", "numpy", "snac", "torch")
     file_patterns = models.FILES

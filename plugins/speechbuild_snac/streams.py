@@ -21,7 +21,7 @@ from speechbuild_snac.tiles import ROWS
 Doubles = NDArray[np.float64]
 Chunks = Iterator[Floats]
 
-_SAMPLES_PER_CHUNK = 576
+_SAMPLES_PER_CHUNK = 864
 _TRIPLES_PER_CHUNK = 24 * ROWS
 _ROWS_PER_STRIP = 16 * ROWS
 # Snake's `a` is divided by. Under this it changes nothing that float32 can hold.
@@ -138,7 +138,7 @@ class Downsample:
         early, late = np.split(weights, 2)
         self._weights = packed(np.array([early, (early + late) / 2, (early - late) / 2, late]))
         self._waves = Queue(len(pending_bias))
-        self._factors = zeros(4, _TRIPLES_PER_CHUNK, self._weights.shape[-2])
+        self._factor = zeros(_TRIPLES_PER_CHUNK, self._weights.shape[-2])
         self._products = zeros(4, _TRIPLES_PER_CHUNK, len(self.bias))
         self._out = zeros(3 * _TRIPLES_PER_CHUNK, len(self.bias))
 
@@ -151,17 +151,18 @@ class Downsample:
             while len(waves.rows) >= (full + 1) * stride:
                 yield self._convolve(full)
         left = (len(waves.rows) + self._padding) // stride - 1
-        # The padding, and enough to complete the last three.
-        waves.add(self._padding + 2 * stride)[:] = 0
+        # The padding, and enough to complete the last tile.
+        waves.add(self._padding + 3 * ROWS * stride)[:] = 0
         for start in range(0, left, full):
             yield self._convolve(min(full, left - start))
 
     def _convolve(self, count: int) -> Floats:
-        out = self._out[: -(-count // 3) * 3]
-        strides = self._waves.rows[: (len(out) + 1) * self._stride].reshape(len(out) + 1, -1)
-        kernels.convolve_pairs(strides, self._weights, self._factors, self._products, out)
+        triples = -(-count // (3 * ROWS)) * ROWS
+        source = self._waves.rows[: 3 * triples * self._stride].reshape(triples, -1)
+        out = self._out[: 3 * triples].reshape(triples, -1)
+        kernels.convolve_pairs(source, self._weights, self._factor, self._products, out)
         self._waves.drop(count * self._stride)
-        return out[:count]
+        return self._out[:count]
 
 
 def _turns(snake: Any) -> Doubles:

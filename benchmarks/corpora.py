@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from benchmarks.processes import digits_folder
 
 LJ_RATE = 22050
+# In steps of 16 bits. It is over 60 dB under the loudest frame of every clip, at any of its gains.
+_ROOM_TONE = 1
 
 
 class Corpus(NamedTuple):
@@ -42,9 +44,16 @@ def ljspeech_folder() -> Path:
 
 
 def varied_speech(folder: Path, seconds: float) -> Corpus:
-    """LJ Speech over and over, each time at another gain and offset, so no two clips are equal."""
+    """LJ Speech over and over, each time at another gain and offset, so no two clips are equal.
+
+    Each clip has 0.2 to 0.5 s of room tone at both ends, for `trim` to cut.
+    """
     rows: list[dict[str, Any]] = []
-    for samples, text in _variations():
+    random = np.random.default_rng(0)
+    for speech, text in _variations():
+        lengths = random.integers(LJ_RATE // 5, LJ_RATE // 2, 2)
+        before, after = (random.normal(0, _ROOM_TONE, each).round() for each in lengths)
+        samples = np.concatenate([before, speech, after]).astype(np.int16)
         rows.append(_write_clip(folder, len(rows), samples, text))
         if (seconds := seconds - rows[-1]["duration"]) <= 0:
             break

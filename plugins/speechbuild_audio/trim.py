@@ -1,3 +1,4 @@
+import math
 from typing import Annotated, Literal
 
 import numpy as np
@@ -60,7 +61,12 @@ class Trim(Step):
         return max(self.ref**2, _POWER_FLOOR)
 
     def _frame_power(self, samples: NDArray[np.float32]) -> NDArray[np.float64]:
-        padded = np.pad(samples.astype(np.float64), self.frame_length // 2)
-        frames = sliding_window_view(padded, self.frame_length)[:: self.hop_length]
-        power: NDArray[np.float64] = np.einsum("ij,ij->i", frames, frames) / self.frame_length
+        """Return each frame's mean square, from the blocks that overlapping frames share."""
+        size, lead = math.gcd(self.frame_length, self.hop_length), self.frame_length // 2
+        padded = np.zeros(len(samples) + 2 * lead)
+        padded[lead:-lead] = samples
+        blocks = padded[: len(padded) // size * size].reshape(-1, size)
+        sums = np.einsum("ij,ij->i", blocks, blocks)
+        frames = sliding_window_view(sums, self.frame_length // size)[:: self.hop_length // size]
+        power: NDArray[np.float64] = frames.sum(axis=1) / self.frame_length
         return np.maximum(power, _POWER_FLOOR)

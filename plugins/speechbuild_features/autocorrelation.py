@@ -7,20 +7,24 @@ pitch this is faster than two transforms for each frame, and nothing is ever sub
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import extending, types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
 Doubles = NDArray[np.float64]
 
-# Eight sums and four samples fit in AVX2's registers, and each load then serves four products.
-_LANES, _SUMS, _FACTORS = 4, 8, 4
-_LAGS, _SAMPLES = _LANES * _SUMS, _LANES * _FACTORS
+_FEATURES = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+# Each load serves four products. AVX-512 has the registers for a bank of sums for each of the four,
+# so that no addition waits for another.
+_LANES, _BANKS = (8, 4) if "+avx512f" in _FEATURES else (4, 1)
+_LAGS, _FACTORS = 32, 4
+_SUMS, _SAMPLES = _LAGS // _LANES, _LANES * _FACTORS
 _VECTOR = ir.VectorType(ir.DoubleType(), _LANES)
 
 # Its own annotations count the typing context among the arguments of a call.
@@ -31,9 +35,9 @@ _intrinsic: Callable[[Any], Any] = extending.intrinsic
 def autocorrelate(samples: NDArray[np.float32], length: int, hop: int, lags: int) -> Doubles:
     """Return (frames, `lags` or a few more), for every frame that lies within the samples."""
     frames = (len(samples) - length) // hop + 1
-    out = np.zeros((frames, -(-lags // _LAGS), _LAGS))
+    out = np.zeros((frames, -(-lags // _LAGS) * _LAGS))
     early, late = np.zeros(hop + _SAMPLES), np.zeros(hop + 2 * _LAGS + _SAMPLES)
-    sums = np.empty(_LAGS)
+    sums = np.empty(out.shape[1])
     for start in range(0, (frames - 1) * hop + length, hop):
         _copy(samples, start, hop, early)
         last = min(start // hop, frames - 1)
@@ -45,12 +49,12 @@ def autocorrelate(samples: NDArray[np.float32], length: int, hop: int, lags: int
             _copy(samples, start + gap, hop, late[_LAGS:])
             for lag in range(0, lags, _LAGS):
                 low, high = max(0, gap - lag - _LAGS + 1), min(hop, gap - lag + hop)
-                if low < high:
-                    _sum_products(early, late, low, high, _LAGS + lag - gap, sums)
-                    for frame in range(max(first, 0), last + 1):
-                        for at in range(len(sums)):
-                            out[frame, lag // _LAGS, at] += sums[at]
-    return out.reshape(frames, -1)
+                _sum_products(early, late, low, high, _LAGS + lag - gap, sums, lag)
+            for frame in range(max(first, 0), last + 1):
+                own = out[frame]
+                for at in range(len(sums)):
+                    own[at] += sums[at]
+    return out
 
 
 @numba.njit(cache=True)
@@ -63,8 +67,10 @@ def _copy(samples: NDArray[np.float32], start: int, count: int, out: Doubles) ->
 
 
 @_intrinsic
-def _sum_products(_: Any, early: Any, late: Any, low: Any, high: Any, shift: Any, out: Any) -> Any:
-    """out[lag] = the sum of early[n] * late[n + shift + lag], from `low` up to or just past `high`.
+def _sum_products(
+    _: Any, early: Any, late: Any, low: Any, high: Any, shift: Any, out: Any, first: Any
+) -> Any:
+    """out[first + k] = the sum of early[n] * late[n + shift + k], from `low` to about `high`.
 
     No vectoriser keeps the sums in registers, so the loop is written in LLVM's own terms.
     """
@@ -79,7 +85,10 @@ def _sum_products(_: Any, early: Any, late: Any, low: Any, high: Any, shift: Any
         fma = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(_VECTOR, [_VECTOR] * 3), f"llvm.fmuladd.v{_LANES}f64"
         )
-        sums = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(_SUMS)]
+        banks = [
+            [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(_SUMS)]
+            for _ in range(_BANKS)
+        ]
 
         def place(array: Any, index: Any, vectors: int) -> Any:
             return builder.gep(array, [builder.add(index, index.type(vectors * _LANES))])
@@ -99,14 +108,15 @@ def _sum_products(_: Any, early: Any, late: Any, low: Any, high: Any, shift: Any
                 later = builder.load(as_vector(place(late, n, step)), align=8)
                 for at, factor in enumerate(factors):
                     if 0 <= step - at < _SUMS:
-                        total = sums[step - at]
+                        total = banks[at % _BANKS][step - at]
                         builder.store(
                             builder.call(fma, [factor, later, builder.load(total)]), total
                         )
-        for at, total in enumerate(sums):
-            builder.store(builder.load(total), as_vector(place(out, low.type(0), at)), align=8)
+        for at, parts in enumerate(zip(*banks, strict=True)):
+            total = reduce(builder.fadd, map(builder.load, parts))
+            builder.store(total, as_vector(place(out, arguments[6], at)), align=8)
 
-    return types.void(early, late, types.intp, types.intp, types.intp, out), generate
+    return types.void(early, late, types.intp, types.intp, types.intp, out, types.intp), generate
 
 
 def _spread(builder: Any, number: Any) -> Any:

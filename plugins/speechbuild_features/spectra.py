@@ -16,6 +16,7 @@ Floats = NDArray[np.float32]
 
 # Few enough that a block's spectra stay in the processor's cache.
 _FRAMES_PER_BLOCK = 128
+_FILTERS_PER_BAND = 16
 # Slaney's mel scale is linear up to this point, and from there rises by this logarithm per mel.
 _KNEE_HZ, _KNEE_MELS, _LOG_PER_MEL = 1000, 15, math.log(6.4) / 27
 
@@ -58,10 +59,25 @@ def log_mel_and_energy(
     frames = padded.unfold(0, len(window), hop_length)
     mel = np.empty((len(filters), len(frames)), np.float32)
     energy = np.empty(len(frames), np.float32)
+    bands = _bands_of(filters)
     for start in range(0, len(frames), _FRAMES_PER_BLOCK):
         block = slice(start, start + _FRAMES_PER_BLOCK)
-        spectrum = torch.fft.rfft(frames[block] * window).numpy()
-        power = spectrum.real**2 + spectrum.imag**2 + np.float32(1e-9)
+        parts = torch.fft.rfft(frames[block] * window).numpy().view(np.float32)
+        parts *= parts
+        power = parts[:, ::2] + parts[:, 1::2]
+        power += np.float32(1e-9)
         energy[block] = np.sqrt(power.sum(axis=1))
-        mel[:, block] = filters @ np.sqrt(power).T
-    return np.log(np.maximum(mel, np.finfo(np.float32).tiny)), energy
+        magnitudes = np.sqrt(power, out=power).T
+        for rows, bins in bands:
+            mel[rows, block] = filters[rows, bins] @ magnitudes[bins]
+    return np.log(np.maximum(mel, np.finfo(np.float32).tiny, out=mel), out=mel), energy
+
+
+def _bands_of(filters: Floats) -> list[tuple[slice, slice]]:
+    """Return groups of neighbouring filters, each with the bins outside which they are zero."""
+    bands = []
+    for first in range(0, len(filters), _FILTERS_PER_BAND):
+        rows = slice(first, first + _FILTERS_PER_BAND)
+        is_used = filters[rows].any(axis=0)
+        bands.append((rows, slice(is_used.argmax(), len(is_used) - is_used[::-1].argmax())))
+    return bands

@@ -15,7 +15,7 @@ class Features(Step):
     """The features of NeMo's TTSDataset, each with 1 + samples // hop_length frames."""
 
     name = "features"
-    version = 1
+    version = 2
     reads = ("audio",)
     libraries = ("numba", "numpy", "torch")
     after_augmentation: ClassVar = dict.fromkeys(get_args(Kind), "recompute")

@@ -20,7 +20,7 @@ _ROUNDING = 1.5 / 32768
 def find_offset(audio: Audio, least: float) -> float:
     """Return the level at which a clip rests, or 0 if that is closer to zero than `least`."""
     # Zeros are padding, which has no offset.
-    count = np.count_nonzero(audio.samples)
+    count = np.count_nonzero(audio.samples != 0)
     block = math.ceil(_BLOCK_SECONDS * audio.sample_rate)
     if count < _LEAST_BLOCKS * block:
         return 0

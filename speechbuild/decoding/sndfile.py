@@ -4,6 +4,7 @@ import re
 from collections.abc import Generator, Iterator
 from typing import IO
 
+import numpy as np
 import soundfile
 
 from speechbuild.decoding import headers
@@ -48,6 +49,13 @@ def open_with_libsndfile(stream: IO[bytes]) -> Decoder | None:
 def _open(stream: IO[bytes]) -> soundfile.SoundFile:
     stream.seek(0)
     return soundfile.SoundFile(stream)
+
+
+def _read_floats(file: soundfile.SoundFile, frames: int) -> Block:
+    """Read a block. libsndfile's own floats of 16-bit samples are the same, but take longer."""
+    if file.subtype == "PCM_16":
+        return np.multiply(file.read(frames, "int16", always_2d=True), np.float32(1 / 32768))
+    return np.asarray(file.read(frames, "float32", always_2d=True))
 
 
 class _Described(Decoder):
@@ -126,7 +134,7 @@ class _Seeking(_Described):
                 file.seek(start)
             stop = min(stop, self.length)
             while start < stop:
-                block = file.read(min(stop - start, 16 * BLOCK_FRAMES), "float32", always_2d=True)
+                block = _read_floats(file, min(stop - start, 16 * BLOCK_FRAMES))
                 if not len(block):
                     raise faulty("truncated", self._shortfall())
                 start += len(block)

@@ -6,6 +6,7 @@ Each pair of pieces is correlated once, and added to every frame that holds it. 
 pitch this is faster than two transforms for each frame, and nothing is ever subtracted.
 """
 
+import os
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -19,7 +20,7 @@ from numpy.typing import NDArray
 
 Doubles = NDArray[np.float64]
 
-_FEATURES = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+_FEATURES = os.environ.get("NUMBA_CPU_FEATURES") or binding.get_host_cpu_features().flatten()
 # Each load serves four products. AVX-512 has the registers for a bank of sums for each of the four,
 # so that no addition waits for another.
 _LANES, _BANKS = (8, 4) if "+avx512f" in _FEATURES else (4, 1)

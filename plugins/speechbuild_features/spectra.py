@@ -78,6 +78,6 @@ def _bands_of(filters: Floats) -> list[tuple[slice, slice]]:
     bands = []
     for first in range(0, len(filters), _FILTERS_PER_BAND):
         rows = slice(first, first + _FILTERS_PER_BAND)
-        is_used = filters[rows].any(axis=0)
+        is_used = filters[rows].max(axis=0) > 0
         bands.append((rows, slice(is_used.argmax(), len(is_used) - is_used[::-1].argmax())))
     return bands

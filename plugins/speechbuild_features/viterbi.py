@@ -7,6 +7,9 @@ the way back searches just the band of the one state that it is on.
 
 Most voiced states are left out, at no loss. If one is over 99² times less likely than the unvoiced
 state of its bin, any path through it does better to switch out and back in.
+
+Scores take 5 kB a frame. So beyond a clip's first minutes, each block keeps only what its scores
+came from, and the way back computes them again.
 """
 
 import math
@@ -24,6 +27,7 @@ _LOG_TINY = math.log(_TINY)
 _LOG_STAY = math.log(0.99)
 _LOG_SWITCH = math.log(0.01)
 _NEGLIGIBLE = 1 / 100**2
+_KEPT_BLOCKS = 128
 
 # Without a case for NaN, a maximum is one vector instruction.
 _compile = numba.njit(cache=True, fastmath={"nnan", "nsz"})
@@ -40,12 +44,22 @@ class _Scores(NamedTuple):
     voiced: Doubles
 
 
+class _Checkpoint(NamedTuple):
+    """The search's state before some frames, and their observations without the zeros."""
+
+    leaving: Doubles
+    floor: float
+    p_voiced: Doubles
+    places: NDArray[np.intp]
+    chances: Doubles
+
+
 class Viterbi:
     """Takes frames in order, and then gives the best path. `reach` is a multiple of 5."""
 
     def __init__(self, bins: int, reach: int) -> None:
         self._band, self._totals = _band(bins, reach)
-        self._blocks: list[_Scores] = []
+        self._blocks: list[_Scores | _Checkpoint] = []
         # The best score with which to leave each bin: for a voiced state, and for an unvoiced one.
         self._leaving = np.full((2, bins + 2 * reach), -np.inf)
         # The score with which any state can be reached. At first all states are alike.
@@ -53,18 +67,34 @@ class Viterbi:
 
     def advance(self, observed: Doubles, p_voiced: Doubles) -> None:
         """Take in the next frames: each pitch bin's probability, and the chance of voicing."""
-        unvoiced, starts, places, voiced, self._floor = _forward(
+        checkpoint = None
+        if len(self._blocks) >= _KEPT_BLOCKS:
+            places = np.flatnonzero(observed != 0)
+            chances = observed.ravel()[places]
+            checkpoint = _Checkpoint(self._leaving.copy(), self._floor, p_voiced, places, chances)
+        scores, self._floor = _forward(
             observed, p_voiced, self._leaving, self._floor, self._band, self._totals
         )
-        self._blocks.append(_Scores(unvoiced, starts, places, voiced))
+        self._blocks.append(checkpoint or _Scores(*scores))
 
     def best_path(self) -> tuple[NDArray[np.int64], NDArray[np.bool]]:
         """Return each frame's pitch bin on the best path, and whether the frame is voiced."""
         parts = [np.array([-1])]
         for block in reversed(self._blocks):
-            parts.append(_backward(*block, parts[-1][0], self._band, self._totals))
+            scores = self._scores_of(block)
+            parts.append(_backward(*scores, parts[-1][0], self._band, self._totals))
         unvoiced, bins = np.divmod(np.concatenate(parts[:0:-1]), len(self._totals))
         return bins, unvoiced == 0
+
+    def _scores_of(self, block: _Scores | _Checkpoint) -> _Scores:
+        if isinstance(block, _Scores):
+            return block
+        observed = np.zeros((len(block.p_voiced), len(self._totals)))
+        observed.ravel()[block.places] = block.chances
+        scores, _ = _forward(
+            observed, block.p_voiced, block.leaving.copy(), block.floor, self._band, self._totals
+        )
+        return _Scores(*scores)
 
 
 @cache
@@ -87,7 +117,7 @@ def _forward(
     floor: float,
     band: Doubles,
     totals: Doubles,
-) -> tuple[Doubles, NDArray[np.int64], NDArray[np.int32], Doubles, float]:
+) -> tuple[tuple[Doubles, NDArray[np.int64], NDArray[np.int32], Doubles], float]:
     (frames, bins), reach = observed.shape, len(band) // 2
     unvoiced, starts = np.empty((frames, bins)), np.zeros(frames + 1, np.int64)
     places, voiced = np.empty(observed.size, np.int32), np.empty(observed.size)
@@ -117,7 +147,7 @@ def _forward(
             to_voiced[at] = _larger(to_voiced[at], score + _LOG_STAY - totals[at])
             to_unvoiced[at] = _larger(to_unvoiced[at], score + _LOG_SWITCH - totals[at])
         floor = best + _LOG_TINY
-    return unvoiced, starts, places[:count].copy(), voiced[:count].copy(), floor
+    return (unvoiced, starts, places[:count].copy(), voiced[:count].copy()), floor
 
 
 @_compile

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import librosa
 import numpy as np
 import pytest
@@ -108,6 +110,24 @@ def test_the_banded_search_finds_a_path_as_likely_as_the_dense_one(seed, reach, 
     places, voiced = decoder.best_path()
     dense = references.viterbi(states.T, transition)
     assert score(places + bins * ~voiced) == pytest.approx(score(dense), abs=1e-8)
+
+
+def test_a_long_clips_pitch_is_found_again_from_checkpoints(monkeypatch):
+    clip = Audio(np.tile(speech(0).samples, 12), 22050)
+
+    def pitch_and_peak():
+        tracemalloc.start()
+        pitch = Features(kinds=["pitch"]).process(clip)["pitch"]
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return pitch, peak
+
+    expected, _ = pitch_and_peak()
+    monkeypatch.setattr("speechbuild_features.viterbi._KEPT_BLOCKS", 1)
+    pitch, peak = pitch_and_peak()
+    np.testing.assert_array_equal(pitch, expected)
+    # The scores of every frame would be 4.7 times the clip.
+    assert peak < 3 * clip.samples.nbytes
 
 
 @pytest.mark.parametrize("length", [513, 1000, 1024, 1200])

@@ -82,14 +82,14 @@ def _noise(frames: Tensor, counts: list[int], seeds: Sequence[int] | None) -> Te
 
 
 def _features(frames: Tensor, options: FbankOptions) -> Tensor:
-    window, mel_filters = _constants(options, frames.device, frames.dtype)
+    window, mel_banks = _constants(options, frames.device, frames.dtype)
     if options.remove_dc_offset:
         frames = frames - frames.mean(dim=2, keepdim=True)
     previous = torch.cat([frames[..., :1], frames[..., :-1]], dim=2)
     shaped = (frames - options.preemphasis_coefficient * previous) * window
     spectrum = torch.fft.rfft(shaped, n=options.fft_size)
     power: Tensor = spectrum.real.square() + spectrum.imag.square()
-    features = (power if options.use_power else power.sqrt()) @ mel_filters
+    features = mel_banks(power if options.use_power else power.sqrt())
     if options.use_log_fbank:
         features = features.clamp_(min=_EPSILON).log_()
     if not options.use_energy:
@@ -102,6 +102,5 @@ def _features(frames: Tensor, options: FbankOptions) -> Tensor:
 @lru_cache(maxsize=16)
 def _constants(
     options: FbankOptions, device: torch.device, dtype: torch.dtype
-) -> tuple[Tensor, Tensor]:
-    window, mel_filters = filters.window(options, dtype), filters.mel_filters(options)
-    return window.to(device), torch.tensor(mel_filters).to(device, dtype)
+) -> tuple[Tensor, filters.MelBanks]:
+    return filters.window(options, dtype).to(device), filters.MelBanks(options, device, dtype)

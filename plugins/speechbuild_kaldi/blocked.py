@@ -25,7 +25,7 @@ class BlockedFbank:
         """`scale` multiplies the samples."""
         self._options, self._scale = options, np.float32(scale)
         self._window = filters.window(options, torch.float32).numpy()
-        self._filters = torch.tensor(filters.mel_filters(options)).float()
+        self._mel_banks = filters.MelBanks(options, torch.device("cpu"), torch.float32)
 
     def __call__(self, samples: Floats) -> Floats:
         """Return the features as (frames, bins). A clip that is too short has no frames."""
@@ -34,7 +34,7 @@ class BlockedFbank:
         if not count:
             return np.empty((0, options.num_mel_bins), np.float32)
         frames = self._frames(samples, count)
-        power = np.empty((count, len(self._filters)), np.float32)
+        power = np.empty((count, options.fft_size // 2 + 1), np.float32)
         padded = np.zeros((min(count, _BLOCK_FRAMES), options.fft_size), np.float32)
         for first in range(0, count, _BLOCK_FRAMES):
             block = frames[first : first + _BLOCK_FRAMES]
@@ -44,7 +44,7 @@ class BlockedFbank:
             parts *= parts
             np.add(parts[::2], parts[1::2], out=power[first : first + len(block)].ravel())
         sizes = torch.from_numpy(power)
-        features = (sizes if options.use_power else sizes.sqrt_()) @ self._filters
+        features = self._mel_banks(sizes if options.use_power else sizes.sqrt_())
         if options.use_log_fbank:
             features.clamp_(min=_EPSILON).log_()
         if options.subtract_mean:

@@ -6,6 +6,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from speechbuild_kaldi.options import FbankOptions
 
+_FILTERS_PER_BAND = 16
+
 
 def window(options: FbankOptions, dtype: torch.dtype) -> torch.Tensor:
     """Return the window in the samples' precision, since its rounding shows in quiet bins."""
@@ -32,6 +34,23 @@ def mel_filters(options: FbankOptions) -> NDArray[np.float64]:
     bins = _mel(np.fft.rfftfreq(options.fft_size, 1 / options.sample_rate))
     triangles = [np.interp(bins, edges[at : at + 3], [0, 1, 0]) for at in range(len(edges) - 2)]
     return np.stack(triangles, axis=1)
+
+
+class MelBanks:
+    """Applies the mel filters. On a CPU it skips most of their zeros, by taking a few at a time."""
+
+    def __init__(self, options: FbankOptions, device: torch.device, dtype: torch.dtype) -> None:
+        weights = mel_filters(options)
+        step = _FILTERS_PER_BAND if device.type == "cpu" else options.num_mel_bins
+        self._bands = []
+        for band in np.hsplit(weights, range(step, options.num_mel_bins, step)):
+            is_used = band.max(axis=1) > 0
+            bins = slice(is_used.argmax(), len(is_used) - is_used[::-1].argmax())
+            self._bands.append((bins, torch.tensor(band[bins]).to(device, dtype)))
+
+    def __call__(self, spectra: torch.Tensor) -> torch.Tensor:
+        """Return (..., mel bins) for (..., FFT bins)."""
+        return torch.cat([spectra[..., bins] @ weights for bins, weights in self._bands], dim=-1)
 
 
 def _mel(hertz: ArrayLike) -> NDArray[np.float64]:

@@ -14,7 +14,7 @@ class Fbank(Step, FbankOptions):
     """Kaldi's log mel filter banks, of shape (frames, bins)."""
 
     name = "fbank"
-    version = 1
+    version = 2
     libraries = ("numpy", "torch")
     reads = ("audio", "seed")
     after_augmentation: ClassVar = {"fbank": "recompute"}

@@ -8,6 +8,7 @@ folded into the weights around it, and a polynomial stands in for the rest.
 """
 
 import math
+import os
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -40,7 +41,7 @@ _C8, _C10, _C12 = -9.57905657, 4.1438249, -1.05367178
 # So that a panel of weights stays in the first-level cache.
 _MAX_DEPTH = 256
 # In tiles, the widest first. Their sums must fit in the registers.
-_FEATURES = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+_FEATURES = os.environ.get("NUMBA_CPU_FEATURES") or binding.get_host_cpu_features().flatten()
 _PANEL_WIDTHS = (4, 3, 1) if "+avx512f" in _FEATURES else (1,)
 # The factors of F(3, 2) are x0 - x2, x1 + x2, x2 - x1 and x3 - x1.
 _FIRST, _SECOND = (0, 1, 2, 3), (2, 2, 1, 1)

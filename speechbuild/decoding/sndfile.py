@@ -36,14 +36,16 @@ def open_with_libsndfile(stream: IO[bytes]) -> Decoder | None:
     if headers.is_mp3(stream) or (pages and (pages.streams > 1 or pages.has_pauses)):
         return None
     try:
-        with _open(stream) as file:
-            if file.subtype.startswith("MPEG") or not 0 < file.frames < _UNKNOWN_FRAMES:
-                return None
-            if _EXACTLY_SEEKABLE.fullmatch(file.subtype):
-                return _Seeking(stream, file)
-            return _InOrder(stream, file, pages)
+        file = _open(stream)
     except soundfile.LibsndfileError:
         return None
+    has_length = 0 < file.frames < _UNKNOWN_FRAMES
+    if has_length and _EXACTLY_SEEKABLE.fullmatch(file.subtype):
+        return _Seeking(stream, file)
+    with file:
+        if has_length and not file.subtype.startswith("MPEG"):
+            return _InOrder(stream, file, pages)
+    return None
 
 
 def _open(stream: IO[bytes]) -> soundfile.SoundFile:
@@ -54,7 +56,7 @@ def _open(stream: IO[bytes]) -> soundfile.SoundFile:
 def _read_floats(file: soundfile.SoundFile, frames: int) -> Block:
     """Read a block. libsndfile's own floats of 16-bit samples are the same, but take longer."""
     if file.subtype == "PCM_16":
-        return np.multiply(file.read(frames, "int16", always_2d=True), np.float32(1 / 32768))
+        return np.asarray(file.read(frames, "int16", always_2d=True) * np.float32(1 / 32768))
     return np.asarray(file.read(frames, "float32", always_2d=True))
 
 
@@ -121,7 +123,9 @@ class _InOrder(_Described, Sequential):
 class _Seeking(_Described):
     """Decodes a lossless format, by seeking to each span."""
 
-    _file: soundfile.SoundFile | None = None
+    def __init__(self, stream: IO[bytes], file: soundfile.SoundFile) -> None:
+        super().__init__(stream, file)
+        self._file: soundfile.SoundFile | None = file
 
     def read(self, start: int, stop: int) -> Iterator[Block]:
         """Seek to `start`, and yield the frames up to `stop`."""

@@ -151,7 +151,8 @@ def _spectrogram(audio: Audio) -> NDArray[np.float64]:
     samples = np.pad(audio.resampled(rate).samples, _WINDOW // 2)
     last = len(samples) - _WINDOW
     starts = np.linspace(0, last, min(_WIDTH, last // _LEAST_HOP + 1)).astype(int)
-    windows, taper = sliding_window_view(samples, _WINDOW), np.hanning(_WINDOW) * 4 / _WINDOW
+    windows = sliding_window_view(samples, _WINDOW)
+    taper = np.asarray(np.hanning(_WINDOW) * 4 / _WINDOW, np.float32)
     # Each row is the mean of the bins that it covers, and of one at least.
     edges = np.geomspace(LOWEST_HZ, HIGHEST_HZ, _HEIGHT + 1) * 4 * _WINDOW / rate
     bins = np.rint(edges).astype(int)

@@ -37,7 +37,7 @@ def partition_rows(scan: Scan, rows: RowTable, capacity: Capacity, folder: Path)
     groups = assign_partitions(rows.traits["recording"], rows.numbers["offset"], count)
     partitions: list[Partition] = []
     # A partition that is empty now may get pieces after a cut.
-    for group in range(count) if scan.job.repartition_at else np.unique(groups).tolist():
+    for group in range(count) if scan.job.repartition_at else _largest_first(groups):
         numbers = np.flatnonzero(groups == group)
         _write_partition(paths, len(partitions), [rows[number] for number in numbers.tolist()])
         identity = digest_of("empty", group)
@@ -93,6 +93,12 @@ def assign_partitions(
 def is_partitioned(scan: Scan) -> bool:
     """Return whether the run that follows from a scan has been written, and is still there."""
     return RunPaths(scan.run_folder).setup.exists()
+
+
+def _largest_first(groups: NDArray[np.int64]) -> list[int]:
+    """Return the groups that have rows. Tasks run in this order, so workers finish together."""
+    numbers, sizes = np.unique(groups, return_counts=True)
+    return list(numbers[np.argsort(-sizes, kind="stable")].tolist())
 
 
 def _partition_count(rows: int, steps: int, capacity: Capacity) -> int:

@@ -14,7 +14,7 @@ KEEP_MEMORY := glibc.malloc.mmap_threshold=0x40000000:glibc.malloc.trim_threshol
 PLUGINS := --disable-plugin-autoload -p xdist.plugin -p _hypothesis_pytestplugin
 PYTEST := GLIBC_TUNABLES=$(KEEP_MEMORY) $(BIN)/pytest $(PLUGINS) --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo quick test lint bench gpu-wheels docs versions
+.PHONY: demo quick test lint bench peers gpu-wheels docs versions
 
 demo: $(INSTALLED_FOR_DEMO)
 	$(BIN)/speechbuild build recipes/demo.yaml
@@ -34,12 +34,20 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports --no-cache
 
 # Runs the benchmarks one at a time, and goes on after one that fails.
-bench: $(INSTALLED)
+bench: $(INSTALLED) peers
 	SPEECHBUILD_EXAMPLES=100 $(BIN)/pytest tests/engine/test_state_machine.py --hypothesis-seed=$$(date +%s)
 	SPEECHBUILD_EXAMPLES=40 $(BIN)/pytest tests/plugins/rnnt_loss/test_gpu_kernels.py -k simulator
 	@for name in $(BENCHMARKS); do \
 		echo "== $$name"; $(BIN)/python -m benchmarks.$$name || failed="$$failed $$name"; \
 	done; [ -z "$$failed" ] || { echo "Failed:$$failed"; exit 1; }
+
+# The peers that use librosa 1.x, which needs Python 3.12 or later.
+PEER_PYTHON ?= python3.12
+export PEER_VENV ?= build/peers
+peers:
+	$(PEER_PYTHON) -m venv $(PEER_VENV)
+	$(PEER_VENV)/bin/python -m pip install 'librosa>=1' datasets kaldi-native-fbank onnxruntime snac \
+		torch torchaudio webdataset
 
 # For `python -m benchmarks.gpu --wheels build/wheels`, on an x86-64 machine with no network.
 GPU_PYTHON ?= 3.12

@@ -1,46 +1,40 @@
-"""Whole builds beside their peers: as processes, from an empty cache, with two workers each.
+"""Whole builds beside their peers: as processes, from an empty cache, on two cores.
 
     SPEECHBUILD_CORPORA=/data/corpora python -m benchmarks.builds [chain tts fbank digits]
 
-It needs 5 GB of temporary space, and exits 1 if the outputs differ or a ratio is under its target.
+It needs `make peers` and 5 GB of temporary space. It exits 1 if the outputs differ or a figure
+misses its target. `--search` times each peer's other settings instead, one change at a time.
 """
 
 import argparse
 import json
 import os
-import shutil
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from statistics import mean, median
+from statistics import median
 from tempfile import TemporaryDirectory
-from typing import Any
-from unittest.mock import patch
+from typing import Any, NamedTuple
 
 from benchmarks import agreement, corpora
+from benchmarks.build_peers import Peer, peers_for
 from benchmarks.corpora import Corpus
-from benchmarks.processes import Measured, Report, python, speechbuild
-from speechbuild.execution.process import REUSE_MEMORY
+from benchmarks.peers.snacs import export_onnx
+from benchmarks.processes import Measured, Report, emptied, speechbuild
 from tests.common.seeded_snac import save_seeded_model
 
 HOUR = 3600
 TTS = ["resample", "trim", "text", "features"]
 FBANK = [{"resample": {"sample_rate": 16000}}, "fbank"]
-#: The script would take hours over all the clips.
-SCRIPT_SAMPLE = 16
 
 
-@dataclass
-class Contest:
+class Contest(NamedTuple):
     corpus: Corpus
     steps: list[Any]
-    #: Given a corpus and a new folder. Gives its seconds.
-    peer: Callable[[Corpus, Path], float]
-    #: Given the two outputs.
-    compare: Callable[[Path, Path], str]
+    #: Tells the peers what to make.
+    task: dict[str, str]
+    #: The least ratio to the first peer, and the largest share of our time outside the steps.
     target: float
+    outside: float | None = None
 
 
 def whole_chain(work: Path) -> list[Any]:
@@ -72,65 +66,85 @@ def share_outside_steps(build: Measured) -> float:
     return 1 - in_steps / build.seconds
 
 
-def emptied(folder: Path) -> Path:
-    """Also writes out what the last command left, so that the next does not pay for it."""
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    os.sync()
-    return folder
-
-
-def run_script(corpus: Corpus, folder: Path, *model: Path) -> float:
-    """On a sample: its start-up, and the rest scaled as if its processes ended together."""
-    sample = corpus.part("sample", slice(SCRIPT_SAMPLE))
-    measured = python("-m", "benchmarks.peers.plain", sample.manifest, folder, *model)
-    loops: list[float] = measured.summary
-    return measured.seconds - max(loops) + mean(loops) * corpus.seconds / sample.seconds
-
-
-def run_lhotse(corpus: Corpus, folder: Path) -> float:
-    """With the settings of malloc that our workers have."""
-    with patch.dict(os.environ, REUSE_MEMORY):
-        return python("-m", "benchmarks.peers.shar", corpus.manifest, folder).seconds
-
-
 def contests_in(work: Path) -> dict[str, Contest]:
-    speech = corpora.varied_speech(work / "speech", 4 * HOUR)
-    with_snac = lambda corpus, folder: run_script(corpus, folder, work / "snac")  # noqa: E731
-    script, shar = agreement.with_script, agreement.with_shar
+    speech, chain = corpora.varied_speech(work / "speech", 4 * HOUR), whole_chain(work)
+    export_onnx(work / "snac")
+    with_snac = {"work": "chain", "model": str(work / "snac")}
     return {
-        "chain": Contest(speech.first(HOUR / 2), whole_chain(work), with_snac, script, 12),
-        "tts": Contest(speech, TTS, run_script, script, 80),
-        "fbank": Contest(speech, FBANK, run_lhotse, partial(shar, source_rate=22050), 2.5),
-        "digits": Contest(
-            corpora.digits(work), FBANK, run_lhotse, partial(shar, source_rate=8000), 3
-        ),
+        "chain": Contest(speech.first(HOUR / 2), chain, with_snac, 16, outside=0.08),
+        "tts": Contest(speech, TTS, {"work": "tts"}, 120),
+        "fbank": Contest(speech, FBANK, {"work": "fbank"}, 2.5, outside=0.25),
+        "digits": Contest(corpora.digits(work), FBANK, {"work": "fbank"}, 3),
     }
 
 
+def warm_up(peer: Peer, contest: Contest, folder: Path, settings: dict[str, Any]) -> None:
+    """Leave a peer's compiled kernels on disk, and its libraries in memory."""
+    peer.run(contest.corpus.part("few", slice(2)), folder, settings)
+
+
 def hold(name: str, contest: Contest, work: Path, rounds: int, report: Report) -> None:
-    ours, theirs = work / "ours", work / "theirs"
-    # This leaves compiled kernels on disk, and the libraries in memory.
-    few = contest.corpus.part("few", slice(2))
-    cold_build(few, contest.steps, ours)
-    contest.peer(few, emptied(theirs))
-    builds, peer_times = [], []
+    peers, ours = peers_for(contest.task["work"]), work / "ours"
+    folders = [work / f"peer-{number}" for number in range(len(peers))]
+    cold_build(contest.corpus.part("few", slice(2)), contest.steps, ours)
+    for peer, folder in zip(peers, folders, strict=True):
+        warm_up(peer, contest, folder, peer.fastest | contest.task)
+    builds: list[Measured] = []
+    times: list[list[float]] = [[] for _ in peers]
     for _ in range(rounds):
-        peer_times.append(contest.peer(contest.corpus, emptied(theirs)))
+        for peer, folder, own in zip(peers, folders, times, strict=True):
+            own.append(peer.seconds_for(contest.corpus, folder, peer.fastest | contest.task))
         builds.append(cold_build(contest.corpus, contest.steps, ours))
-    own, peer = median(each.seconds for each in builds), median(peer_times)
-    detail = f"{peer:,.1f} / {own:.1f} s, for {contest.corpus.seconds / 60:.0f} minutes"
-    report.at_least(f"{name}: peer / ours", peer / own, contest.target, detail)
+    build = sorted(builds, key=lambda each: each.seconds)[rounds // 2]
+    print(f"\n{name}: {len(contest.corpus.rows):,} clips, {contest.corpus.seconds / 60:.0f} min")
+    print(f"  speechbuild: {build.seconds:.1f} s, {json.dumps(build.summary['profile'])}")
+    output = Path(build.summary["output"])
+    for peer, folder, own in zip(peers, folders, times, strict=True):
+        ratios = [seconds / each.seconds for seconds, each in zip(own, builds, strict=True)]
+        print(
+            f"  {peer.label}: {median(own):,.1f} s, ratio {median(own) / build.seconds:.2f} "
+            f"({min(ratios):.2f} to {max(ratios):.2f} by round); "
+            + _check_agreement(peer, contest, output, folder)
+        )
+        emptied(folder)
+    report.at_least(
+        f"{peers[0].label} / ours", median(times[0]) / build.seconds, contest.target, ""
+    )
     outside = median(map(share_outside_steps, builds))
-    print(f"  outside the steps: {outside:.1%}")
-    print("  agreement:", contest.compare(Path(builds[-1].summary["output"]), theirs))
-    print("  profile:", json.dumps(builds[-1].summary["profile"]), flush=True)
+    if contest.outside:
+        report.at_most("share of our time outside the steps", outside, contest.outside, "")
+
+
+def _check_agreement(peer: Peer, contest: Contest, ours: Path, theirs: Path) -> str:
+    if peer.module == "shar":
+        return agreement.with_shar(ours, theirs, contest.corpus.sample_rate)
+    return agreement.with_script(ours, theirs, has_exact_pyin=not peer.has_librosa_1)
+
+
+def search(name: str, contest: Contest, work: Path, rounds: int) -> None:
+    """Print the time of each other value of each setting, relative to the recorded settings."""
+    for peer in peers_for(contest.task["work"]):
+        changes = [{key: value} for key, values in peer.choices.items() for value in values[1:]]
+        if not changes:
+            continue
+        variants = [peer.fastest | contest.task | change for change in [{}, *changes]]
+        for settings in variants:
+            warm_up(peer, contest, work / "peer", settings)
+        times = [
+            [peer.seconds_for(contest.corpus, work / "peer", settings) for settings in variants]
+            for _ in range(rounds)
+        ]
+        recorded, *others = map(min, zip(*times, strict=True))
+        print(f"{name}, {peer.label}: {recorded:.1f} s with {peer.fastest}")
+        for change, seconds in zip(changes, others, strict=True):
+            print(f"  {seconds / recorded:.2f} with {change}", flush=True)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="By default, all four.")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--search", action="store_true")
     arguments, report = parser.parse_args(), Report()
     # pip compiles an installed package to bytecode, as it has the peers.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -139,7 +153,10 @@ def main() -> int:
         if unknown := set(arguments.names) - contests.keys():
             parser.error(f"{unknown.pop()} is not one of {', '.join(contests)}")
         for name in arguments.names or contests:
-            hold(name, contests[name], Path(work), arguments.rounds, report)
+            if arguments.search:
+                search(name, contests[name], Path(work), arguments.rounds)
+            else:
+                hold(name, contests[name], Path(work), arguments.rounds, report)
     return report.exit_status
 
 

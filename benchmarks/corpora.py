@@ -28,8 +28,16 @@ class Corpus(NamedTuple):
     def seconds(self) -> float:
         return float(sum(row["duration"] for row in self.rows))
 
+    @property
+    def sample_rate(self) -> int:
+        """That of the first clip."""
+        return int(soundfile.info(self.manifest.parent / self.rows[0]["audio_filepath"]).samplerate)
+
+    def with_rows(self, name: str, rows: list[dict[str, Any]]) -> "Corpus":
+        return _saved(self.manifest.with_stem(name), rows)
+
     def part(self, name: str, which: slice) -> "Corpus":
-        return _saved(self.manifest.with_stem(name), self.rows[which])
+        return self.with_rows(name, self.rows[which])
 
     def first(self, seconds: float) -> "Corpus":
         ends = np.cumsum([row["duration"] for row in self.rows])
@@ -41,6 +49,13 @@ def ljspeech_folder() -> Path:
     if not (folder / "metadata.csv").exists():
         raise SystemExit("set SPEECHBUILD_CORPORA to a folder that has ljspeech/metadata.csv")
     return folder
+
+
+def speech_files() -> list[Path]:
+    """LJ Speech, or else the demo's clips."""
+    if not os.environ.get("SPEECHBUILD_CORPORA"):
+        return sorted(Path(__file__).parent.parent.glob("recipes/demo/audio/*.flac"))
+    return sorted(ljspeech_folder().glob("wavs/*.wav"))
 
 
 def varied_speech(folder: Path, seconds: float) -> Corpus:

@@ -1,4 +1,4 @@
-"""What the engine costs: beside independent processes, outside steps, in memory, and to start.
+"""What the engine costs: beside independent processes, in memory, and to start.
 
     SPEECHBUILD_CORPORA=/data/corpora python -m benchmarks.overheads
 
@@ -17,12 +17,13 @@ from snac import SNAC
 
 import speechbuild
 from benchmarks import corpora
-from benchmarks.builds import HOUR, cold_build, share_outside_steps, whole_chain
-from benchmarks.processes import Report, python
+from benchmarks.builds import HOUR, cold_build, whole_chain
+from benchmarks.processes import Report, expect_work, python
+from benchmarks.processes import speechbuild as run_speechbuild
 from tests.common import references
 from tests.common.parity import MIN_AGREEMENT
 
-LONG_CLIP = 600
+LONG_CLIP, LONGEST_CLIP = 600, 3 * HOUR
 
 
 def two_workers(work: Path, rounds: int, report: Report) -> None:
@@ -31,10 +32,9 @@ def two_workers(work: Path, rounds: int, report: Report) -> None:
     ranked = corpus._replace(rows=sorted(corpus.rows, key=lambda row: row["duration"]))
     halves = [ranked.part(f"half-{first}", slice(first, None, 2)) for first in range(2)]
     cold_build(corpus.first(10), steps, work / "both")
-    together, apart, shares = [], [], []
+    together, apart = [], []
     for _ in range(rounds):
-        together.append((build := cold_build(corpus, steps, work / "both")).seconds)
-        shares.append(share_outside_steps(build))
+        together.append(cold_build(corpus, steps, work / "both").seconds)
         with ThreadPoolExecutor(2) as pool:
             builds = pool.map(
                 lambda half: cold_build(half, steps, work / half.manifest.stem, workers=1), halves
@@ -42,7 +42,6 @@ def two_workers(work: Path, rounds: int, report: Report) -> None:
             apart.append(max(each.seconds for each in builds))
     ours, peer = median(together), median(apart)
     report.at_least("two processes / two workers", peer / ours, 0.9, f"{peer:.1f} / {ours:.1f} s")
-    report.at_most("share of the time outside steps", median(shares), 0.1, "")
 
 
 def long_clip(work: Path, report: Report) -> None:
@@ -66,6 +65,21 @@ def long_clip(work: Path, report: Report) -> None:
         report.at_least(f"its {name}, as the peer's in one piece", share, MIN_AGREEMENT, detail)
 
 
+def hours_in_one_clip(work: Path, report: Report) -> None:
+    """`resample` runs in a build of its own, so that the worker's peak is that of `features`."""
+    peaks = []
+    for seconds in (1, LONGEST_CLIP):
+        cold_build(corpora.one_clip(work / f"{seconds}s", seconds), ["resample"], work / "hours")
+        steps = "--set=steps=[resample, features]"
+        build = run_speechbuild("build", work / "hours/recipe.yaml", steps, memory=True)
+        expect_work(build, shards=1, features=1)
+        peaks.append(build.worker)
+    (sample,) = speechbuild.open_dataset(build.summary["output"])
+    own = sum(each.nbytes for each in sample.values() if isinstance(each, np.ndarray)) / 1e6
+    detail = f"{peaks[1]:,.0f} - {peaks[0]:,.0f} - {own:,.0f} MB of input and output"
+    report.at_most("MB more for three hours' features", peaks[1] - peaks[0] - own, 2000, detail)
+
+
 def start_up(report: Report) -> None:
     seconds = median(python("-m", "speechbuild", "--help").seconds for _ in range(9))
     report.at_most("seconds for --help", seconds, 0.5, "")
@@ -79,6 +93,7 @@ def main() -> int:
     with TemporaryDirectory() as work:
         two_workers(Path(work), arguments.rounds, report)
         long_clip(Path(work), report)
+        hours_in_one_clip(Path(work), report)
     return report.exit_status
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -27,12 +28,18 @@ class Measured:
         return json.loads(self.output)
 
 
-def python(*arguments: object, memory: bool = False) -> Measured:
+def python(
+    *arguments: object,
+    memory: bool = False,
+    interpreter: str = sys.executable,
+    environment: dict[str, str] | None = None,
+) -> Measured:
     """Memory is sampled from /proc, since rusage merges a process with its children."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as log:
         measured = Measured(time.perf_counter(), "")
-        command = [sys.executable, *map(str, arguments)]
-        with subprocess.Popen(command, stdout=output, stderr=log) as process:
+        command = [interpreter, *map(str, arguments)]
+        variables = os.environ | (environment or {})
+        with subprocess.Popen(command, stdout=output, stderr=log, env=variables) as process:
             while memory and process.poll() is None:
                 measured.parent = max(measured.parent, _peak(process.pid))
                 measured.worker = max([measured.worker, *map(_peak, _children(process.pid))])
@@ -48,6 +55,14 @@ def python(*arguments: object, memory: bool = False) -> Measured:
 
 def speechbuild(*arguments: object, memory: bool = False) -> Measured:
     return python("-m", "speechbuild", *arguments, "--json", memory=memory)
+
+
+def emptied(folder: Path) -> Path:
+    """Also writes out what the last command left, so that the next does not pay for it."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    os.sync()
+    return folder
 
 
 def digits_folder() -> Path:

@@ -18,7 +18,7 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
-from benchmarks.kernels import speech_files
+from benchmarks.corpora import speech_files
 from benchmarks.processes import Measured, Report, python, speechbuild
 from speechbuild import Audio, Recording, decode_spans
 from tests.common.encoding import encode

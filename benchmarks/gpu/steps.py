@@ -22,13 +22,13 @@ import torch
 import torchaudio.compliance.kaldi
 from numpy.typing import NDArray
 
-from benchmarks.kernels import MIN_AGREEMENT, speech_files
+from benchmarks.corpora import speech_files
 from speechbuild import Audio
 from speechbuild_kaldi.step import Fbank
 from speechbuild_snac.loading import load_model
 from speechbuild_snac.step import Snac
 from tests.common import references
-from tests.common.parity import TOLERANCES
+from tests.common.parity import MIN_AGREEMENT, TOLERANCES
 from tests.common.seeded_snac import save_seeded_model
 
 Encode = Callable[[list[Audio]], list[NDArray[Any]]]

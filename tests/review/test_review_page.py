@@ -39,6 +39,15 @@ PLAYS = """async player => {
 WATCH_PROGRESS = """steps => new MutationObserver(() => {
     if (steps.querySelector("progress")) steps.dataset.seen = "yes";
 }).observe(steps, {childList: true})"""
+# It fails once it is released. Playwright's own routes may begin too late for the next request.
+HOLD_NEXT_DECISION = """() => {
+    const [plain, gate] = [fetch, new Promise(resolve => window.release = resolve)];
+    fetch = (address, options) => {
+        if (address !== "api/decide") return plain(address, options);
+        fetch = plain;
+        return gate.then(() => Promise.reject(new TypeError("Failed to fetch")));
+    };
+}"""
 
 expect.set_options(timeout=60_000)
 
@@ -236,12 +245,10 @@ def test_letters_that_are_typed_before_the_editor_opens_are_text_and_outlast_a_r
 
 
 def test_a_decision_that_is_not_saved_takes_the_later_keys_with_it(opened, page):
-    first, held = page.inner_text("#clip-id"), []
-    page.route("**/api/decide", lambda route: held.append(route), times=1)
+    first = page.inner_text("#clip-id")
+    page.evaluate(HOLD_NEXT_DECISION)
     press(page, *"kdd")
-    while not held:
-        page.wait_for_timeout(10)
-    held[0].abort()
+    page.evaluate("release()")
     expect(page.locator("#alert")).to_contain_text("That was not saved")
     press(page, "k")
     expect(page.locator("#done-count")).to_have_text("1 of 8 done")

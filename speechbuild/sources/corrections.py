@@ -31,7 +31,7 @@ def with_texts(row: Row, texts: Mapping[str, str]) -> Row:
     if any(fields[name] != old for name, old in texts_of(row).items()):
         fields |= dict.fromkeys(made_from_text(row.scalars))
     if "words" in row.timed and row.scalars.get("words") and row.scalars.get("text") != text:
-        fields["words"] = _relabelled(row.scalars["words"], text.split())
+        fields["words"] = relabelled_words(row.scalars["words"], text)
     return replace(row, scalars=row.scalars | fields)
 
 
@@ -61,8 +61,9 @@ def _is_untouched(words: list[str], old: list[str], new: list[str]) -> bool:
     )
 
 
-def _relabelled(words: list[Any], labels: list[str]) -> list[Any]:
-    """Return the times of the corrected words, or none if a word has no old word's place."""
+def relabelled_words(words: list[Any], text: str) -> list[Any]:
+    """Return the times of a new text's words, or none if a word has no old word's place."""
+    labels = text.split()
     matcher = SequenceMatcher(None, [str(word[0]) for word in words], labels, autojunk=False)
     relabelled = []
     for kind, first, stop, new_first, new_stop in matcher.get_opcodes():

@@ -16,7 +16,7 @@ from speechbuild.recipe.schema import Only
 from speechbuild.sources.rows import Row, Span, seconds_of
 from speechbuild.steps.calling import fields_read_by
 from speechbuild.steps.fields import identify, is_selected
-from speechbuild.steps.times import moved_times
+from speechbuild.steps.times import updated_times
 
 
 class StepLookup:
@@ -73,7 +73,7 @@ def apply_output(row: Row, output: Output) -> Row:
         split=row.split,
         root_key=row.root_key,
         span=span,
-        scalars=scalars | moved_times(row, output) | output.scalars,
+        scalars=scalars | updated_times(row, output) | output.scalars,
         blobs=blobs | output.blobs,
         decoded_seconds=decoded,
         sidecars=row.sidecars,

@@ -1,4 +1,4 @@
-"""Keeps the times of words right, when later steps cut a clip or change its speed.
+"""Keeps timed words right, when later steps cut a clip, or change its speed or its text.
 
 This happens outside the cache, so a corrected word does not make `trim` run again.
 """
@@ -10,6 +10,7 @@ import msgspec
 
 from speechbuild.cache.records import Output
 from speechbuild.errors import BuildError
+from speechbuild.sources.corrections import relabelled_words
 from speechbuild.sources.rows import Row, Times, seconds_of
 
 # Resampling changes a clip's length by less than this.
@@ -24,7 +25,22 @@ def check_times(field: str, value: Any) -> None:
         raise BuildError(f"{field!r} should be a list of [label, start, end]: {error}") from None
 
 
-def moved_times(row: Row, output: Output) -> dict[str, Any]:
+def updated_times(row: Row, output: Output) -> dict[str, Any]:
+    """Return the timed fields of a row that a step's output changes, with their new values."""
+    fields = _moved_times(row, output)
+    words = fields.get("words", row.scalars.get("words"))
+    if words and "words" in row.timed and _replaces_text(row, output):
+        fields["words"] = relabelled_words(words, output.scalars["text"])
+    return fields
+
+
+def _replaces_text(row: Row, output: Output) -> bool:
+    """Tell whether a step gave a row other words. A step that writes `raw_text` only cleans."""
+    old = row.scalars.get("text")
+    return bool(old) and output.scalars.get("text", old) != old and "raw_text" not in output.scalars
+
+
+def _moved_times(row: Row, output: Output) -> dict[str, Any]:
     """Return the timed fields of a row that a step's output moves, with their new times."""
     names = [name for name in row.timed if name not in output.scalars and row.scalars.get(name)]
     if not names:

@@ -210,6 +210,19 @@ def test_a_sources_own_word_times_follow_cuts_and_speed(book):
         assert (start, end) == pytest.approx((loud[0], loud[-1]), abs=0.003)
 
 
+def test_words_follow_a_replaced_text_and_not_a_cleaned_one(book):
+    words = [["Go", 0.1, 0.3], ["on!", 0.4, 0.6]]
+    row = book.rows[0] | {"offset": 0, "duration": 1, "text": "Go on!", "words": words}
+    book.rows = [row | {"id": name} for name in ("kept", "swapped", "longer")]
+    (book.folder / "fixes.csv").write_text("id,text\nswapped,Go in!\nlonger,Do go right on!\n")
+    book.recipe["steps"] = ["resample", {"override": {"path": "fixes.csv"}}]
+    book.recipe["steps"].append({"text": {"case": "lower"}})
+    book.build()
+    found = {name: sample["words"] for name, sample in book.samples().items()}
+    assert found == {"kept": words, "swapped": [words[0], ["in!", 0.4, 0.6]], "longer": []}
+    assert book.samples()["kept"]["text"] == "go on!"
+
+
 def test_a_step_that_would_leave_word_times_wrong_fails_the_build(book):
     book.recipe["steps"].append("shorten")
     with pytest.raises(BuildError, match=r"shorten failed: .* from 1.000 to 0.900 s.*'words'"):

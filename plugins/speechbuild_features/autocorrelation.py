@@ -71,8 +71,9 @@ def _copy(samples: NDArray[np.float32], start: int, count: int, out: Doubles) ->
 def _sum_products(
     _: Any, early: Any, late: Any, low: Any, high: Any, shift: Any, out: Any, first: Any
 ) -> Any:
-    """out[first + k] = the sum of early[n] * late[n + shift + k], from `low` to about `high`.
+    """out[first + k] = the sum of early[n] * late[n + shift + k], for n from `low` to `high`.
 
+    It goes in whole groups of samples, so it may run past `high`, where the caller leaves zeros.
     No vectoriser keeps the sums in registers, so the loop is written in LLVM's own terms.
     """
 

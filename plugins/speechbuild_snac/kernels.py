@@ -40,8 +40,8 @@ _C2, _C4, _C6 = 3.14159247, -10.3354049, 13.6002115
 _C8, _C10, _C12 = -9.57905657, 4.1438249, -1.05367178
 # So that a panel of weights stays in the first-level cache.
 _MAX_DEPTH = 256
-# In tiles, the widest first. Their sums must fit in the registers.
 _FEATURES = os.environ.get("NUMBA_CPU_FEATURES") or binding.get_host_cpu_features().flatten()
+# In tiles, the widest first. Their sums must fit in the registers.
 _PANEL_WIDTHS = (4, 3, 1) if "+avx512f" in _FEATURES else (1,)
 # The factors of F(3, 2) are x0 - x2, x1 + x2, x2 - x1 and x3 - x1.
 _FIRST, _SECOND = (0, 1, 2, 3), (2, 2, 1, 1)

@@ -106,6 +106,19 @@ def test_alphas_may_be_zero_tiny_negative_or_large():
     assert_same_codes([np.concatenate(CpuEncoder(model).encode([CLIPS[0].samples])[0])], [expected])
 
 
+def test_the_attentions_norm_may_have_any_scale_and_shift():
+    small = {"encoder_dim": 16, "decoder_dim": 64}
+    model = seeded_model(ARCHITECTURES["hubertsiuzdak/snac_32khz"] | small)
+    plain = np.concatenate(references.snac_codes(model, CLIPS[0].samples))
+    norm, generator = model.encoder.block[-2].norm, torch.Generator().manual_seed(0)
+    norm.weight.uniform_(0.5, 3, generator=generator)
+    norm.bias.normal_(generator=generator)
+    expected = np.concatenate(references.snac_codes(model, CLIPS[0].samples))
+    assert (expected != plain).mean() > 0.2
+    assert len(set(expected)) > len(expected) / 3
+    assert_same_codes([np.concatenate(CpuEncoder(model).encode([CLIPS[0].samples])[0])], [expected])
+
+
 def test_a_longer_clip_takes_no_memory_for_activations():
     encoder, clip = CpuEncoder(small_model()), np.tile(CLIPS[0].samples, 20)
     encoder.encode([clip[: len(clip) // 2]])

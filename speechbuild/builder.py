@@ -122,15 +122,18 @@ def assess(request: Request, executor: Executor) -> Assessment:
 def complete_build(assessment: Assessment, executor: Executor) -> Summary:
     """Do any work that there is, update the report, and return the summary."""
     scan, summary, rows = assessment
+    built = None
     if summary:
         _clear_leftovers(scan.recipe.output, executor)
     else:
         assert rows is not None
-        summary = _build_rows(scan, rows, executor)
+        summary = built = _build_rows(scan, rows, executor)
     fingerprints = (step.plugin.fingerprint for step in scan.job.steps)
     remember_codecs(scan.recipe, dict(zip(fingerprints, scan.settled.steps, strict=True)))
     with executor.fenced():
-        summary["warnings"] += update_pages(scan.recipe.output, scan.recipe.report, summary)
+        summary["warnings"] += update_pages(
+            scan.recipe.output, scan.recipe.report, built, quiet=built is None
+        )
     return summary
 
 

@@ -29,17 +29,19 @@ class StepWork(NamedTuple):
 
 
 @timed("report")
-def update_pages(folder: Path, wanted: bool, summary: dict[str, Any] | None = None) -> list[str]:
+def update_pages(
+    folder: Path, wanted: bool, built: dict[str, Any] | None = None, *, quiet: bool = False
+) -> list[str]:
     """Bring the card and the report up to date after a build or `validate`, and return warnings.
 
-    The dataset is complete by now, so a failure is only a warning.
+    `built` is the summary of a build that had work. With `quiet`, only a failure is reported. The
+    dataset is complete by now, so a failure is only a warning.
     """
     try:
-        if wanted and summary:
-            _remember_work(folder, summary)
-        did_work = not summary or any(summary["seconds_by_step"].values())
+        if wanted and built:
+            _remember_work(folder, built)
         warnings = list(_update(folder, wanted))
-        return warnings if did_work else []
+        return [] if quiet else warnings
     except Exception as error:
         return [f"{format.REPORT} and {format.CARD} may be out of date: {describe(error)}"]
 
@@ -124,7 +126,7 @@ def _state_shown(page: Path) -> str | None:
 
 def _remember_work(folder: Path, summary: dict[str, Any]) -> None:
     seconds = summary["seconds_by_step"]
-    if any(seconds.values()) and not _work(folder):
+    if not _work(folder):
         steps = summary["steps"].items()
         work = [(label, each["computed"], each["reused"], seconds[label]) for label, each in steps]
         files.save(folder / format.LAST_WORK, [_state_of(folder, format.CARD), work])

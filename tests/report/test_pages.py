@@ -1,6 +1,7 @@
 """When the report and the card are written, and what that costs."""
 
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -43,10 +44,13 @@ def test_they_follow_the_dataset_and_only_that(project):
     assert not {"report.html", "README.md"} & {each.name for each in project.output.iterdir()}
 
 
-def test_a_page_that_a_person_wrote_or_edited_is_never_lost(project):
+def test_a_page_that_a_person_wrote_or_edited_is_never_lost(project, monkeypatch):
+    # On a fast machine, steps that only look up their results take no measurable time.
+    monkeypatch.setattr("speechbuild.steps.runner.time", SimpleNamespace(monotonic=lambda: 0.0))
     project.output.mkdir(parents=True)
     (project.output / "report.html").write_text("mine")
     assert "report.html is not as speechbuild wrote it" in project.build()["warnings"][0]
+    assert project.build()["warnings"] == []
     card = project.output / "README.md"
     card.write_text(edited := card.read_text().replace("tags:", "license: mit\ntags:"))
     for wanted in (True, False):

@@ -30,7 +30,7 @@ from playwright.sync_api import Page, sync_playwright
 from benchmarks.processes import Report, digits_folder, speechbuild
 from speechbuild.dataset import format
 from speechbuild.shards.review_files import DROPS
-from speechbuild.sources.sample_digests import load_digests, save_digests
+from speechbuild.sources.sample_digests import load_digests
 
 KEPT, DROPPED, SPEAKERS, WORDS = 900_000, 100_000, 5000, 18
 STARTS, REPEATS = 5, 5
@@ -96,7 +96,7 @@ def enlarge(folder: Path, words: list[str]) -> None:
     digests = np.resize(load_digests(folder / format.DIGESTS), KEPT)
     digests["key"] = digests["row"] = np.sort(np.array([int(key[:16], 16) for key in keys], "u8"))
     digests["recording"] = rng.integers(1, 2**63, KEPT)
-    save_digests(folder / format.DIGESTS, digests)
+    np.save(folder / format.DIGESTS, digests)
     drop = json.loads((folder / format.REVIEW / DROPS).read_text().partition("\n")[0])
     with open(folder / format.REVIEW / DROPS, "wb") as file:
         for name, text in zip(ids[KEPT:], texts[KEPT:], strict=True):

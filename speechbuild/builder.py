@@ -149,8 +149,10 @@ def _build_rows(scan: Scan, rows: RowTable, executor: Executor) -> Summary:
         if not is_partitioned(scan):
             with executor.writing_output(output):
                 clear_runs(output)
-                build_record.record_start(scan, scan.identity_with(rows))
+                build_record.record_start(scan, rows)
                 partition_rows(scan, rows, executor.capacity(), scan.run_folder)
+            for step in scan.job.steps:
+                scan.cache.packs.catalogue(step.plugin.namespace)
             for warning in scan.warnings:
                 executor.progress.warn(warning)
         run = open_run(str(scan.run_folder))

@@ -42,11 +42,6 @@ def digest_blocks(blocks: Iterable[bytes]) -> str:
     return hasher.hexdigest()
 
 
-def digest_unordered(digests: NDArray[np.uint64]) -> str:
-    """Combine digests, each a row of two numbers, with the same result in any order."""
-    return bytes(digests.sum(axis=0, dtype=np.uint64).tobytes()).hex()
-
-
 def number_of(digest: str) -> int:
     """Return the first 64 bits of a digest."""
     return int(digest[:16], 16)
@@ -57,7 +52,17 @@ def hash_point(salt: str, text: str) -> int:
     return xxhash.xxh3_64_intdigest(f"{salt}\0{text}".encode())
 
 
-def repeated_values(numbers: NDArray[np.uint64]) -> set[int]:
-    """Return the numbers that occur more than once."""
-    values, counts = np.unique(numbers, return_counts=True)
-    return set(values[counts > 1].tolist())
+def sorted_together(parts: Iterable[NDArray[np.uint64]]) -> NDArray[np.uint64]:
+    """Return the numbers of all these arrays in order, and never hold them twice."""
+    joined = bytearray()
+    for part in parts:
+        joined += part.tobytes()
+    numbers = np.frombuffer(joined, np.uint64)
+    numbers.sort()
+    return numbers
+
+
+def repeated_values(parts: Iterable[NDArray[np.uint64]]) -> NDArray[np.uint64]:
+    """Return the numbers that occur more than once in these arrays together."""
+    numbers = sorted_together(parts)
+    return np.unique(numbers[1:][numbers[1:] == numbers[:-1]])

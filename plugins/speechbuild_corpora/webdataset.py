@@ -20,6 +20,7 @@ from speechbuild import (
 )
 from speechbuild_corpora.nemo_tarred import NemoTarred, manifests_of
 from speechbuild_corpora.reading import tars
+from speechbuild_corpora.reading.aligned_tars import scalars_beside, with_audio
 from speechbuild_corpora.reading.columns import ALIASES, tidied
 from speechbuild_corpora.reading.files import Paths, composed, is_audio
 from speechbuild_corpora.reading.finding import has_audio
@@ -57,7 +58,7 @@ class WebDataset(PartedSource):
         if path.is_file():
             return [{"path": path}] if path.name.lower().endswith(tars.EXTENSIONS) else []
         found = [file for above in ("", "*/") for file in sorted(path.glob(f"{above}[!.]*.t*"))]
-        files = [file for file in found if file.suffix == ".tar"]
+        files = with_audio([file for file in found if file.suffix == ".tar"])
         if not files and not has_audio(path):
             files = [file for file in found if file.name.endswith(tars.EXTENSIONS)]
         with suppress(RecipeError, tars.CutShort):
@@ -69,7 +70,8 @@ class WebDataset(PartedSource):
 
     def utterances(self) -> Iterator[Utterance | BadRow]:
         """Yield each sample of each tar, without reading its audio."""
-        files = self._finder.expand(self.path, tars.EXTENSIONS)
+        chosen = (self.audio or "flac").lower().removeprefix(".")
+        files = with_audio(self._finder.expand(self.path, tars.EXTENSIONS), chosen)
         for folder, group in groupby(files, key=lambda file: file.parent):
             own = tuple(group)
             self._parts.update(map(part_of, own))
@@ -95,14 +97,22 @@ class WebDataset(PartedSource):
         return tars.open_member(recording.path, recording.member or "")
 
     def _read(self, file: Path, renamed: dict[str, str]) -> Iterator[Utterance | BadRow]:
+        scalars_file = scalars_beside(file)
+        scalars = dict(_samples(scalars_file)) if scalars_file else {}
         for key, members in _samples(file):
+            other = scalars.pop(key, None) if scalars_file else {}
             if isinstance(members, BadRow):
                 yield members
                 continue
+            if not isinstance(other, dict):
+                yield other or BadRow(Origin(file), f"{key}: the tar of JSON lacks it", key)
+                continue
             try:
-                yield self._utterance(file, key, members, renamed)
+                yield self._utterance(file, key, members | other, renamed)
             except (ValueError, RecursionError) as error:
                 yield BadRow(Origin(file), f"{key}: {error}", composed(key))
+        for key in scalars:
+            yield BadRow(Origin(file), f"{key}: it has JSON, and this tar lacks its audio", key)
 
     def _utterance(
         self, file: Path, key: str, members: TarEntries, renamed: dict[str, str]

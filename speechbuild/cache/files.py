@@ -19,7 +19,9 @@ from speechbuild.errors import CacheDamage
 
 T = TypeVar("T")
 
-_SECTION_HEADER = struct.Struct("<Q16s")
+#: The length and the checksum that stand before each section.
+SECTION_HEADER = struct.Struct("<Q16s")
+_TRAILER = struct.Struct("<Q")
 _BUFFER_BYTES = 1 << 18
 
 
@@ -93,21 +95,46 @@ def open_cached(path: Path) -> Iterator[IO[bytes]]:
         raise CacheDamage(path) from None
 
 
-def write_section(file: IO[bytes], data: bytes) -> None:
+def write_section(file: IO[bytes], data: bytes | bytearray) -> None:
     """Write data after its length and checksum."""
-    file.write(_SECTION_HEADER.pack(len(data), xxhash.xxh3_128_digest(data)))
+    file.write(SECTION_HEADER.pack(len(data), xxhash.xxh3_128_digest(data)))
     file.write(data)
 
 
 def read_section(file: IO[bytes]) -> bytes:
     """Return the next section, or raise CacheDamage."""
-    header = file.read(_SECTION_HEADER.size)
-    if len(header) == _SECTION_HEADER.size:
-        size, checksum = _SECTION_HEADER.unpack(header)
-        if size <= os.fstat(file.fileno()).st_size:
-            data = file.read(size)
-            if xxhash.xxh3_128_digest(data) == checksum:
-                return data
+    size, checksum = _read_header(file)
+    data = file.read(size)
+    if xxhash.xxh3_128_digest(data) != checksum:
+        raise CacheDamage(Path(file.name))
+    return data
+
+
+def read_sections(path: Path, first: int = 0) -> Iterator[bytes]:
+    """Yield a file's sections from one of them on, or raise CacheDamage."""
+    with open_cached(path) as file:
+        _skip_sections(file, first)
+        while file.tell() < os.fstat(file.fileno()).st_size:
+            yield read_section(file)
+
+
+def write_last_sections(file: IO[bytes], *sections: bytes) -> None:
+    """End a file with some sections, and then the offset of the first of them."""
+    start = file.tell()
+    for section in sections:
+        write_section(file, section)
+    file.write(_TRAILER.pack(start))
+
+
+def seek_last_sections(file: IO[bytes]) -> None:
+    """Go to the sections that `write_last_sections` wrote, or raise CacheDamage."""
+    end = file.seek(0, os.SEEK_END) - _TRAILER.size
+    if end >= 0:
+        file.seek(end)
+        (start,) = _TRAILER.unpack(file.read())
+        if start < end:
+            file.seek(start)
+            return
     raise CacheDamage(Path(file.name))
 
 
@@ -120,7 +147,9 @@ def save(path: Path, *sections: object, private: bool = False) -> None:
         if private:
             os.fchmod(file.fileno(), 0o600)
         for each in sections:
-            write_section(file, each if isinstance(each, bytes) else canonical_json(each))
+            write_section(
+                file, each if isinstance(each, bytes | bytearray) else canonical_json(each)
+            )
 
 
 def load_bytes(path: Path, section: int = 0) -> bytes:
@@ -131,10 +160,43 @@ def load_bytes(path: Path, section: int = 0) -> bytes:
         return read_section(file)
 
 
+def seek_section(path: Path, section: int) -> bytes:
+    """Return what `load_bytes` does, without reading or checking the sections before."""
+    with open_cached(path) as file:
+        _skip_sections(file, section)
+        return read_section(file)
+
+
+def checksum_of(path: Path, section: int) -> str:
+    """Return the checksum that a section claims, without reading the section."""
+    with open_cached(path) as file:
+        _skip_sections(file, section)
+        return _read_header(file)[1].hex()
+
+
+def _skip_sections(file: IO[bytes], count: int) -> None:
+    for _ in range(count):
+        file.seek(_read_header(file)[0], os.SEEK_CUR)
+
+
+def _read_header(file: IO[bytes]) -> tuple[int, bytes]:
+    header = file.read(SECTION_HEADER.size)
+    if len(header) == SECTION_HEADER.size:
+        size, checksum = SECTION_HEADER.unpack(header)
+        if size <= os.fstat(file.fileno()).st_size:
+            return size, checksum
+    raise CacheDamage(Path(file.name))
+
+
 def load(path: Path, shape: type[T], section: int = 0) -> T:
     """Return a section of a file decoded as `shape`, or raise CacheDamage."""
+    return decode(path, load_bytes(path, section), shape)
+
+
+def decode(path: Path, section: bytes, shape: type[T]) -> T:
+    """Return the content of a file's section decoded as `shape`, or raise CacheDamage."""
     try:
-        return msgspec.json.decode(load_bytes(path, section), type=shape)
+        return msgspec.json.decode(section, type=shape)
     except msgspec.DecodeError:
         raise CacheDamage(path) from None
 
@@ -150,8 +212,7 @@ def load_if_sound(path: Path, shape: type[T], section: int = 0) -> T | None:
 def discard_if_damaged(path: Path) -> None:
     """Remove a file unless every section of it is sound."""
     try:
-        with open_cached(path) as file:
-            while file.tell() < os.fstat(file.fileno()).st_size:
-                read_section(file)
+        for _ in read_sections(path):
+            pass
     except CacheDamage:
         path.unlink(missing_ok=True)

@@ -49,7 +49,7 @@ class GcRoots(Struct, frozen=True):
     output: OutputLocation
     #: In the order of the recipe: a namespace, and the build's records in it. None means all of it.
     namespaces: list[tuple[str, list[str] | None]]
-    #: The names of its digest caches.
+    #: The names of its digest caches and its hashed batches.
     files: list[str]
 
 

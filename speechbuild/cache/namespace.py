@@ -11,7 +11,14 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from speechbuild.cache import files
-from speechbuild.cache.packs import SECONDS_PER_PACK, Packs, PackWriter, key_prefixes, read_pack
+from speechbuild.cache.packs import (
+    SECONDS_PER_PACK,
+    Author,
+    Packs,
+    PackWriter,
+    key_prefixes,
+    read_pack,
+)
 from speechbuild.cache.records import Blob, Result
 from speechbuild.cache.store import Cache
 from speechbuild.digests import canonical_json
@@ -22,10 +29,10 @@ KEYS = "keys"
 TEMPORARY_NAME = re.compile(r"\.[0-9a-f]{32}\.tmp")
 
 _NAMESPACE_NAME = re.compile(r"\w+-[0-9a-f]{32}")
-_PACK_NAME = re.compile(r"\w{12}-[0-9a-f]{12}\.pack")
+_PACK_NAME = re.compile(r"\w{12}-[0-9a-f]{12,}\.pack")
 _RECORD_NAME = re.compile(r"[0-9a-f]{32}\.[a-z]+")
 # Stands where a pack's name has the run that computed it.
-_NO_RUN = "0" * 12
+_NO_RUN = Author("0" * 12, 0)
 _SMALL_PACK = 1 << 20
 _MERGED_PACK = 64 << 20
 # At most, beside the results themselves. A blob's offset gains digits in a merged pack.

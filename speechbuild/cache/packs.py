@@ -18,21 +18,40 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from speechbuild.cache.files import atomic_write, open_cached, read_section, write_section
+from speechbuild.cache import catalogues
+from speechbuild.cache.files import (
+    atomic_write,
+    open_cached,
+    read_section,
+    seek_last_sections,
+    write_last_sections,
+)
 from speechbuild.cache.records import Blob, Result
 from speechbuild.digests import canonical_json, digest_bytes
 from speechbuild.errors import CacheDamage
 
-_TRAILER = struct.Struct("<Q")
 _SECONDS = struct.Struct("<d")
 #: Bounds the work that a crash, or one damaged pack, can lose.
 SECONDS_PER_PACK = 30
+# Fewer are quick enough to open one by one.
+_PACKS_WORTH_A_CATALOGUE = 32
 
 
 class Hit(NamedTuple):
     result: Result
     #: The run that computed it.
     run: str
+
+
+class Author(NamedTuple):
+    """The run and the partition whose task writes a pack. The pack's name begins with both."""
+
+    run: str
+    partition: int
+
+    @property
+    def prefix(self) -> str:
+        return f"{self.run}-{self.partition:04x}"
 
 
 class Contents(NamedTuple):
@@ -48,34 +67,49 @@ class Packs:
         self.root = root
 
     def find(
-        self, namespace: str, keys: Collection[str], on_damage: Callable[[Path], None] | None = None
+        self,
+        namespace: str,
+        keys: Collection[str],
+        asker: Author | None = None,
+        on_damage: Callable[[Path], None] = lambda _: None,
     ) -> dict[str, Hit]:
-        """Look keys up in every pack of a namespace, whichever partition wrote the pack."""
+        """Look keys up in a namespace, whichever partition of an earlier run wrote their packs.
+
+        The packs of the asker's run's other partitions are passed over. They are of other
+        recordings, and there may be more of them than any task could open.
+        """
         if not keys:
             return {}
         prefixes = np.sort(key_prefixes(keys))
+        names, catalogue_files = self._list(namespace)
+        names -= catalogues.ruled_out_by(catalogue_files, prefixes, on_damage)
+        if asker:
+            names = {n for n in names if n.startswith(asker.prefix) or not n.startswith(asker.run)}
         hits: dict[str, Hit] = {}
-        for path in self._packs_in(namespace):
+        for name in sorted(names):
             try:
-                with open_cached(path) as file:
-                    held = _read_keys(file)
-                    candidates = held.view("<u8")[::2]
-                    nearest = np.searchsorted(prefixes, candidates).clip(max=len(prefixes) - 1)
-                    numbers = np.flatnonzero(prefixes[nearest] == candidates)
-                    if not len(numbers):
-                        continue
-                    results = msgspec.json.decode(read_section(file), type=list[msgspec.Raw])
-                    _read_seconds(file)
-            except CacheDamage:
-                if on_damage:
-                    on_damage(path)
+                found = _find_in(self.root / namespace / name, prefixes)
+            except CacheDamage as damage:
+                on_damage(damage.path)
                 continue
-            for number in numbers:
-                key = held[number].tobytes().hex()
+            for key, encoded in found:
                 if key in keys:
-                    result = msgspec.json.decode(results[number], type=Result)
-                    hits[key] = Hit(result, path.name.partition("-")[0])
+                    result = msgspec.json.decode(encoded, type=Result)
+                    hits[key] = Hit(result, name.partition("-")[0])
         return hits
+
+    def catalogue(self, namespace: str) -> None:
+        """Catalogue the packs of a namespace that no catalogue covers, if there are many."""
+        names, catalogue_files = self._list(namespace)
+        names -= catalogues.covered_by(catalogue_files)
+
+        def with_keys() -> Iterator[tuple[str, NDArray[np.uint64]]]:
+            for name in sorted(names):
+                with suppress(CacheDamage), open_cached(self.root / namespace / name) as file:
+                    yield name, _read_keys(file).view("<u8")[::2]
+
+        if len(names) >= _PACKS_WORTH_A_CATALOGUE:
+            catalogues.write_catalogues(self.root / namespace, with_keys())
 
     def read(self, blob: Blob) -> bytes:
         """Return a blob's bytes, or raise CacheDamage."""
@@ -97,7 +131,8 @@ class Packs:
 
     def scrub(self, namespace: str) -> None:
         """Read every byte of a namespace, and remove the packs that are damaged."""
-        for path in self._packs_in(namespace):
+        for name in self._list(namespace)[0]:
+            path = self.root / namespace / name
             try:
                 for result in read_pack(path).results.values():
                     for blob in result.blobs():
@@ -105,8 +140,13 @@ class Packs:
             except CacheDamage:
                 path.unlink(missing_ok=True)
 
-    def _packs_in(self, namespace: str) -> Iterator[Path]:
-        return (self.root / namespace).glob("*.pack")
+    def _list(self, namespace: str) -> tuple[set[str], list[Path]]:
+        """Return the names of a namespace's packs, and its catalogues."""
+        folder, names = self.root / namespace, []
+        with suppress(FileNotFoundError):
+            names = os.listdir(folder)
+        packs = {name for name in names if name.endswith(".pack")}
+        return packs, [folder / name for name in names if name.endswith(catalogues.SUFFIX)]
 
 
 def key_prefixes(keys: Collection[str]) -> NDArray[np.uint64]:
@@ -122,32 +162,38 @@ def read_pack(pack: Path) -> Contents:
         return Contents(dict(zip(keys, results, strict=True)), _read_seconds(file))
 
 
+def _find_in(pack: Path, prefixes: NDArray[np.uint64]) -> list[tuple[str, msgspec.Raw]]:
+    """Return the key and the encoded result of whatever in a pack has one of these prefixes."""
+    with open_cached(pack) as file:
+        keys = _read_keys(file)
+        numbers = catalogues.find_among(keys.view("<u8")[::2], prefixes).tolist()
+        if not numbers:
+            return []
+        results = msgspec.json.decode(read_section(file), type=list[msgspec.Raw])
+        _read_seconds(file)
+    return [(keys[number].tobytes().hex(), results[number]) for number in numbers]
+
+
 def _read_seconds(file: IO[bytes]) -> float:
     return float(*_SECONDS.unpack(read_section(file)))
 
 
 def _read_keys(file: IO[bytes]) -> "np.ndarray[tuple[int], np.dtype[np.void]]":
-    end = file.seek(0, os.SEEK_END) - _TRAILER.size
-    if end >= 0:
-        file.seek(end)
-        (start,) = _TRAILER.unpack(file.read())
-        if start < end:
-            file.seek(start)
-            return np.frombuffer(read_section(file), dtype="V16")
-    raise CacheDamage(Path(file.name))
+    seek_last_sections(file)
+    return np.frombuffer(read_section(file), dtype="V16")
 
 
 class PackWriter:
     """Adds results to a namespace. Leaving the `with` block keeps them, even on an error."""
 
     def __init__(
-        self, packs: Packs, namespace: str, run: str, seconds: float | None = None
+        self, packs: Packs, namespace: str, author: Author, seconds: float | None = None
     ) -> None:
         """For results that are copied, `seconds` is the work that they once took."""
         self._seconds = seconds
         self._began = time.monotonic()
         self._root = packs.root
-        self._prefix = f"{namespace}/{run}"
+        self._prefix = f"{namespace}/{author.prefix}"
         self._results: dict[str, Result] = {}
         self._stack = ExitStack()
         self._file: IO[bytes] | None = None
@@ -182,7 +228,7 @@ class PackWriter:
 
     def _open(self) -> IO[bytes]:
         if self._file is None:
-            self._name = f"{self._prefix}-{uuid.uuid4().hex[:12]}.pack"
+            self._name = f"{self._prefix}{uuid.uuid4().hex[:12]}.pack"
             self._deadline = time.monotonic() + SECONDS_PER_PACK
             self._file = self._stack.enter_context(atomic_write(self._root / self._name))
         return self._file
@@ -192,9 +238,7 @@ class PackWriter:
         self._file, self._results = None, {}
         if file is not None:
             with self._stack:
-                start = file.tell()
-                write_section(file, bytes.fromhex("".join(results)))
-                write_section(file, canonical_json(list(results.values())))
-                write_section(file, _SECONDS.pack(self._seconds or time.monotonic() - self._began))
-                file.write(_TRAILER.pack(start))
+                keys, values = bytes.fromhex("".join(results)), canonical_json([*results.values()])
+                seconds = _SECONDS.pack(self._seconds or time.monotonic() - self._began)
+                write_last_sections(file, keys, values, seconds)
             self._began = time.monotonic()

@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from speechbuild.dataset.shard_files import files_of
 from speechbuild.digests import digest_of
 from speechbuild.errors import DatasetError
 
-FORMAT_VERSION = 1
+#: The newest version. It adds `layout: by_field`, and any other dataset is written as version 1.
+FORMAT_VERSION = 2
 
 DESCRIPTION = "dataset.json"
 INDEX = "index.parquet"
@@ -113,12 +115,21 @@ def scores_in(description: dict[str, Any]) -> dict[str, Any]:
     return {name: scores[name] for name in sorted(scores, key=lambda n: scores[n].get("place", 0))}
 
 
+def shard_paths_in(description: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Return what a description says of each shard's files, by their names within the dataset."""
+    return {
+        f"{SHARDS}/{file['name']}": file
+        for each in description["shards"]
+        for file in files_of(each)
+    }
+
+
 def checksums_in(description: dict[str, Any]) -> dict[str, str]:
     """Return the SHA-256 of each file that a description lists, by its name within the dataset."""
     try:
-        shards = {f"{SHARDS}/{each['name']}": each["sha256"] for each in description["shards"]}
+        shards = {name: file["sha256"] for name, file in shard_paths_in(description).items()}
         checksums: dict[str, str] = shards | description["files"]
-    except (LookupError, TypeError) as error:
+    except (LookupError, TypeError, AttributeError) as error:
         raise DatasetError(f"{DESCRIPTION} is damaged: {error!r}") from None
     for name in checksums:
         if not may_have_checksum(name):

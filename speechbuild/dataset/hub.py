@@ -11,6 +11,7 @@ import pyarrow.parquet
 import yaml
 
 from speechbuild.dataset import format
+from speechbuild.dataset.shard_files import file_of
 
 _ROWS_PER_READ = 4096
 _LONGEST_ARRAY_HEADER = 4096
@@ -80,7 +81,7 @@ def _read_first(folder: Path, rows: pa.RecordBatch, member: str) -> StoredField 
     if not member.endswith(".npy"):
         return StoredField(member, None)
     row = rows["members"].value_parent_indices()[first].as_py()
-    shard = Path(rows["shard"][row].as_py()).name
+    shard = Path(file_of(rows["shard"][row].as_py(), member)).name
     with open(folder / format.SHARDS / shard, "rb") as file:
         file.seek(members[first]["offset"].as_py())
         return StoredField(member, len(format.shape_in(file.read(_LONGEST_ARRAY_HEADER))))

@@ -46,8 +46,8 @@ class Mirror:
         else:
             description = self.previous = self._decode(self._content, format.DESCRIPTION)
             self.live = format.checksums_in(description)
-            for shard in description["shards"]:
-                sizes[f"{format.SHARDS}/{shard['name']}"] = shard["bytes"]
+            for name, file in format.shard_paths_in(description).items():
+                sizes[name] = file["bytes"]
         self._saved = self._read(_RECORD)
         try:
             self._record = msgspec.json.decode(self._saved or b"", type=PushRecord)

@@ -9,6 +9,7 @@ from typing import Any, SupportsIndex, overload
 from speechbuild.dataset.format import INDEX, SHARDS, member_names
 from speechbuild.dataset.numbers import ScalarNumbering
 from speechbuild.dataset.sample import PlayableSample
+from speechbuild.dataset.shard_files import JSON_PART, file_of
 from speechbuild.dataset.shard_reader import SampleDict, SampleLocation, ShardReader
 from speechbuild.dataset.store import LocalStore, open_store
 from speechbuild.errors import DatasetError, suggest
@@ -50,9 +51,12 @@ class DatasetReader:
 
     @property
     def shards(self) -> list[Any]:
-        """The shards' paths or URLs, as `webdataset` takes them. `where` does not apply to them."""
+        """The shards' paths or URLs, as `webdataset` takes them. `where` does not apply to them.
+
+        With `layout: by_field` these are the tars of the JSON and the text.
+        """
         return [
-            self._store.locate(f"{SHARDS}/{shard['name']}")
+            self._store.locate(f"{SHARDS}/{file_of(shard['name'], JSON_PART)}")
             for shard in self.info["shards"]
             if self.split in (None, shard["split"])
         ]

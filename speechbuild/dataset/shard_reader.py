@@ -12,8 +12,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from speechbuild.audio import Audio, decode_flac
-from speechbuild.dataset.format import SHARDS, decode_array
+from speechbuild.dataset.format import SHARDS, decode_array, shard_paths_in
 from speechbuild.dataset.numbers import Numberings
+from speechbuild.dataset.shard_files import file_of
 from speechbuild.dataset.store import ByteRange, Store
 from speechbuild.errors import DatasetError
 
@@ -37,7 +38,7 @@ class ShardReader:
     def __init__(self, store: Store, description: dict[str, Any]) -> None:
         self._store = store
         self._description = description
-        self._shard_sizes = {shard["name"]: shard["bytes"] for shard in description["shards"]}
+        self._sizes = {name: file["bytes"] for name, file in shard_paths_in(description).items()}
 
     @cached_property
     def numberings(self) -> Numberings:
@@ -50,15 +51,15 @@ class ShardReader:
         Members that lie within `max_gap` bytes of each other come in one read. Raises DatasetError
         if a shard cannot be read, or if the dataset was rebuilt since it was opened.
         """
-        by_shard: dict[str, list[tuple[ByteRange, int, str]]] = defaultdict(list)
+        by_file: dict[str, list[tuple[ByteRange, int, str]]] = defaultdict(list)
         for number, location in enumerate(locations):
             for name, byte_range in location.members.items():
-                by_shard[location.shard].append((byte_range, number, name))
+                by_file[file_of(location.shard, name)].append((byte_range, number, name))
         fetched: list[MemberBytes] = [{} for _ in locations]
-        for shard, wanted in by_shard.items():
+        for file, wanted in by_file.items():
             ranges, owners, names = zip(*sorted(wanted), strict=True)
-            with self._explaining_damage(shard, locations[owners[0]].id):
-                contents = self._read_ranges(shard, ranges, max_gap)
+            with self._explaining_damage(file, locations[owners[0]].id):
+                contents = self._read_ranges(f"{SHARDS}/{file}", ranges, max_gap)
             for owner, name, content in zip(owners, names, contents, strict=True):
                 fetched[owner][name] = content
         self.check_not_rebuilt()
@@ -102,7 +103,7 @@ class ShardReader:
         except OSError as error:
             raise DatasetError(f"{self._store.location} cannot be read: {error}") from None
 
-    def _read_ranges(self, shard: str, ranges: Sequence[ByteRange], max_gap: int) -> list[bytes]:
+    def _read_ranges(self, file: str, ranges: Sequence[ByteRange], max_gap: int) -> list[bytes]:
         """Return the bytes of each of the ranges, which ascend. Neighbours share a read."""
         reads: list[ByteRange] = []
         read_numbers = []
@@ -113,7 +114,7 @@ class ShardReader:
                 end = max(end, start + last_size)
             reads.append((start, end - start))
             read_numbers.append(len(reads) - 1)
-        blocks = self._store.read_ranges(f"{SHARDS}/{shard}", reads, self._shard_sizes[shard])
+        blocks = self._store.read_ranges(file, reads, self._sizes[file])
         contents = []
         for (offset, size), number in zip(ranges, read_numbers, strict=True):
             start = offset - reads[number][0]

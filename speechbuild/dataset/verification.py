@@ -6,13 +6,16 @@ import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from threading import Event
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from speechbuild.dataset import format
+from speechbuild.dataset.shard_files import file_of, files_of
 from speechbuild.digests import blocks_of
 from speechbuild.errors import DatasetError
 
@@ -24,6 +27,11 @@ _COMPARED = ("id", "text", "speaker", "duration", "sample_rate", "bucket")
 
 #: What dataset.json says of each file, by the file's name within the dataset.
 Expected = dict[str, dict[str, Any]]
+
+
+class _OpenFile(NamedTuple):
+    stream: IO[bytes]
+    size: int
 
 
 @dataclass
@@ -54,6 +62,7 @@ def verify(folder: Path, report: Callable[[int, int], None]) -> Verification:
         fingerprint_matches = format.fingerprint_of(description) == description["fingerprint"]
         is_sound = fingerprint_matches and format.is_sound(description)
         shards = {f"{format.SHARDS}/{shard['name']}": shard for shard in description["shards"]}
+        shard_files = format.shard_paths_in(description)
         other_files = {name: {"sha256": sha256} for name, sha256 in description["files"].items()}
         drop_count = sum(description["dropped"].values())
     except (LookupError, TypeError, AttributeError):
@@ -61,9 +70,13 @@ def verify(folder: Path, report: Callable[[int, int], None]) -> Verification:
     if not is_sound:
         return Verification(problems={format.DESCRIPTION: "it does not match its own checksum"})
 
-    problems = _check_files(folder, shards | other_files, report)
+    problems = _check_files(folder, shard_files | other_files, report)
+    damaged = {*problems}
+    for name, shard in shards.items():
+        if any(f"{format.SHARDS}/{file['name']}" in problems for file in files_of(shard)):
+            damaged.add(name)
     later_problems = {
-        format.INDEX: _check_index(folder, shards, damaged=problems),
+        format.INDEX: _check_index(folder, shards, damaged),
         format.DROPPED: _check_dropped(folder, drop_count),
         format.VALIDATION: _check_findings(folder),
     }
@@ -75,7 +88,7 @@ def verify(folder: Path, report: Callable[[int, int], None]) -> Verification:
         shards=len(shards),
         bytes=sum(shard["bytes"] for shard in shards.values()),
         problems=problems,
-        warnings=_describe_stray_shards(folder, shards),
+        warnings=_describe_stray_shards(folder, shard_files),
     )
 
 
@@ -143,7 +156,7 @@ def _check_index(folder: Path, shards: Expected, damaged: Collection[str]) -> st
                 if name not in shards:
                     return f"it lists {name}, which {format.DESCRIPTION} does not"
                 if name not in damaged:
-                    bucket_counts[name] += _check_rows(folder / name, shards[name], shard_rows)
+                    bucket_counts[name] += _check_rows(folder, shards[name], shard_rows)
     except (OSError, ValueError, LookupError, TypeError, pyarrow.ArrowException) as error:
         return str(error)
     for name, shard in shards.items():
@@ -154,33 +167,42 @@ def _check_index(folder: Path, shards: Expected, damaged: Collection[str]) -> st
     return None
 
 
-def _check_rows(path: Path, shard: dict[str, Any], rows: Iterable[dict[str, Any]]) -> Counter[int]:
+def _check_rows(
+    folder: Path, shard: dict[str, Any], rows: Iterable[dict[str, Any]]
+) -> Counter[int]:
     """Return how many of the rows are in each bucket. Raise ValueError for a row that is wrong."""
     keys = set()
     bucket_counts: Counter[int] = Counter()
-    with open(path, "rb") as file:
+    with ExitStack() as stack:
+        opened = {
+            name: _OpenFile(stack.enter_context(open(folder / format.SHARDS / name, "rb")), size)
+            for name, size in map(itemgetter("name", "bytes"), files_of(shard))
+        }
         for row in rows:
-            if row["key"] in keys or not _matches_shard(row, shard, file):
+            if row["key"] in keys or not _matches_shard(row, shard, opened):
                 raise ValueError(f"its row for {row['id']!r} does not match {shard['name']}")
             keys.add(row["key"])
             bucket_counts[row["bucket"]] += 1
     return bucket_counts
 
 
-def _matches_shard(row: dict[str, Any], shard: dict[str, Any], file: IO[bytes]) -> bool:
+def _matches_shard(
+    row: dict[str, Any], shard: dict[str, Any], opened: dict[str, _OpenFile]
+) -> bool:
     """Return whether the row's byte ranges hold the sample that the row describes."""
     if row["key"] != format.sample_key(row["source"], row["id"]) or row["split"] != shard["split"]:
         return False
     contents = {}
     for member in row["members"]:
         offset, size = member["offset"], member["size"]
-        if not 0 <= offset <= offset + size <= shard["bytes"]:
+        file = opened.get(file_of(shard["name"], member["name"]))
+        if file is None or not 0 <= offset <= offset + size <= file.size:
             return False
         encoding = member["name"].rpartition(".")[2]
         magic = _MAGIC.get(encoding)
         if magic is None:
-            contents[encoding] = os.pread(file.fileno(), size, offset)
-        elif os.pread(file.fileno(), len(magic), offset) != magic:
+            contents[encoding] = os.pread(file.stream.fileno(), size, offset)
+        elif os.pread(file.stream.fileno(), len(magic), offset) != magic:
             return False
     try:
         scalars = json.loads(contents["json"])

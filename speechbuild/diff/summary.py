@@ -65,7 +65,11 @@ def _recipe_of(description: Description) -> dict[str, dict[str, Any]]:
     splits = {"leaks": "drop", **provenance.get("splits", {})}
     shares = splits.pop("shares", {})
     parts["splits"] = splits | shares
-    parts["shards"] = {"writer": provenance["writer"], "buckets": description["buckets"]}
+    parts["shards"] = {
+        "writer": provenance["writer"],
+        "buckets": description["buckets"],
+        "layout": description.get("layout", "by_sample"),
+    }
     return parts
 
 

@@ -12,8 +12,7 @@ from speechbuild.api.step import Drop, written_names
 from speechbuild.audio import stated_duration
 from speechbuild.callbacks import swallowed_errors
 from speechbuild.job.run import Run
-from speechbuild.sources.locations import Location, load_locations
-from speechbuild.sources.partition_manifest import load_manifest
+from speechbuild.sources.locations import Location, load_first_rows, load_locations
 from speechbuild.sources.rows import Row
 from speechbuild.steps.lookup import StepLookup, apply_output
 
@@ -36,7 +35,7 @@ def describe_corpus(run: Run) -> dict[str, Any]:
 
 
 def _durations(run: Run, partition: int) -> Iterator[float | None]:
-    rows = load_manifest(run.paths.first_manifest(partition)).rows
+    rows = load_first_rows(run.paths, partition)
     locations = load_locations(run.paths, partition).recordings
     decoded = _decoded_before(run, rows)
     headers: dict[str, float | None] = {}

@@ -33,7 +33,8 @@ def reasons_for(
     reasons = []
     if scan.recipe.renumber:
         reasons.append("--renumber was given")
-    in_rows = list(_in_rows(last.traits, rows.traits, any(map(has_sidecars, scan.settled.steps))))
+    sidecars = any(map(has_sidecars, scan.settled.steps))
+    in_rows = list(_in_rows(last.traits, rows.gather_traits(), sidecars))
     reasons += in_rows
     reasons += _in_recipe(dict(last.inputs.ingredients), scan.settled.ingredients)
     if not in_rows:

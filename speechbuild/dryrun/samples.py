@@ -8,17 +8,17 @@ from numpy.typing import NDArray
 
 from speechbuild.dryrun.predicted_rows import PredictedRow
 from speechbuild.job.run import Run
-from speechbuild.shards.assignment import Assignment, shard_point
+from speechbuild.shards.assignment import Placements, place_rows, shard_point
 from speechbuild.sources.reviewed_rows import drop_by_review
-from speechbuild.sources.sample_digests import Digests, digests_of, name_number
+from speechbuild.sources.sample_digests import Digests, digests_of
 from speechbuild.steps.leaks import held_out_twins
 from speechbuild.steps.twins import look_up
 
 
 @dataclass
 class PredictedSamples:
-    #: Has the rows whose results are all in the cache.
-    assignment: Assignment
+    #: Of the rows whose results are all in the cache, by partition.
+    placements: list[Placements]
     #: By split: the shard points of the rows that await a result.
     pending: dict[str, NDArray[np.uint64]]
     #: Of those rows and these, with no `sample` for these. Rows that are sure to go are left out.
@@ -27,7 +27,7 @@ class PredictedSamples:
 
 def predict_samples(run: Run, partitions: Iterable[list[PredictedRow]]) -> PredictedSamples:
     """Return the samples that each partition's predicted rows would make."""
-    assignment, tables, is_reviewed_out = Assignment(run), [], []
+    placements, tables, is_reviewed_out = [], [], []
     pending: dict[str, list[int]] = {}
     for rows in partitions:
         for each in rows:
@@ -35,21 +35,22 @@ def predict_samples(run: Run, partitions: Iterable[list[PredictedRow]]) -> Predi
                 pending.setdefault(each.row.split, []).append(shard_point(each.row))
         kept = [each for each in rows if not each.is_dropped]
         kept = [each for each in kept if each.is_pending or "audio" in each.row.blobs]
-        samples = [0 if each.is_pending else assignment.add(each.row) for each in kept]
+        placements.append(place_rows(run, [each.row for each in kept if not each.is_pending]))
         tables.append(digests_of(each.row for each in kept))
-        tables[-1]["sample"] = np.array(samples, np.uint64)
+        is_pending = np.array([each.is_pending for each in kept], bool)
+        tables[-1]["sample"][~is_pending] = placements[-1].places["sample"]
         is_reviewed_out += [_is_dropped_by_review(run, each) for each in kept]
     digests = np.concatenate(tables) if tables else digests_of([])
     is_dropped = np.array(is_reviewed_out, bool)
     if run.job.drops_leaks:
         is_dropped |= held_out_twins(digests) >= 0
     if is_dropped.any():
-        for split in run.job.splits:
-            is_assigned = (digests["split"] == name_number(split)) & (digests["sample"] != 0)
-            assignment.remove(split, is_dropped[is_assigned])
+        ends = np.cumsum([len(each.places) for each in placements])
+        stays = np.split(~is_dropped[digests["sample"] != 0], ends[:-1])
+        placements = list(map(Placements.where, placements, stays))
         digests = digests[~is_dropped]
     points = {split: np.array(own, np.uint64) for split, own in pending.items()}
-    return PredictedSamples(assignment, points, digests[np.argsort(digests["key"])])
+    return PredictedSamples(placements, points, digests[np.argsort(digests["key"])])
 
 
 def _is_dropped_by_review(run: Run, predicted: PredictedRow) -> bool:

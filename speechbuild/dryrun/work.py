@@ -23,7 +23,7 @@ from speechbuild.steps.calling import fields_read_by
 from speechbuild.steps.corpus_table import gather_table
 from speechbuild.steps.fields import FieldLoader, is_selected
 from speechbuild.steps.lookup import StepLookup
-from speechbuild.steps.records import load_statistics, manifest_after, manifest_before
+from speechbuild.steps.records import load_before, load_statistics, manifest_after, manifest_before
 
 
 @dataclass
@@ -173,7 +173,7 @@ class WorkCounter:
                     return load_manifest(file)
                 except CacheDamage:
                     continue
-        return load_manifest(run.paths.first_manifest(partition))
+        return load_before(run, 0, partition)
 
     def _through_corpus_step(
         self, step_index: int, partition: int, rows: list[PredictedRow]

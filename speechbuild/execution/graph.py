@@ -20,13 +20,16 @@ from speechbuild.publish import checks
 from speechbuild.publish.guard import guard_staged_dataset
 from speechbuild.publish.previous import old_values
 from speechbuild.shards.description import write_description
-from speechbuild.shards.index import write_index
-from speechbuild.shards.layout import lay_out, load_layout
-from speechbuild.shards.writing import stage_shards
+from speechbuild.shards.index import ShardIndexes, write_index
+from speechbuild.shards.layout import ShardRows, lay_out, load_layout
+from speechbuild.shards.leak_search import find_copies
+from speechbuild.shards.output_files import OutputChecksums
+from speechbuild.shards.tables import table_file, tabulate
+from speechbuild.shards.writing import stage_shard
 from speechbuild.sources.partition_manifest import is_usable
 from speechbuild.sources.sample_digests import load_digests
 from speechbuild.steps import corpus, leaks, repartitioning, statistics
-from speechbuild.steps.records import manifest_after
+from speechbuild.steps.records import last_manifest, manifest_after
 from speechbuild.steps.runner import StepRunner
 
 
@@ -79,10 +82,6 @@ class RunTask(BuildTask):
         """Return the tasks that bring every partition to a step."""
         partitions = self.context.partitions
         return [task for each in partitions for task in self.step_before(step_index, each)]
-
-    def last_steps(self) -> list[BuildTask]:
-        """Return the tasks that take every partition through the last step."""
-        return self.steps_before(len(self.context.job.steps))
 
 
 class StepTask(RunTask):
@@ -194,19 +193,52 @@ class Statistics(RunTask):
         statistics.gather(self.context, self.step_index)
 
 
+class Tabulate(RunTask):
+    """Writes the table of a partition that has been through every step."""
+
+    activity = "layout and index"
+    partition = luigi.IntParameter()
+
+    def copies(self) -> leaks.Copies:
+        """Return the copies of held-out audio that the table leaves out."""
+        return {}
+
+    def requires(self) -> list[BuildTask]:
+        return self.step_before(len(self.context.job.steps), self.partition)
+
+    def is_done(self) -> bool:
+        run = self.context
+        if not is_usable(last_manifest(run, self.partition), run.cache.packs):
+            return False
+        try:
+            return table_file(run, self.partition, self.copies()).exists()
+        except CacheDamage:
+            return False
+
+    def work(self, device: str, report: ShareReport) -> None:
+        tabulate(self.context, self.partition, self.copies())
+
+
 class Leaks(RunTask):
     """Finds the clips in train whose audio is also held out."""
 
     activity = "layout and index"
 
     def requires(self) -> list[BuildTask]:
-        return self.last_steps()
+        return [self.sibling(Tabulate, partition=each) for each in self.context.partitions]
 
     def is_done(self) -> bool:
         return self.paths.partitions_with_copies.exists()
 
     def work(self, device: str, report: ShareReport) -> None:
-        leaks.find_copies(self.context)
+        find_copies(self.context)
+
+
+class DropCopies(Tabulate):
+    """Writes a partition's table again, without its copies of held-out audio."""
+
+    def copies(self) -> leaks.Copies:
+        return leaks.copies_in(self.context, self.partition)
 
 
 class Layout(RunTask):
@@ -215,8 +247,12 @@ class Layout(RunTask):
     activity = "layout and index"
 
     def requires(self) -> list[BuildTask]:
-        end, tasks = len(self.context.job.steps), self.last_steps()
-        if end in statistics.barriers(self.context):
+        run, end = self.context, len(self.context.job.steps)
+        tasks: list[BuildTask] = [
+            self.sibling(DropCopies if leaks.copies_in(run, each) else Tabulate, partition=each)
+            for each in run.partitions
+        ]
+        if end in statistics.barriers(run):
             tasks.append(self.sibling(Statistics, step_index=end))
         return tasks
 
@@ -228,7 +264,7 @@ class Layout(RunTask):
 
 
 class Shards(RunTask):
-    """Stages every `stride`-th shard, from `first` on."""
+    """Stages and indexes every `stride`-th shard, from `first` on."""
 
     activity = "shards"
     first = luigi.IntParameter()
@@ -238,13 +274,19 @@ class Shards(RunTask):
         return self.paths.attempt(self.attempt).shards_done(self.first).exists()
 
     def work(self, device: str, report: ShareReport) -> None:
-        shards = load_layout(self.context, self.attempt).shards[self.first :: self.stride]
-        stage_shards(self.context, self.attempt, shards, report)
+        run, layout = self.context, load_layout(self.context, self.attempt)
+        rows, indexes = ShardRows(run, self.attempt, layout), ShardIndexes(run, layout)
+        shards = layout.shards[self.first :: self.stride]
+        with OutputChecksums(run.output, run.cache) as checksums:
+            for done, shard in enumerate(shards, 1):
+                stage_shard(run, self.attempt, rows, shard, checksums)
+                indexes.write(rows, shard)
+                report(done / len(shards))
         self.paths.attempt(self.attempt).shards_done(self.first).touch()
 
 
 class Index(RunTask):
-    """Indexes the shards, refuses harm to the dataset being replaced, and writes dataset.json."""
+    """Joins the indexes, refuses harm to the dataset being replaced, and writes dataset.json."""
 
     activity = "layout and index"
 

@@ -50,5 +50,6 @@ class Attempts:
     def _scrub(self) -> None:
         for namespace in self._namespaces:
             self._cache.packs.scrub(namespace)
-            for manifest in (self._cache.packs.root / namespace).glob("*.manifest"):
-                files.discard_if_damaged(manifest)
+            for kind in ("manifest", "table", "index"):
+                for record in (self._cache.packs.root / namespace).glob(f"*.{kind}"):
+                    files.discard_if_damaged(record)

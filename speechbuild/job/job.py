@@ -101,6 +101,8 @@ class Job(Struct, frozen=True):
     #: The audio and arrays that ship, or None for all.
     fields: tuple[str, ...] | None
     float16: bool
+    #: Whether a shard has a file for each field.
+    by_field: bool
     max_faulty: float
     provenance: dict[str, Any]
     dataset_version: int

@@ -108,6 +108,7 @@ class JobMaker:
             buckets=recipe.shards.buckets,
             fields=recipe.shards.fields,
             float16=recipe.shards.dtype == "float16",
+            by_field=recipe.shards.layout == "by_field",
             max_faulty=recipe.max_faulty,
             provenance={
                 "speechbuild": release,

@@ -27,20 +27,20 @@ class RunPaths:
         self.partitions_of_pieces = self.pieces_folder / "partitions"
         self.warnings = folder / "warnings"
 
-    def first_manifest(self, partition: int) -> Path:
-        """Return the file with a partition's rows before any step."""
+    def first_rows(self, partition: int) -> Path:
+        """Return the file with a partition's rows before any step, and their source locations."""
         return self.folder / "rows" / str(partition)
 
-    def locations(self, partition: int) -> Path:
-        """Return the file with the paths and origins that a partition's rows leave out."""
-        return self.folder / "locations" / str(partition)
+    def stated_durations(self, partition: int) -> Path:
+        """Return the file with the lengths that the sources state for a partition's rows."""
+        return self.folder / "stated-durations" / str(partition)
 
     def manifest_of_pieces(self, partition: int) -> Path:
         """Return the file with a partition's rows once the pieces are partitioned again."""
         return self.pieces_folder / f"rows-{partition}"
 
     def locations_of_pieces(self, partition: int) -> Path:
-        """Return the file that takes the place of `locations`, if pieces came to the partition."""
+        """Return the file with a partition's source locations, if pieces came to it."""
         return self.pieces_folder / f"locations-{partition}"
 
     def statistics(self, step_index: int) -> Path:
@@ -75,8 +75,8 @@ class AttemptPaths:
         #: Exists once the attempt is invalid.
         self.invalid = folder.with_suffix(".invalid")
         self.layout = folder / "layout"
-        #: A file of rows for each shard.
-        self.spool = folder / "spool"
+        #: Where each shard's rows lie in the partitions' tables.
+        self.stretches = folder / "stretches"
         #: The dropped clips that the report plays.
         self.dropped_clips = folder / "dropped-clips"
         #: The files for the review page.

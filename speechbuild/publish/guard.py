@@ -16,7 +16,7 @@ from speechbuild.publish import harm, renumbering
 from speechbuild.publish.comparison import Changes, Comparison
 from speechbuild.publish.previous import PreviousDataset, find_replaced
 from speechbuild.shards.layout import Layout, load_layout
-from speechbuild.sources.sample_digests import LISTED, Digests
+from speechbuild.sources.sample_digests import Digests, load_digests
 from speechbuild.steps.statistics import all_statistics
 
 
@@ -114,16 +114,17 @@ def _compare(
 
 
 def _shards_that_differ(previous: PreviousDataset, shards: list[dict[str, Any]] | None) -> set[str]:
-    if shards is None:
+    """Return the shards to read in place of digests.npy, which a dataset of release 0.1 lacks."""
+    if shards is None or previous.has_digests:
         return set()
-    checksums = {shard["sha256"] for shard in shards}
+    checksums = {shard.get("sha256") for shard in shards}
     return {
         each["name"] for each in previous.description["shards"] if each["sha256"] not in checksums
     }
 
 
 def _readable_rows(run: Run, new: Digests, unreadable: Collection[int]) -> NDArray[np.void]:
-    listed = np.frombuffer(files.load_bytes(run.paths.listed), LISTED)
+    listed = load_digests(run.paths.listed)
     lost = np.setdiff1d(np.array(list(unreadable), np.uint64), new["row"])
     return listed[~np.isin(listed["row"], lost)]
 

@@ -71,7 +71,7 @@ def _keep_dropped_clips(staged: Path, output: Path) -> None:
 def _staged_checksums(staging: Path) -> tuple[dict[str, str], dict[str, str]]:
     """Return the SHA-256 of each shard, and of each other file, by their names in the output."""
     description = format.read_description(staging)
-    shards = {f"{format.SHARDS}/{each['name']}": each["sha256"] for each in description["shards"]}
+    shards = {name: file["sha256"] for name, file in format.shard_paths_in(description).items()}
     names = dict.fromkeys((*DOCUMENTS, *description["files"]))
     return shards, {name: format.sha256_of(staging / name) for name in names}
 

@@ -82,9 +82,9 @@ def _owned_files(folder: Path) -> set[str]:
     for list_name in (format.OWNED, format.JOURNAL):
         with suppress(FileNotFoundError, ValueError, TypeError):
             names += json.loads((folder / list_name).read_bytes())
-    with suppress(DatasetError, LookupError, TypeError):
+    with suppress(DatasetError, LookupError, TypeError, AttributeError):
         description = format.read_description(folder)
-        names += [f"{format.SHARDS}/{shard['name']}" for shard in description["shards"]]
+        names += format.shard_paths_in(description)
         names += [*DOCUMENTS, *description["files"]]
     return {
         name

@@ -46,7 +46,7 @@ def summarize_build(
             for step, (before, after) in zip(steps, pairwise(hours), strict=True)
         },
         "seconds_by_step": {step.label: round(step.seconds, 3) for step in steps},
-        "shards": {"written": written, "reused": len(description["shards"]) - written},
+        "shards": {"written": written, "reused": len(format.shard_paths_in(description)) - written},
         "checks": {label: str(each.get("summary", "passed")) for label, each in findings.items()},
         "warnings": [
             *scan.warnings,

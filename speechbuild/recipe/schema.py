@@ -168,6 +168,9 @@ class Shards(Settings):
     fields: Names | None = None
     #: float16 halves every array of floats.
     dtype: Literal["float32", "float16"] = "float32"
+    #: by_field writes aligned tars: one set for the audio, one for each array, and one for the text
+    #: and JSON. A changed field then rewrites only its own. max_size then bounds the audio's tars.
+    layout: Literal["by_sample", "by_field"] = "by_sample"
 
     @field_validator("buckets")
     @classmethod

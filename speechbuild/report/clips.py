@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from speechbuild.audio import Audio
 from speechbuild.dataset import format
+from speechbuild.dataset.shard_files import file_of
 from speechbuild.digests import digest_bytes, digest_of
 
 SECONDS = 20
@@ -22,7 +23,7 @@ class Clip:
 
     def __init__(self, folder: Path, fields: dict[str, Any], row: dict[str, Any]) -> None:
         self.row, self._fields = row, fields
-        self._shard = folder / format.SHARDS / Path(row["shard"]).name
+        self._shards = folder / format.SHARDS
         self.text: str = row["text"]
         self._members = {each["name"]: each for each in row["members"]}
         self.seconds = min(row["duration"], SECONDS, _MAX_SAMPLES / row["sample_rate"])
@@ -60,7 +61,7 @@ class Clip:
 
     def _view(self, name: str) -> memoryview:
         offset, size = (self._members[name][key] for key in ("offset", "size"))
-        with open(self._shard, "rb") as file:
+        with open(self._shards / Path(file_of(self.row["shard"], name)).name, "rb") as file:
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         return memoryview(mapped)[offset : offset + size]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from speechbuild.cache import files
 from speechbuild.dataset import format
+from speechbuild.dataset.shard_files import BY_FIELD
 from speechbuild.errors import BuildError
 from speechbuild.job.run import Run
 from speechbuild.shards.layout import load_layout
@@ -37,7 +38,7 @@ def write_description(
         "statistics": statistics,
     }
     description = {
-        "format_version": format.FORMAT_VERSION,
+        "format_version": 2 if job.by_field else 1,
         "name": job.name,
         "fingerprint": format.fingerprint_of(content),
         **content,
@@ -52,6 +53,8 @@ def write_description(
         for step_index in corpus_steps(run)
         for warning in load_outcome(run, step_index).warnings
     ]
+    if job.by_field:
+        description["layout"] = BY_FIELD
     if layout.scores:
         description["scores"] = layout.scores
     if layout.review:

@@ -1,20 +1,23 @@
 """Finds the samples that are kept but deserve a look: repeats, and lengths not as stated."""
 
-from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from speechbuild.dataset.format import FLAGGED, is_training_split, read_flagged
-from speechbuild.digests import hash_point, repeated_values
+from speechbuild.digests import repeated_values
 from speechbuild.drops import origin_order
 from speechbuild.job.run import Run
+from speechbuild.shards.tables import Table
 from speechbuild.sources.locations import load_locations
+from speechbuild.sources.partitioning import load_stated_durations
 from speechbuild.sources.rows import Row
+from speechbuild.steps.twins import look_up
 
 # Stated durations are rounded, and decoders differ over a codec's padding.
 _SLACK_SECONDS, _SLACK_SHARE = 0.1, 0.01
@@ -56,70 +59,51 @@ class _Repeat(NamedTuple):
     origin: str
 
 
-class Flagger:
-    """Holds two numbers for each sample, and goes back for the rows whose numbers repeat."""
-
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self._numbers = {name: array("Q") for name in _TRAITS}
-        self._lines: list[FlaggedLine] = []
-
-    def add(self, rows: Sequence[Row], partition: int) -> None:
-        """Note a partition's rows, and flag those whose length is not what their source states."""
+def flag_samples(run: Run, tables: Sequence[Table]) -> list[FlaggedLine]:
+    """Return the lines of flagged.jsonl. Only the rows that a table's numbers point to are read."""
+    repeated = {
+        name: repeated_values(table.read_details()[name] for table in tables) for name in _TRAITS
+    }
+    lines, groups = [], defaultdict(list)
+    for partition, table in enumerate(tables):
+        details = table.read_details()
+        repeats = {name: np.flatnonzero(np.isin(details[name], repeated[name])) for name in _TRAITS}
+        stated = load_stated_durations(run.paths, partition)
+        mismatches = _mismatches(table, details["decoded"], stated)
+        if not (mismatches or any(map(len, repeats.values()))):
+            continue
+        origins = load_locations(run.paths, partition).origins
+        for row, cause in zip(table.read_rows(mismatches), mismatches.values(), strict=True):
+            lines.append(FlaggedLine(row.id, row.source, origins[row.root_key], row.split, *cause))
         for name, trait in _TRAITS.items():
-            self._numbers[name].extend(hash_point(name, trait(row)) for row in rows)
-        locations = load_locations(self._run.paths, partition)
-        for row in rows:
-            stated = locations.stated_durations.get(row.root_key)
-            if not (stated and row.decoded_seconds) or row.span.offset or row.span.duration:
-                continue
-            if stated - row.decoded_seconds > _SLACK_SECONDS + _SLACK_SHARE * stated:
-                reason = "shorter_than_stated"
-            elif row.decoded_seconds - stated > _surplus_allowed(stated):
-                reason = "longer_than_stated"
-            else:
-                continue
-            place = row.id, row.source, locations.origins[row.root_key], row.split
-            detail = f"{row.decoded_seconds:.3f} s decode, and the source states {stated:.3f} s"
-            self._lines.append(FlaggedLine(*place, reason, detail))
+            for row in table.read_rows(repeats[name]):
+                place = row.split, row.source, row.id, origins[row.root_key]
+                groups[name, trait(row)].append(_Repeat(is_training_split(row.split), *place))
+    for (name, _), group in groups.items():
+        lines += _all_but_one(name, *sorted(group))
+    return sorted(
+        lines, key=lambda line: (origin_order(line.origin), line.source, line.id, line.reason)
+    )
 
-    def finish(self, rows_of: Callable[[int], Iterable[Row]]) -> list[FlaggedLine]:
-        """Return the lines of flagged.jsonl. `rows_of` gives a partition's rows again."""
-        repeated = {
-            name: repeated_values(np.frombuffer(numbers, np.uint64))
-            for name, numbers in self._numbers.items()
-        }
-        if any(repeated.values()):
-            for (name, _), repeats in self._group(repeated, rows_of).items():
-                self._lines += _all_but_one(name, *sorted(repeats))
-        return sorted(
-            self._lines,
-            key=lambda line: (origin_order(line.origin), line.source, line.id, line.reason),
+
+def _mismatches(
+    table: Table, decoded: NDArray[np.float64], listed: NDArray[np.void]
+) -> dict[int, tuple[str, str]]:
+    """Return a reason and a detail for each sample whose length is not what its source states."""
+    if not listed.size or not decoded.any():
+        return {}
+    places = look_up(table.read_digests()["row"], listed["row"])
+    stated, is_known = listed["seconds"][places], (places >= 0) & (decoded != 0)
+    surplus = np.where(stated % 1 == 0, 1 + _SLACK_SECONDS, _SURPLUS_SECONDS)
+    is_short = stated - decoded > _SLACK_SECONDS + _SLACK_SHARE * stated
+    is_long = decoded - stated > surplus + _SLACK_SHARE * stated
+    return {
+        number: (
+            "shorter_than_stated" if is_short[number] else "longer_than_stated",
+            f"{decoded[number]:.3f} s decode, and the source states {stated[number]:.3f} s",
         )
-
-    def _group(
-        self, repeated: dict[str, set[int]], rows_of: Callable[[int], Iterable[Row]]
-    ) -> dict[tuple[str, str], list[_Repeat]]:
-        """Return the samples that share a trait, by its name and its value."""
-        groups = defaultdict(list)
-        for partition in self._run.partitions:
-            origins = load_locations(self._run.paths, partition).origins
-            for row in rows_of(partition):
-                for name, trait in _TRAITS.items():
-                    if hash_point(name, trait(row)) in repeated[name]:
-                        trains = is_training_split(row.split)
-                        repeat = _Repeat(
-                            trains, row.split, row.source, row.id, origins[row.root_key]
-                        )
-                        groups[name, trait(row)].append(repeat)
-        return groups
-
-
-def _surplus_allowed(stated: float) -> float:
-    """Return the seconds by which a clip may be longer than stated without being flagged."""
-    if stated.is_integer():
-        return 1 + _SLACK_SECONDS + _SLACK_SHARE * stated
-    return _SURPLUS_SECONDS + _SLACK_SHARE * stated
+        for number in np.flatnonzero(is_known & (is_short | is_long)).tolist()
+    }
 
 
 def _all_but_one(trait: str, first: _Repeat, *others: _Repeat) -> Iterator[FlaggedLine]:

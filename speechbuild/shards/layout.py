@@ -1,12 +1,11 @@
-"""Gathers the partitions, and sorts their rows into a file for each shard.
+"""Gathers the partitions' tables, and decides which stretch of each goes into which shard.
 
-It holds one partition in memory at a time, and a few numbers per sample.
+It reads a few numbers for each sample, and rows only where it has a drop or a flag to describe.
 """
 
-from array import array
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from functools import partial
+import heapq
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,22 +15,23 @@ from msgspec import Struct
 
 from speechbuild.cache import files
 from speechbuild.dataset.format import DIGESTS, DROPPED, FLAGGED
-from speechbuild.digests import canonical_json
+from speechbuild.digests import repeated_values
 from speechbuild.errors import BuildError
+from speechbuild.job.paths import AttemptPaths
 from speechbuild.job.run import Run
-from speechbuild.shards.assignment import Assignment, Shard, shard_point
-from speechbuild.shards.flags import Flagger
+from speechbuild.shards.assignment import Shard, count_shards, plan_shards, shard_number, splits_in
+from speechbuild.shards.fields import DatasetFields
+from speechbuild.shards.flags import flag_samples
 from speechbuild.shards.output_files import clear_staged
-from speechbuild.shards.review_files import writing_review_files
+from speechbuild.shards.review_files import ReviewFiles, writing_review_files
 from speechbuild.shards.review_tally import ReviewTally
 from speechbuild.shards.scores import ScoreSummary
 from speechbuild.shards.summary import DatasetSummary, StepTotal
+from speechbuild.shards.tables import Table, decode_line, read_lines, table_file
+from speechbuild.sources.locations import load_locations
 from speechbuild.sources.rows import Row
-from speechbuild.sources.sample_digests import Digests, digests_of, save_digests
-from speechbuild.steps.finishing import finished_manifest
-
-_POINT_DIGITS = 16
-_decode_row = msgspec.json.Decoder(Row).decode
+from speechbuild.sources.sample_digests import COLUMNS, save_sorted
+from speechbuild.steps.leaks import copies_in
 
 
 class Layout(Struct, frozen=True):
@@ -40,6 +40,8 @@ class Layout(Struct, frozen=True):
     shards: list[Shard]
     #: For each split, the number of shards, the empty ones included.
     counts: dict[str, int]
+    #: The name of each partition's table, in the writer's cache namespace.
+    tables: list[str]
     fields: dict[str, dict[str, Any]]
     columns: dict[str, str]
     #: In the order of the recipe.
@@ -58,70 +60,110 @@ def load_layout(run: Run, attempt: int) -> Layout:
     return files.load(run.paths.attempt(attempt).layout, Layout)
 
 
-def rows_in_shard(run: Run, attempt: int, shard: Shard) -> Iterator[Row]:
-    """Yield a shard's rows in the order that they are written. There may be too many to hold."""
-    with open(run.paths.attempt(attempt).spool / shard.name, "rb") as spool:
-        points, starts = array("Q"), array("Q", [0])
-        for line in spool:
-            points.append(int(line[:_POINT_DIGITS], 16))
-            starts.append(starts[-1] + len(line))
-        for number in np.argsort(points):
-            spool.seek(starts[number] + _POINT_DIGITS)
-            yield _decode_row(spool.readline())
+class ShardRows:
+    """Reads the rows of a layout's shards out of the partitions' tables."""
+
+    def __init__(self, run: Run, attempt: int, layout: Layout) -> None:
+        self._run = run
+        self._tables = [run.cache.packs.root / run.job.writer.namespace / n for n in layout.tables]
+        self._stretches = np.load(run.paths.attempt(attempt).stretches, mmap_mode="r")
+
+    def read(self, shard: Shard) -> Iterator[Row]:
+        """Yield a shard's rows in the order that they are written. They may be too many to hold."""
+        key = _shard_key(self._run, shard.split, shard.number)
+        first, stop = np.searchsorted(self._stretches[0], [key, key + 1])
+        stretches = self._stretches[1:, first:stop].T.tolist()
+        streams = [read_lines(self._tables[table], *span) for table, *span in stretches]
+        return (decode_line(path, line) for line, path in heapq.merge(*streams))
 
 
 def lay_out(run: Run, attempt: int) -> None:
     """Decide each sample's shard, and stage the files that list samples and drops."""
     paths = run.paths.attempt(attempt)
-    summary, assignment, flagger = DatasetSummary(run), Assignment(run), Flagger(run)
-    scores, tally, tables = ScoreSummary(run.job.scores), ReviewTally(run), []
+    tables = [Table(table_file(run, each, copies_in(run, each))) for each in run.partitions]
+    summary, fields = DatasetSummary(run), DatasetFields(run)
+    scores, tally = ScoreSummary(run.job.scores), ReviewTally(run)
     with writing_review_files(run, paths.review) as review_files:
-        for partition in run.partitions:
-            manifest = finished_manifest(run, partition)
-            summary.add(manifest, partition)
-            scores.add(manifest)
-            tally.add(manifest)
-            review_files.add(manifest, partition)
-            rows = manifest.rows
-            tables.append(digests_of(rows))
-            tables[-1]["sample"] = np.array([assignment.add(row) for row in rows], np.uint64)
-            flagger.add(rows, partition)
-    summary.close()
+        for partition, table in enumerate(tables):
+            summary.add_counts(table.head.step_counts)
+            fields.add(table.head.fields)
+            tally.add(table.head.tally)
+            _add_drops(run, partition, table, summary, scores, review_files)
+    summary.close(fields.sources)
     tally.refuse_leaks()
-    _refuse_repeated_ids(run, assignment.repeated_points())
-    _write_digests(paths.staging / DIGESTS, tables)
+    _refuse_repeated_ids(tables)
+    count = sum(table.head.samples for table in tables)
+    save_sorted(paths.staging / DIGESTS, map(Table.read_digests, tables), COLUMNS, count)
 
-    counts = assignment.counts()
-    shards = assignment.shards(counts)
-    clear_staged(run.output, keep={shard.identity for shard in shards})
-    # Two hosts can come to run one task, and the first may be read from by now.
-    files.create_folder(paths.spool, partial(_spool, run, assignment, counts))
+    counts = count_shards(run, map(Table.read_placements, tables))
+    shards = plan_shards(run, map(Table.read_placements, tables), counts)
+    clear_staged(run.output, keep={file.identity for shard in shards for file in shard.files})
+    _write_stretches(run, paths, tables, counts)
 
-    flagged = flagger.finish(partial(_finished_rows, run))
+    flagged = flag_samples(run, tables)
     _write_lines(paths.staging / DROPPED, (drop.as_line() for drop in summary.dropped))
     _write_lines(paths.staging / FLAGGED, flagged)
     review_files.finish(paths.review, paths.staging)
-    if "audio" in summary.fields():
+    if "audio" in fields.arrays():
         scores.save_dropped_clips(paths.dropped_clips, run.cache.packs)
     layout = Layout(
         shards=shards,
         counts=counts,
-        fields=summary.fields(),
-        columns=summary.columns(),
+        tables=[table.path.name for table in tables],
+        fields=fields.arrays(),
+        columns=fields.columns(),
         steps=summary.steps,
         drops=Counter(drop.reason for drop in summary.dropped),
         flags=Counter(line.reason for line in flagged),
-        scores=scores.describe(),
+        scores=scores.describe(lambda name: [table.read_scores(name) for table in tables]),
         review=tally.describe(),
         unreadable=sorted(summary.unreadable),
     )
     files.save(paths.layout, layout)
 
 
-def _write_digests(path: Path, tables: list[Digests]) -> None:
-    digests = np.concatenate(tables)
-    tables.clear()
-    save_digests(path, digests[np.argsort(digests["key"])])
+def _add_drops(
+    run: Run,
+    partition: int,
+    table: Table,
+    summary: DatasetSummary,
+    scores: ScoreSummary,
+    review_files: ReviewFiles,
+) -> None:
+    """Hand a partition's drops to all that list them."""
+    drops = table.read_drops()
+    scores.add(table.head.worst, drops)
+    ships_audio = run.job.fields is None or "audio" in run.job.fields
+    if ships_audio and not drops.dropped:
+        return
+    locations = load_locations(run.paths, partition)
+    summary.add_dropped(drops.dropped, locations.origins)
+    review_files.add_drops(drops, locations)
+    if not ships_audio:
+        review_files.add_sounds(table.read_rows(), locations)
+
+
+def _shard_key(run: Run, split: str, number: Any) -> Any:
+    """Return a number for a shard, or for each of several, that no other split's shard has."""
+    return run.job.splits.index(split) << 32 | number
+
+
+def _write_stretches(
+    run: Run, paths: AttemptPaths, tables: Sequence[Table], counts: dict[str, int]
+) -> None:
+    """Write the shard, the partition, the start and the stop of each stretch of rows, by shard."""
+    columns = []
+    for partition, table in enumerate(tables):
+        places, details = table.read_places(), table.read_details()
+        for split, own in splits_in(run, places):
+            numbers = shard_number(places["point"][own], counts[split]).astype(np.int64)
+            shards, firsts, sizes = np.unique(numbers, return_index=True, return_counts=True)
+            span = details["start"][own[firsts]], details["stop"][own[firsts + sizes - 1]]
+            keys = _shard_key(run, split, shards)
+            columns.append(np.stack([keys, np.full(len(keys), partition), *span]))
+    stretches = np.concatenate(columns, axis=1)
+    with files.atomic_write(paths.stretches) as file:
+        np.save(file, stretches.take(np.argsort(stretches[0]), axis=1))
 
 
 def _write_lines(path: Path, lines: Iterable[object]) -> None:
@@ -129,35 +171,17 @@ def _write_lines(path: Path, lines: Iterable[object]) -> None:
         file.writelines(msgspec.json.encode(line) + b"\n" for line in lines)
 
 
-def _finished_rows(run: Run, partition: int) -> list[Row]:
-    return finished_manifest(run, partition).rows
-
-
-def _refuse_repeated_ids(run: Run, repeated_points: set[int]) -> None:
+def _refuse_repeated_ids(tables: Sequence[Table]) -> None:
     """Raise BuildError if a step's suffix has made an id that is taken."""
-    if not repeated_points:
+    repeated = repeated_values(table.read_places()["point"] for table in tables)
+    if not len(repeated):
         return
     seen = set()
-    for partition in run.partitions:
-        for row in _finished_rows(run, partition):
-            if shard_point(row) not in repeated_points:
-                continue
+    for table in tables:
+        for row in table.read_rows(np.flatnonzero(np.isin(table.read_places()["point"], repeated))):
             if (row.source, row.id) in seen:
                 raise BuildError(
                     f"two utterances of the source {row.source!r} have the id {row.id!r}: a "
                     "step gave a piece a suffix that makes the id of another utterance"
                 )
             seen.add((row.source, row.id))
-
-
-def _spool(run: Run, assignment: Assignment, counts: dict[str, int], folder: Path) -> None:
-    """Append each row, after its point, to the file of its shard."""
-    for partition in run.partitions:
-        lines: dict[str, list[bytes]] = defaultdict(list)
-        for row in _finished_rows(run, partition):
-            point = shard_point(row)
-            line = b"%0*x%b\n" % (_POINT_DIGITS, point, canonical_json(row))
-            lines[assignment.name(row.split, point, counts)].append(line)
-        for name, own in lines.items():
-            with files.open_to_write(folder / name, "a") as file:
-                file.writelines(own)

@@ -6,7 +6,7 @@ These files stay in the output's own folder, and are never pushed or exported.
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -19,8 +19,8 @@ from speechbuild.cache.records import Blob
 from speechbuild.dataset import format
 from speechbuild.drops import DropRecord
 from speechbuild.job.run import Run
-from speechbuild.shards.summary import common_type, type_of
-from speechbuild.sources.locations import Location, load_locations
+from speechbuild.shards.fields import common_type, type_of
+from speechbuild.sources.locations import Location, SourceLocations
 from speechbuild.sources.partition_manifest import DropDetails, PartitionManifest
 from speechbuild.sources.rows import Row, Span
 
@@ -64,19 +64,17 @@ class ReviewFiles:
         for drop in files.load(run.paths.rejected, list[DropRecord]):
             drops.write(_encode(drop.as_line()) + b"\n")
 
-    def add(self, manifest: PartitionManifest, partition: int) -> None:
-        """Add a finished partition."""
-        fields = self._run.job.fields
-        rows = [row for _, row, details in manifest.drops() if details.has_a_place]
-        if fields is not None and "audio" not in fields:
-            rows += manifest.rows
-        if not (rows or manifest.dropped):
-            return
-        locations = load_locations(self._run.paths, partition)
+    def add_drops(self, manifest: PartitionManifest, locations: SourceLocations) -> None:
+        """Add a finished partition's drops."""
         for drop, row, details in manifest.drops():
             line = drop.as_line() | {"origin": locations.origins[row.root_key]}
             line |= self._describe(row, details)
             self._drops.write(_encode(line) + b"\n")
+        placed = (row for _, row, details in manifest.drops() if details.has_a_place)
+        self.add_sounds(placed, locations)
+
+    def add_sounds(self, rows: Iterable[Row], locations: SourceLocations) -> None:
+        """Note where the audio of these rows lies, since no shard has it."""
         for row in rows:
             key, location = format.sample_key(row.source, row.id), locations.recordings
             sound = Sound(key, row.blobs.get("audio"), location[row.span.digest], row.span)

@@ -1,7 +1,9 @@
 """Counts what the decisions of a review did, and finds those that did nothing."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
+
+from msgspec import Struct
 
 from speechbuild.cache import files
 from speechbuild.dataset.format import is_training_split
@@ -14,6 +16,50 @@ from speechbuild.sources.partition_manifest import PartitionManifest
 _CASES_SHOWN = 3
 
 
+class Tally(Struct):
+    """What the decisions did to one partition."""
+
+    #: The digests of the decisions that were applied.
+    applied: set[int] = set()
+    counts: dict[str, int] = {}
+    #: The clips that outdate a correction, and those that a keep did not bring back.
+    stale: list[str] = []
+    not_kept: list[str] = []
+    #: The name and a split of each speaker that others were merged into.
+    merged: set[tuple[str, str]] = set()
+
+
+def merged_speakers(run: Run) -> list[str]:
+    """Return the speakers that others were merged into, if splits go by speaker."""
+    splits = run.job.steps[-1].review.splits
+    origins = splits.origins if splits else {}
+    return sorted(name for name, own in origins.items() if len(own) > 1)
+
+
+def tally_decisions(run: Run, manifest: PartitionManifest) -> Tally:
+    """Return the tally of a finished partition's rows and drops."""
+    merged, counts = set(merged_speakers(run)), Counter[str]()
+    tally = Tally(counts=counts)
+    for row in manifest.rows:
+        if merged and row.scalars.get("speaker") in merged:
+            tally.merged.add((row.scalars["speaker"], row.split))
+        if row.ruling:
+            tally.applied.update(row.ruling.applied)
+            counts["overruled"] += row.ruling.has_overruled
+            counts["texts"] += row.ruling.texts is not None
+            counts["speakers"] += row.ruling.speaker is not None
+    for drop, row, _ in manifest.drops():
+        if row.ruling is None:
+            continue
+        tally.applied.update(row.ruling.applied)
+        counts["dropped"] += drop.reason == REVIEWED
+        if drop.reason == STALE_CORRECTION:
+            tally.stale.append(repr(row.id))
+        elif row.ruling.verdict == "keep":
+            tally.not_kept.append(f"{row.id!r} ({drop.reason})")
+    return tally
+
+
 class ReviewTally:
     """Takes in one partition at a time."""
 
@@ -23,30 +69,16 @@ class ReviewTally:
         self._counts = Counter(dropped=0, overruled=0, texts=0, speakers=0)
         self._stale: list[str] = []
         self._not_kept: list[str] = []
-        splits = run.job.steps[-1].review.splits
-        origins = splits.origins if splits else {}
-        #: If splits go by speaker: the splits of each speaker that others were merged into.
-        self._merged = {name: set[str]() for name, own in origins.items() if len(own) > 1}
+        #: The splits of each speaker that others were merged into.
+        self._merged: dict[str, set[str]] = defaultdict(set)
 
-    def add(self, manifest: PartitionManifest) -> None:
-        """Add a finished partition's rows and drops."""
-        for row in manifest.rows:
-            if self._merged and row.scalars.get("speaker") in self._merged:
-                self._merged[row.scalars["speaker"]].add(row.split)
-            if row.ruling:
-                self._applied.update(row.ruling.applied)
-                self._counts["overruled"] += row.ruling.has_overruled
-                self._counts["texts"] += row.ruling.texts is not None
-                self._counts["speakers"] += row.ruling.speaker is not None
-        for drop, row, _ in manifest.drops():
-            if row.ruling is None:
-                continue
-            self._applied.update(row.ruling.applied)
-            self._counts["dropped"] += drop.reason == REVIEWED
-            if drop.reason == STALE_CORRECTION:
-                self._stale.append(repr(row.id))
-            elif row.ruling.verdict == "keep":
-                self._not_kept.append(f"{row.id!r} ({drop.reason})")
+    def add(self, tally: Tally) -> None:
+        self._applied |= tally.applied
+        self._counts.update(tally.counts)
+        self._stale += tally.stale
+        self._not_kept += tally.not_kept
+        for speaker, split in tally.merged:
+            self._merged[speaker].add(split)
 
     def refuse_leaks(self) -> None:
         """Raise BuildError if a merge shows a held-out speaker to be in train too."""

@@ -12,6 +12,7 @@ from speechbuild.cache.packs import Packs
 from speechbuild.cache.records import Blob
 from speechbuild.dataset.buckets import bucket_of
 from speechbuild.dataset.format import decode_array, encode_array, member_name, sample_key
+from speechbuild.dataset.shard_files import JSON_PART, WHOLE, placeholder_for
 from speechbuild.digests import canonical_json, digest_of
 from speechbuild.errors import BuildError
 from speechbuild.job.job import Job
@@ -43,20 +44,45 @@ def shipped_dtype(blob: Blob, job: Job) -> str:
     return "float16" if job.float16 and blob.dtype in _FLOAT_BYTES else blob.dtype
 
 
-def sample_of(row: Row, job: Job, packs: Packs) -> Sample:
-    """Return a row's sample. The cache holds FLAC and .npy, so members are copied, not encoded."""
-    metadata = metadata_of(row, job.buckets)
-    inline = {"json": canonical_json(metadata), "txt": metadata["text"].encode()}
-    members = [Member(name, len(data), partial(bytes, data)) for name, data in inline.items()]
+def sample_of(row: Row, job: Job, packs: Packs, part: str = WHOLE) -> Sample:
+    """Return a row's sample, or one part of it.
+
+    The cache holds FLAC and .npy, so members are copied, not encoded.
+    """
+    members = []
+    if part in (WHOLE, JSON_PART):
+        metadata = metadata_of(row, job.buckets)
+        inline = {"json": canonical_json(metadata), "txt": metadata["text"].encode()}
+        members += [Member(name, len(data), partial(bytes, data)) for name, data in inline.items()]
     for field, blob in sorted(shipped_blobs(row, job).items()):
-        name = member_name(field, is_audio=blob.sample_rate is not None)
+        name = _member_of(field, blob)
+        if part not in (WHOLE, name):
+            continue
         if shipped_dtype(blob, job) == blob.dtype:
             members.append(Member(name, blob.size, partial(packs.read, blob)))
         else:
             # The header keeps its length: only one digit in it changes.
             size = blob.size - math.prod(blob.shape) * (_FLOAT_BYTES[blob.dtype] - 2)
             members.append(Member(name, size, partial(_as_float16, packs, blob, field, row.id)))
+    if not members:
+        members.append(Member(placeholder_for(part), 0, partial(bytes)))
     return Sample(sample_key(row.source, row.id), members)
+
+
+def audio_part_of(row: Row, packs: Packs) -> Sample:
+    """Return a sample with just the row's audio, whether or not the audio ships."""
+    audio = row.blobs["audio"]
+    member = Member(_member_of("audio", audio), audio.size, partial(packs.read, audio))
+    return Sample(sample_key(row.source, row.id), [member])
+
+
+def digest_parts(row: Row, job: Job) -> dict[str, str]:
+    """Return the digest of each part that a row's sample has."""
+    digests = {JSON_PART: digest_of(row.source, metadata_of(row, job.buckets))}
+    for field, blob in shipped_blobs(row, job).items():
+        content = blob.digest, shipped_dtype(blob, job)
+        digests[_member_of(field, blob)] = digest_of(row.source, row.id, content)
+    return digests
 
 
 def digest_sample(row: Row, job: Job) -> str:
@@ -71,6 +97,10 @@ def digest_sample(row: Row, job: Job) -> str:
 def digest_members(source: str, metadata: dict[str, Any], blobs: dict[str, tuple[str, str]]) -> str:
     """Return a sample's digest. `blobs` has the digest and the dtype of each audio and array."""
     return digest_of(source, metadata, blobs)
+
+
+def _member_of(field: str, blob: Blob) -> str:
+    return member_name(field, is_audio=blob.sample_rate is not None)
 
 
 def _as_float16(packs: Packs, blob: Blob, field: str, utterance: str) -> bytes:

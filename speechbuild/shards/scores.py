@@ -1,7 +1,8 @@
 """Summarises each score over the kept and the dropped clips: its distribution and its worst."""
 
+import heapq
 import math
-from array import array
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,47 +20,63 @@ _BARS, _WORST = 48, 3
 _PERCENTAGES = (1, 5, 10, 25, 50)
 # Enough of a FLAC file for the seconds that the report plays.
 _PLAYED_BYTES = 2_200_000
+#: For each clip that has a score.
+SCORES = np.dtype([("value", "<f8"), ("microseconds", "<i8"), ("is_kept", "?")])
 
 
-class _Scored(NamedTuple):
+class Scored(NamedTuple):
     """A clip with its score. The worst sorts first."""
 
-    goodness: float
+    goodness: int | float
     source: str
     id: str
-    value: float
+    value: int | float
     #: Why it was dropped, or "" if it is kept.
     reason: str
 
 
+def tabulate_scores(
+    specs: dict[str, ScoreSpec], manifest: PartitionManifest
+) -> dict[str, tuple[NDArray[np.void], list[Scored]]]:
+    """Return each score's column for a finished partition's rows and drops, and its worst clips."""
+    numbers: dict[str, list[tuple[float, int, bool]]] = {name: [] for name in specs}
+    clips: dict[str, list[Scored]] = {name: [] for name in specs}
+
+    def add(scores: dict[str, float], source: str, clip: str, seconds: float, reason: str) -> None:
+        for name, value in scores.items():
+            numbers[name].append((value, round(seconds * 1e6), not reason))
+            clips[name].append(Scored(_sign_of(specs[name]) * value, source, clip, value, reason))
+
+    if specs:
+        for row in manifest.rows:
+            add(scores_of(row, specs), row.source, row.id, row.duration, "")
+        for drop in manifest.dropped:
+            add(drop.scores or {}, drop.source, drop.id or "", drop.duration or 0, drop.reason)
+    return {name: (np.array(numbers[name], SCORES), _worst_of(clips[name])) for name in specs}
+
+
+def _sign_of(spec: ScoreSpec) -> int:
+    return 1 if spec.better == "higher" else -1
+
+
+def _worst_of(clips: list[Scored]) -> list[Scored]:
+    """Return the worst clips of all, and the worst of those that ship."""
+    kept = (each for each in clips if not each.reason)
+    return sorted({*heapq.nsmallest(_WORST, clips), *heapq.nsmallest(_WORST, kept)})
+
+
 class _Score:
-    """Holds three numbers for each clip."""
+    """One score over the whole dataset."""
 
-    def __init__(self, spec: ScoreSpec) -> None:
+    def __init__(self, spec: ScoreSpec, numbers: NDArray[np.void], worst: list[Scored]) -> None:
         self._spec = spec
-        self._sign = 1 if spec.better == "higher" else -1
-        self._values, self._microseconds, self._is_kept = array("d"), array("q"), array("b")
-        self._candidates: list[_Scored] = []
-
-    def __len__(self) -> int:
-        return len(self._values)
-
-    def add(self, source: str, name: str, value: float, seconds: float, reason: str) -> None:
-        self._values.append(value)
-        self._microseconds.append(round(seconds * 1e6))
-        self._is_kept.append(not reason)
-        self._candidates.append(_Scored(self._sign * value, source, name, value, reason))
-
-    def prune(self) -> list[_Scored]:
-        """Keep and return only the worst clips of all, and the worst of those that ship."""
-        ranked = sorted(self._candidates)
-        kept = [each for each in ranked if not each.reason]
-        self._candidates = sorted({*ranked[:_WORST], *kept[:_WORST]})
-        return self._candidates
+        self._sign = _sign_of(spec)
+        self._numbers = numbers
+        self._worst = worst
 
     def describe(self) -> dict[str, Any]:
         """Return what dataset.json says of the score."""
-        values, is_kept = np.frombuffer(self._values), np.frombuffer(self._is_kept, bool)
+        values, is_kept = self._numbers["value"], self._numbers["is_kept"]
         least, median, most = np.percentile(values, (0, 50, 100), method="lower").tolist()
         bars = np.zeros(len(values), int)
         if most > least:
@@ -71,7 +88,7 @@ class _Score:
             "better": self._spec.better,
             "place": self._spec.place,
             "count": len(values),
-            "duration": sum(self._microseconds) / 1e6,
+            "duration": int(self._numbers["microseconds"].sum()) / 1e6,
             "min": least,
             "median": median,
             "max": most,
@@ -82,14 +99,14 @@ class _Score:
             "bounds": self._bounds(values),
             "worst": [
                 {"id": name, "source": source, "value": value, "dropped": reason or None}
-                for goodness, source, name, value, reason in self.prune()
+                for goodness, source, name, value, reason in self._worst
                 if goodness < best
             ],
         }
 
     def _bounds(self, values: NDArray[np.float64]) -> list[dict[str, Any]]:
         """Return what the recipe's bounds and a few others keep, each on its own."""
-        goodness, microseconds = self._sign * values, np.frombuffer(self._microseconds, np.int64)
+        goodness, microseconds = self._sign * values, self._numbers["microseconds"]
         quantiles = np.percentile(goodness, _PERCENTAGES, method="higher").tolist()
         spread = float(goodness.max() / 2 - goodness.min() / 2)
         suggested = {self._sign * _rounded_down(each, spread) + 0.0 for each in quantiles}
@@ -115,30 +132,31 @@ def _rounded_down(value: float, spread: float) -> float:
 
 
 class ScoreSummary:
-    """Takes in one partition at a time."""
+    """Takes in one partition at a time, and keeps its worst clips."""
 
     def __init__(self, specs: dict[str, ScoreSpec]) -> None:
-        self._scores = {name: _Score(spec) for name, spec in specs.items()}
+        self._specs = specs
+        self._worst: dict[str, list[Scored]] = {name: [] for name in specs}
         self._playable: list[Row] = []
 
-    def add(self, manifest: PartitionManifest) -> None:
-        """Add a finished partition's rows and drops."""
-        if not self._scores:
-            return
-        for row in manifest.rows:
-            for name, value in scores_of(row, self._scores).items():
-                self._scores[name].add(row.source, row.id, value, row.duration, "")
-        for drop in manifest.dropped:
-            for name, value in (drop.scores or {}).items():
-                seconds = drop.duration or 0
-                self._scores[name].add(drop.source, drop.id or "", value, seconds, drop.reason)
-        worst = {(each.source, each.id) for own in self._scores.values() for each in own.prune()}
-        reported = [row for row, details in manifest.dropped_rows if details.is_reported]
-        self._playable = [row for row in self._playable + reported if (row.source, row.id) in worst]
+    def add(self, worst: dict[str, list[Scored]], drops: PartitionManifest) -> None:
+        """Add a finished partition's worst clips, and its drops."""
+        for name, clips in worst.items():
+            self._worst[name] = _worst_of(self._worst[name] + clips)
+        names = {(each.source, each.id) for own in self._worst.values() for each in own}
+        reported = [row for row, details in drops.dropped_rows if details.is_reported]
+        self._playable = [row for row in self._playable + reported if (row.source, row.id) in names]
 
-    def describe(self) -> dict[str, Any]:
-        """Return what dataset.json says of each score that some clip has."""
-        return {name: score.describe() for name, score in self._scores.items() if len(score)}
+    def describe(self, columns_of: Callable[[str], list[NDArray[np.void]]]) -> dict[str, Any]:
+        """Return what dataset.json says of each score that some clip has.
+
+        `columns_of` gives a score's column for every partition.
+        """
+        return {
+            name: _Score(self._specs[name], np.concatenate(columns_of(name)), worst).describe()
+            for name, worst in self._worst.items()
+            if worst
+        }
 
     def save_dropped_clips(self, path: Path, packs: Packs) -> None:
         """Write the text and the audio of the worst dropped clips, if there are any."""

@@ -24,6 +24,7 @@ from speechbuild.digests import digest_of, number_of
 from speechbuild.errors import RecipeError
 from speechbuild.job.review import ReviewPoint
 from speechbuild.sources.corrections import texts_of
+from speechbuild.sources.locations import LocatedRow
 from speechbuild.sources.reviewed_rows import rename_digest, reviewed
 from speechbuild.sources.row_table import RowTable
 from speechbuild.sources.rows import Row
@@ -60,14 +61,14 @@ def attach_decisions(table: RowTable, decisions: Decisions, start: ReviewPoint) 
             carried = ClipDecision(own, decision.action, name, span, is_cut, value, decision.was)
             pending[number].append(carried)
 
-    for number in range(len(table)) if start.renames else pending:
-        located = table[number]
+    def decided(number: int, located: LocatedRow) -> LocatedRow:
         row = located.row
         if number in pending:
             row = replace(row, ruling=Ruling(row.id, tuple(pending[number])))
         row = reviewed(row, start)
-        if row is not located.row:
-            table[number] = replace(located, row=row)
+        return located if row is located.row else replace(located, row=row)
+
+    table.rewrite(range(len(table)) if start.renames else sorted(pending), decided)
     table.expected_decisions = expected
 
 
@@ -99,8 +100,8 @@ class _RowFinder:
 
     def __init__(self, table: RowTable) -> None:
         self._sources = list(table.totals)
-        self._by_key = _Lookup(table.traits["key"])
-        self._by_recording = _Lookup(table.traits["recording"])
+        traits = table.gather_traits("key", "recording")
+        self._by_key, self._by_recording = _Lookup(traits["key"]), _Lookup(traits["recording"])
         #: The texts that earlier lines gave to rows with new audio.
         self._corrections: set[tuple[int, str | None]] = set()
         self.row = lru_cache(_ROWS_HELD)(lambda number: table[number].row)

@@ -64,6 +64,11 @@ class Hasher:
             digests[_name(row), row.stamp] if row.stamp else digest_of(row.digest) for row in rows
         ]
 
+    def would_repeat(self, row: ScannedRow) -> bool:
+        """Return whether a row's files will have the same digests while they have these stamps."""
+        stamps = row.stamp, *(sidecar.stamp for sidecar in (row.sidecars or {}).values())
+        return all(map(self._digest_cache.trusts, filter(None, stamps)))
+
     def hash_sidecar(self, sidecar: ScannedSidecar) -> str | None:
         """Return the digest of a sidecar's file, or None if it has none."""
         if not (sidecar.path and sidecar.stamp):

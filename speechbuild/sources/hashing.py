@@ -1,11 +1,13 @@
 """The hash stage: turns each scanned row into a `Row`, with its audio's digest and its split.
 
-Every row that a source lists ends up in the table, as a row or as a drop.
+Every row that a source lists ends up in the table, as a row or as a drop. The cache keeps each
+hashed batch, so a batch in which nothing was touched is only copied.
 """
 
 import os
 from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import Path
 
 from speechbuild.cache.store import Cache
 from speechbuild.dataset.format import sample_key
@@ -14,12 +16,13 @@ from speechbuild.drops import DropRecord, refuse_faulty_sources
 from speechbuild.profiler import timed
 from speechbuild.progress import Progress
 from speechbuild.recipe.model import Recipe
+from speechbuild.sources.hashed_batches import HashedBatch, batch_files, load_batch, save_batch
 from speechbuild.sources.hasher import Hasher, NameHasher
-from speechbuild.sources.locations import Location
-from speechbuild.sources.row_table import LocatedRow, RowTable
+from speechbuild.sources.locations import LocatedRow, Location
+from speechbuild.sources.row_table import RowTable, encode_batch, rejection
 from speechbuild.sources.rows import Row, Span, timed_columns
 from speechbuild.sources.scalars import printable, tidy_columns
-from speechbuild.sources.scanned_rows import ScannedRow
+from speechbuild.sources.scanned_rows import ScannedRow, decode_rows
 from speechbuild.sources.source_scan import SourceScan
 from speechbuild.sources.splits import drop_if_withheld, split_of
 
@@ -28,7 +31,7 @@ from speechbuild.sources.splits import drop_if_withheld, split_of
 def hash_sources(
     recipe: Recipe, cache: Cache, sources: Sequence[SourceScan], progress: Progress
 ) -> RowTable:
-    """Hash the audio that the digest cache lacks, and return the rows. This drains the scans."""
+    """Hash the audio that the digest cache lacks, and return the rows."""
     table = RowTable()
     total = sum(source.row_count for source in sources)
     kind = NameHasher if _names_will_do(recipe, cache) else Hasher
@@ -37,14 +40,25 @@ def hash_sources(
             cache.digest_cache(source.digest_scope) as digest_cache,
             kind(source.entry.plugin, digest_cache) as hasher,
         ):
-            maker = _RowMaker(recipe, source, hasher, table)
-            for batch in source.drain():
-                maker.add_batch(batch)
+            maker = _RowMaker(recipe, source, hasher)
+            for number, file in enumerate(batch_files(recipe, cache, source)):
+                batch = load_batch(file) or maker.make(decode_rows(source.batches[number]))
+                if batch.is_worth_keeping and len(source.batches) > 1 and not cache.read_only:
+                    save_batch(file, batch)
+                _add_batch(table, source.entry.label, batch, file)
                 if hasher.hashed:
                     progress.update("hashing audio", table.totals.total(), total)
     table.drop_repeated_ids()
     refuse_faulty_sources(table.totals, table.faulty, recipe.max_faulty, table.rejected)
     return table
+
+
+def _add_batch(table: RowTable, source: str, batch: HashedBatch, file: Path) -> None:
+    table.add_batch(batch.lines, batch.numbers)
+    table.totals[source] += batch.count
+    table.rejected += batch.rejected
+    table.withheld += batch.withheld
+    table.cached_batches.append(file)
 
 
 def _names_will_do(recipe: Recipe, cache: Cache) -> bool:
@@ -55,33 +69,48 @@ def _names_will_do(recipe: Recipe, cache: Cache) -> bool:
 
 
 class _RowMaker:
-    """Adds the rows of one source to the table."""
+    """Hashes the batches of one source."""
 
-    def __init__(self, recipe: Recipe, source: SourceScan, hasher: Hasher, table: RowTable) -> None:
+    def __init__(self, recipe: Recipe, source: SourceScan, hasher: Hasher) -> None:
         self._recipe = recipe
         self._source = source
         self._label = source.entry.label
         self._hasher = hasher
-        self._table = table
         self._shown_file = lru_cache(None)(lambda file: printable(self._shown(file)))
 
-    def add_batch(self, batch: list[ScannedRow]) -> None:
-        """Hash a batch's recordings, and add each row to the table or reject it."""
-        self._table.totals[self._label] += len(batch)
-        usable = []
-        for scanned in batch:
+    def make(self, scanned_rows: list[ScannedRow]) -> HashedBatch:
+        """Hash a batch's recordings, and make a row or a drop of each scanned row."""
+        batch, usable, rows = HashedBatch(len(scanned_rows)), [], []
+        batch.is_worth_keeping = all(map(self._may_be_kept, scanned_rows))
+        for scanned in scanned_rows:
             drop = scanned.drop or self._tidy(scanned)
             if drop:
-                self._reject(scanned, drop)
+                batch.rejected.append(self._rejection(scanned, drop))
             else:
                 usable.append(scanned)
         for scanned, digest in zip(usable, self._hasher.hash_recordings(usable), strict=True):
-            if isinstance(digest, str):
-                self._add(scanned, digest)
-            else:
-                self._reject(scanned, digest)
+            if not isinstance(digest, str):
+                batch.rejected.append(self._rejection(scanned, digest))
                 # No stamp would show that the cause is gone.
                 self._source.distrust_stamps()
+                batch.is_worth_keeping = False
+                continue
+            located = self._locate(scanned, digest)
+            withheld = drop_if_withheld(located.row.split, scanned.held_out_in)
+            if withheld and self._recipe.splits.leaks == "drop":
+                batch.rejected.append(self._rejection(scanned, withheld))
+                batch.withheld.append(number_of(located.row.root_key))
+            else:
+                rows.append(located)
+        batch.lines, batch.numbers = encode_batch(rows)
+        return batch
+
+    def _may_be_kept(self, scanned: ScannedRow) -> bool:
+        """Return whether a row's stamps can be trusted, and its URLs can hold no credentials."""
+        paths = scanned.path, *(each.path or "" for each in (scanned.sidecars or {}).values())
+        if any("://" in path and ("@" in path or "?" in path) for path in paths):
+            return False
+        return self._hasher.would_repeat(scanned)
 
     def _tidy(self, scanned: ScannedRow) -> DropRecord | None:
         """Tidy a row's columns, and return a drop if they are wrong or its audio is missing."""
@@ -94,16 +123,11 @@ class _RowMaker:
             return DropRecord("missing_audio", f"no such file: {path}", faulty=True)
         return None
 
-    def _add(self, scanned: ScannedRow, digest: str) -> None:
+    def _locate(self, scanned: ScannedRow, digest: str) -> LocatedRow:
         key, splits = sample_key(self._label, scanned.id), self._recipe.splits
         speaker = scanned.fields.get("speaker")
         span = Span(digest, scanned.offset, scanned.duration, scanned.channel, scanned.overrun)
         split = self._source.entry.split or split_of(splits, key, speaker, span)
-        withheld = drop_if_withheld(split, scanned.held_out_in)
-        if withheld and splits.leaks == "drop":
-            self._reject(scanned, withheld)
-            self._table.withheld.append(number_of(key))
-            return
         sidecars, sidecar_paths = {}, {}
         for label, sidecar in (scanned.sidecars or {}).items():
             content = self._hasher.hash_sidecar(sidecar)
@@ -124,13 +148,11 @@ class _RowMaker:
         )
         location = Location(self._label, scanned.path, scanned.member, scanned.stamp)
         origin = self._origin(scanned)
-        self._table.append(
-            LocatedRow(row, location, origin, scanned.stated_duration, sidecar_paths)
-        )
+        return LocatedRow(row, location, origin, scanned.stated_duration, sidecar_paths)
 
-    def _reject(self, scanned: ScannedRow, drop: DropRecord) -> None:
+    def _rejection(self, scanned: ScannedRow, drop: DropRecord) -> DropRecord:
         utterance_id = scanned.drop.id if scanned.drop else scanned.id
-        self._table.reject(self._label, utterance_id, self._origin(scanned), drop)
+        return rejection(self._label, utterance_id, self._origin(scanned), drop)
 
     def _origin(self, scanned: ScannedRow) -> str:
         file = self._shown_file(scanned.file)

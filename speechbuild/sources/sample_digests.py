@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from speechbuild.cache.files import atomic_write
+from speechbuild.cache.spill import sort_by_digest
 from speechbuild.dataset.format import is_training_split, sample_key
 from speechbuild.digests import canonical_json, number_of
 from speechbuild.sources.rows import Row, Span
@@ -51,9 +52,13 @@ def digests_of(rows: Iterable[Row]) -> Digests:
     return np.frombuffer(bytearray().join(map(_packed, rows)), COLUMNS)
 
 
-def save_digests(path: Path, digests: Digests) -> None:
+def save_sorted(path: Path, parts: Iterable[Digests], dtype: np.dtype[Any], count: int) -> None:
+    """Write `count` records of digests as one .npy file, in the order of their first column."""
+    header = {"descr": dtype.descr, "fortran_order": False, "shape": (count,)}
     with atomic_write(path) as file:
-        np.save(file, digests, allow_pickle=False)
+        np.lib.format.write_array_header_1_0(file, header)
+        for stretch in sort_by_digest(parts, dtype, dtype.descr[0][0], count):
+            file.write(stretch.data)
 
 
 def load_digests(path: Path) -> Digests:

@@ -67,7 +67,7 @@ class Scan:
         return latest.identity if latest and latest.stat_digest == self.stat_digest else None
 
     def hash_rows(self, progress: Progress) -> RowTable:
-        """Hash the sources, and return their rows with the decisions. This works only once."""
+        """Hash the sources, and return their rows with the decisions."""
         rows = hash_sources(self.recipe, self.cache, self.sources, progress)
         attach_decisions(rows, self.decisions, self.job.review_start)
         return rows
@@ -114,7 +114,7 @@ def scan_recipe(request: Request, count_gpus: Callable[[], int]) -> Scan:
         *(note for step in chain.steps for note in step.notes),
         *chain.warnings,
     ]
-    scanned = [(source.digest, source.digest_scope) for source in sources]
+    scanned = [(source.digest(), source.digest_scope) for source in sources]
     stat_digest = digest_of(settled.job.digest(), bytes(recipe.folder), scanned)
     return Scan(recipe, cache, sources, decisions, settled, warnings, stat_digest)
 

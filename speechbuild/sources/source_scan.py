@@ -1,7 +1,7 @@
 """One pass over a source, which is all that a build with nothing to do has to make.
 
-Rows are held encoded, with the stamps of their files. The bytes are far smaller than the objects,
-and their digest tells whether anything was touched.
+Rows are held in encoded batches, with the stamps of their files. The digest of a batch tells
+whether anything in it was touched.
 """
 
 import math
@@ -14,16 +14,18 @@ from typing import Any
 
 from speechbuild.api.source import BadRow, Origin, Utterance
 from speechbuild.api.step import Step
-from speechbuild.digests import digest_blocks, digest_of
+from speechbuild.cache.spill import Spill
+from speechbuild.digests import digest_bytes, digest_of
 from speechbuild.drops import DropRecord
 from speechbuild.errors import BuildError, RecipeError, describe
+from speechbuild.grouping import in_groups
 from speechbuild.recipe.model import SourceEntry, StepEntry
 from speechbuild.redaction import redact_id, redact_urls
 from speechbuild.sources.scalars import column_name, encode_scalars, printable
 from speechbuild.sources.scanned_rows import ScannedRow, ScannedSidecar, decode_rows, encode_rows
 from speechbuild.sources.stamps import Stamper
 
-_ROWS_PER_BATCH = 1024
+_ROWS_PER_BATCH, _BYTES_PER_BATCH = 1024, 1 << 22
 # A batch that takes longer is on a network's file system, where threads help and do not hinder.
 _SLOW_SECONDS = 0.2
 
@@ -42,14 +44,16 @@ class SourceScan:
         self._stamper = Stamper(may_list=limit is None)
         self._is_slow = self._lacks_stamps = False
         self._columns: dict[str, Any] = {}
-        self._batches: list[bytes] = []
-        self._drained = False
+        #: What `decode_rows` takes, and the digest of each.
+        self.batches = Spill()
+        self.batch_digests: list[str] = []
+        self._batch_began = time.monotonic()
         self._file: object = None
         self._file_name = ""
         try:
-            items = islice(source.plugin.utterances(), limit)
-            while self._add_batch(islice(items, _ROWS_PER_BATCH)):
-                pass
+            rows = map(self._encode, islice(source.plugin.utterances(), limit))
+            for batch in in_groups(rows, len, _BYTES_PER_BATCH, _ROWS_PER_BATCH):
+                self._add_batch(batch)
         except RecipeError as error:
             raise source.error(str(error)) from None
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
@@ -58,7 +62,10 @@ class SourceScan:
             raise BuildError(f"{source.where}: {source.label}: {describe(error)}") from error
         if not self.row_count:
             raise source.error("the source has no rows")
-        self.digest = digest_of(source.label, source.split, digest_blocks(self._batches))
+
+    def digest(self) -> str:
+        """Return a digest that is the same while the rows are, and no file has been touched."""
+        return digest_of(self.entry.label, self.entry.split, self.batch_digests)
 
     @property
     def is_settled(self) -> bool:
@@ -89,40 +96,28 @@ class SourceScan:
         return (row.as_utterance() for row in self.usable_rows())
 
     def usable_rows(self) -> Iterator[ScannedRow]:
-        rows = chain.from_iterable(map(decode_rows, self._batches))
+        rows = chain.from_iterable(map(decode_rows, self.batches))
         return (row for row in rows if row.drop is None)
 
     def find_sidecars(self, entry: StepEntry, step: Step) -> None:
         """Ask a step for each row's sidecar, and stat the files."""
-        for number, batch in enumerate(map(decode_rows, self._batches)):
+        for number, batch in enumerate(map(decode_rows, self.batches)):
             for row in batch:
                 sidecar = None if row.drop else self._sidecar(entry, step, row)
                 if sidecar:
                     row.sidecars = (row.sidecars or {}) | {entry.label: sidecar}
-            self._batches[number] = encode_rows(batch)
-        self.digest = digest_of(self.digest, digest_blocks(self._batches))
+            self.batches[number] = encoded = encode_rows(batch)
+            self.batch_digests[number] = digest_bytes(encoded)
 
-    def drain(self) -> Iterator[list[ScannedRow]]:
-        """Yield the rows in batches, and free their memory on the way. It works only once."""
-        if self._drained:
-            raise BuildError(f"the hashing of {self.entry.label} was cut short. Build again.")
-        self._drained = True
-        self._batches.reverse()
-        while self._batches:
-            yield decode_rows(self._batches.pop())
-
-    def _add_batch(self, items: Iterator[Utterance | BadRow]) -> bool:
-        """Encode a batch of a source's items, and return whether there were any."""
-        began, self._lacks_stamps = time.monotonic(), False
-        rows = list(map(self._encode, items))
-        self._is_slow |= time.monotonic() - began > _SLOW_SECONDS
-        if rows:
-            batch = b"\n".join(rows)
-            if self._lacks_stamps:
-                batch = self._with_stamps(batch)
-            self._batches.append(batch)
-            self.row_count += len(rows)
-        return bool(rows)
+    def _add_batch(self, rows: list[bytes]) -> None:
+        self._is_slow |= time.monotonic() - self._batch_began > _SLOW_SECONDS
+        batch = b"\n".join(rows)
+        if self._lacks_stamps:
+            batch = self._with_stamps(batch)
+        self.batches.append(batch)
+        self.batch_digests.append(digest_bytes(batch))
+        self.row_count += len(rows)
+        self._batch_began, self._lacks_stamps = time.monotonic(), False
 
     def _sidecar(self, entry: StepEntry, step: Step, row: ScannedRow) -> ScannedSidecar | None:
         try:

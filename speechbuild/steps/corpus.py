@@ -26,7 +26,7 @@ from speechbuild.job.job import PluginSpec
 from speechbuild.job.run import Run
 from speechbuild.profiler import timed
 from speechbuild.recipe.schema import Only
-from speechbuild.sources.partition_manifest import StepCount, is_usable, load_manifest
+from speechbuild.sources.partition_manifest import StepCount, is_usable
 from speechbuild.sources.rows import Row
 from speechbuild.sources.scalars import printable
 from speechbuild.steps import records
@@ -69,7 +69,7 @@ def run_corpus_step(run: Run, step_index: int, old_values: OldValues) -> None:
     """Gather a corpus step's table from the partitions' manifests, and decide on it."""
 
     def rows_of(partition: int) -> list[Row]:
-        return load_manifest(records.manifest_before(run, step_index, partition)).rows
+        return records.load_before(run, step_index, partition).rows
 
     decide(run, step_index, gather_table(run, step_index, rows_of), old_values)
 
@@ -161,7 +161,7 @@ def results_for(run: Run, step_index: int, partition: int, rows: list[Row]) -> l
 
 def apply_verdicts(run: Run, step_index: int, partition: int) -> None:
     """Write a partition's manifest after a corpus step."""
-    manifest = load_manifest(records.manifest_before(run, step_index, partition))
+    manifest = records.load_before(run, step_index, partition)
     results = results_for(run, step_index, partition, manifest.rows)
     after = apply_results(run.job.steps[step_index], manifest, results)
     step, seen = run.load_step(step_index), len(results) - results.count(None)

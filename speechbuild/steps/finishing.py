@@ -5,7 +5,7 @@ from speechbuild.drops import HELD_OUT_COPY, DropRecord
 from speechbuild.job.run import Run
 from speechbuild.sources.partition_manifest import DropDetails, PartitionManifest, load_manifest
 from speechbuild.sources.reviewed_rows import drop_by_review
-from speechbuild.steps.leaks import copies_in
+from speechbuild.steps.leaks import Copies, copies_in
 from speechbuild.steps.records import last_manifest
 
 _NO_AUDIO = DropRecord("missing_field", "no step gave it audio")
@@ -14,8 +14,12 @@ _NO_AUDIO = DropRecord("missing_field", "no step gave it audio")
 def finished_manifest(run: Run, partition: int) -> PartitionManifest:
     """Return a partition with just the rows that ship."""
     manifest = load_manifest(last_manifest(run, partition))
-    copies, scores = copies_in(run, partition), run.job.scores
-    finished = manifest.without_rows()
+    return finish_manifest(run, manifest, copies_in(run, partition))
+
+
+def finish_manifest(run: Run, manifest: PartitionManifest, copies: Copies) -> PartitionManifest:
+    """Return a partition's last manifest without its copies and what a review dropped."""
+    finished, scores = manifest.without_rows(), run.job.scores
     for row in manifest.rows:
         twin = copies.get(sample_key(row.source, row.id)) if copies else None
         decided = drop_by_review(row, drops_leaks=run.job.drops_leaks)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from speechbuild.api.step import has_sidecars
-from speechbuild.cache.packs import Hit
+from speechbuild.cache.packs import Author, Hit
 from speechbuild.cache.records import Output
 from speechbuild.digests import digest_of, number_of
 from speechbuild.job.run import Run
@@ -45,11 +45,14 @@ class StepLookup:
         return digest_of(self._prefix, values)
 
     def find(
-        self, keys: Iterable[str | None], on_damage: Callable[[Path], None] | None = None
+        self,
+        keys: Iterable[str | None],
+        asker: Author | None = None,
+        on_damage: Callable[[Path], None] = lambda _: None,
     ) -> dict[str, Hit]:
         """Return the results that the cache has for these keys."""
         wanted = {key for key in keys if key}
-        return self._packs.find(self._spec.namespace, wanted, on_damage=on_damage)
+        return self._packs.find(self._spec.namespace, wanted, asker, on_damage)
 
 
 def apply_output(row: Row, output: Output) -> Row:

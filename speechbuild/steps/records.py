@@ -11,6 +11,8 @@ from speechbuild.cache import files
 from speechbuild.cache.namespace import KEYS
 from speechbuild.digests import digest_of
 from speechbuild.job.run import Partition, Run
+from speechbuild.sources.locations import load_first_rows
+from speechbuild.sources.partition_manifest import PartitionManifest, load_manifest
 
 
 def partitions_at(run: Run, step_index: int) -> list[Partition]:
@@ -39,10 +41,15 @@ def identity_after(run: Run, step_index: int, partition: int) -> str:
     return digest_of(before, step.without_paths(), from_corpus)
 
 
-def manifest_before(run: Run, step_index: int, partition: int) -> Path:
-    """Return the file with a partition's rows as they reach a step."""
+def load_before(run: Run, step_index: int, partition: int) -> PartitionManifest:
+    """Return a partition's rows as they reach a step."""
     if step_index == 0:
-        return run.paths.first_manifest(partition)
+        return PartitionManifest(load_first_rows(run.paths, partition))
+    return load_manifest(manifest_before(run, step_index, partition))
+
+
+def manifest_before(run: Run, step_index: int, partition: int) -> Path:
+    """Return the file with a partition's rows as they reach any step but the first."""
     if step_index == run.job.repartition_at:
         return run.paths.manifest_of_pieces(partition)
     return manifest_after(run, step_index - 1, partition)

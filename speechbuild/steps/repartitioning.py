@@ -7,18 +7,15 @@ from collections import defaultdict
 
 import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from speechbuild.cache import files
 from speechbuild.digests import digest_of, number_of
 from speechbuild.job.run import Partition, Run
 from speechbuild.sources.locations import SourceLocations, load_locations
 from speechbuild.sources.partition_manifest import PartitionManifest, is_usable, load_manifest
-from speechbuild.sources.partitioning import assign_partitions
+from speechbuild.sources.partitioning import Partitioner, Spans
 from speechbuild.sources.rows import Row
 from speechbuild.steps import records
-
-_PLACE = np.dtype([("recording", "<u8"), ("offset", "<f8")])
 
 
 def is_repartitioned(run: Run) -> bool:
@@ -35,7 +32,9 @@ def repartition(run: Run, step_index: int) -> None:
     def manifest_of(partition: int) -> PartitionManifest:
         return load_manifest(records.manifest_after(run, step_index - 1, partition))
 
-    targets = _targets([_places(manifest_of(each).rows) for each in run.partitions])
+    spans = [_spans_of(manifest_of(each).rows) for each in run.partitions]
+    partitioner = Partitioner(lambda: spans, len(spans))
+    targets = [partitioner.assign(*own) for own in spans]
     arrivals: dict[int, list[Row]] = defaultdict(list)
     locations: dict[int, SourceLocations] = {}
     for partition, own_targets in enumerate(targets):
@@ -72,12 +71,6 @@ def _digest_of_row(row: Row) -> str:
     return digest_of(replace(row, blobs={}), blobs)
 
 
-def _places(rows: list[Row]) -> NDArray[np.void]:
-    return np.array([(number_of(row.span.digest), row.span.offset) for row in rows], _PLACE)
-
-
-def _targets(places: list[NDArray[np.void]]) -> list[NDArray[np.int64]]:
-    """Return the new partition of each row, for each partition."""
-    joined = np.concatenate(places)
-    targets = assign_partitions(joined["recording"], joined["offset"], len(places))
-    return np.split(targets, np.cumsum([len(each) for each in places])[:-1])
+def _spans_of(rows: list[Row]) -> Spans:
+    recordings = np.array([number_of(row.span.digest) for row in rows], np.uint64)
+    return recordings, np.array([row.span.offset for row in rows], np.float64)

@@ -6,14 +6,13 @@ from contextlib import closing
 from typing import Any
 
 from speechbuild.cache import files
-from speechbuild.cache.packs import Hit, PackWriter, key_prefixes
+from speechbuild.cache.packs import Author, Hit, PackWriter, key_prefixes
 from speechbuild.callbacks import swallowed_errors
 from speechbuild.job.run import Run
 from speechbuild.sources.partition_manifest import (
     PartitionManifest,
     StepCount,
     is_usable,
-    load_manifest,
 )
 from speechbuild.steps import records
 from speechbuild.steps.advancing import apply_results
@@ -40,14 +39,15 @@ class StepRunner:
     def run(self, report: Callable[[float], None]) -> None:
         """Write the partition's next manifest. `report` is told the share that is done."""
         run = self._run
-        manifest = load_manifest(records.manifest_before(run, self._step_index, self._partition))
+        manifest = records.load_before(run, self._step_index, self._partition)
         lookup = StepLookup(run, self._step_index, self._statistics)
         keys = [lookup.key_of(row) for row in manifest.rows]
         wanted = {key: row for key, row in zip(keys, manifest.rows, strict=True) if key}
-        hits = lookup.find(wanted, on_damage=run.attempts.discard)
+        author = Author(run.token, self._partition)
+        hits = lookup.find(wanted, author, on_damage=run.attempts.discard)
         misses = [Miss(key, row) for key, row in wanted.items() if key not in hits]
 
-        writer = PackWriter(run.cache.packs, self._spec.namespace, run.token)
+        writer = PackWriter(run.cache.packs, self._spec.namespace, author)
         with (
             writer as pack,
             swallowed_errors() as raise_swallowed,

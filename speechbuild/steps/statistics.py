@@ -14,7 +14,6 @@ from speechbuild.digests import digest_bytes, digest_of
 from speechbuild.errors import BuildError
 from speechbuild.job.run import Run
 from speechbuild.recipe.schema import Only
-from speechbuild.sources.partition_manifest import load_manifest
 from speechbuild.sources.rows import Row
 from speechbuild.sources.scalars import as_json, encode_scalars
 from speechbuild.steps.calling import fields_read_by
@@ -22,7 +21,7 @@ from speechbuild.steps.fields import FieldLoader, has_field, is_selected
 from speechbuild.steps.finishing import finished_manifest
 from speechbuild.steps.inherited import hand_on, inherited_value, load_inherited, title_of
 from speechbuild.steps.leaks import copies_in
-from speechbuild.steps.records import load_statistics, manifest_before, partition_identity
+from speechbuild.steps.records import load_before, load_statistics, partition_identity
 from speechbuild.steps.summaries import Total, merge_totals, summarize_rows, wrap_errors
 
 #: By the name of the statistic.
@@ -160,7 +159,7 @@ def _rows_to_summarize(run: Run, step_index: int, partition: int) -> list[Row]:
     if step_index == len(run.job.steps):
         return finished_manifest(run, partition).rows
     only = Only.model_validate(run.job.steps[step_index].only)
-    rows = load_manifest(manifest_before(run, step_index, partition)).rows
+    rows = load_before(run, step_index, partition).rows
     return [row for row in rows if is_selected(row, only)]
 
 

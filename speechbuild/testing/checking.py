@@ -13,7 +13,7 @@ from speechbuild.api.source import Origin, Recording, Utterance
 from speechbuild.api.statistic import Statistic
 from speechbuild.api.step import Drop, Outcome, Sidecar, Step, has_sidecars, is_batched
 from speechbuild.audio import encode_flac
-from speechbuild.cache.packs import Packs, PackWriter
+from speechbuild.cache.packs import Author, Packs, PackWriter
 from speechbuild.errors import BuildError, RecipeError, describe
 from speechbuild.job.maker import check_portable, spec_of
 from speechbuild.recipe.declarations import check_declarations
@@ -136,7 +136,10 @@ class _Trial:
     def _store(self, step: Step, fields: Fields, outcome: Outcome) -> None:
         digest = fields["recording"].digest if "recording" in fields else ""
         row = Row(fields["id"], _SOURCE, "train", "", Span(digest, 0, None, None), {}, {})
-        with TemporaryDirectory() as folder, PackWriter(Packs(Path(folder)), "", "") as pack:
+        with (
+            TemporaryDirectory() as folder,
+            PackWriter(Packs(Path(folder)), "", Author("", 0)) as pack,
+        ):
             try:
                 store_outcome(step, row, outcome, pack, encode_flac)
             except BuildError as error:

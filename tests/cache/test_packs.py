@@ -1,7 +1,7 @@
 import pytest
 
 from speechbuild.cache import packs as module
-from speechbuild.cache.packs import Packs, PackWriter
+from speechbuild.cache.packs import Author, Packs, PackWriter
 from speechbuild.cache.records import Output, Result
 from speechbuild.digests import digest_of
 from speechbuild.errors import CacheDamage
@@ -10,7 +10,7 @@ KEYS = [digest_of(number) for number in range(3)]
 
 
 def fill(packs, keys=KEYS):
-    with PackWriter(packs, "namespace", "run") as writer:
+    with PackWriter(packs, "namespace", Author("run", 0)) as writer:
         for key in keys:
             blob = writer.add_blob(key.encode(), "uint8", (32,))
             writer.add(key, Result([Output(scalars={"key": key}, blobs={"data": blob})]))

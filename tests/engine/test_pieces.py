@@ -11,7 +11,7 @@ from speechbuild import BuildError, RecipeError
 from speechbuild.cli.plan import _describe
 from speechbuild.execution.meter import StepMeter
 from speechbuild.progress import show_progress
-from speechbuild.sources.partitioning import assign_partitions
+from speechbuild.sources.partitioning import Partitioner
 from speechbuild.steps.computing import Computer
 from tests.support import answer, computed, content_of, noise
 
@@ -91,7 +91,7 @@ def test_a_sources_spans_of_one_recording_go_to_several_partitions(book, partiti
 def test_only_a_recording_with_a_large_share_of_the_rows_is_divided():
     recordings = np.repeat(np.arange(101, dtype=np.uint64), [5000] + [50] * 100)
     offsets = np.concatenate([np.arange(5000) * 7.0, np.tile(np.arange(50) * 7.0, 100)])
-    partitions = assign_partitions(recordings, offsets, 16)
+    partitions = Partitioner(lambda: [(recordings, offsets)], 16).assign(recordings, offsets)
     assert Counter(partitions[:5000].tolist()) == dict.fromkeys(range(4), 1250)
     assert (np.diff(partitions[:5000]) >= 0).all()
     assert (partitions[5000:] == recordings[5000:] % 16).all()

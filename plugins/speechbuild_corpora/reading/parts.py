@@ -17,6 +17,8 @@ SourceSettings = dict[str, Any]
 _HELD_OUT = re.compile(
     r"(?<![a-z])(dev|val|test|eval)(elopment|id|idation|ing|uation)?(set)?(?![a-z])", re.IGNORECASE
 )
+# What follows the number of a shard that has a tar for each field.
+_PART = re.compile(r"(?<=-\d{6})(\.\w+)?\.flac$")
 _NUMBERING = re.compile(r"\d+(-of-\d+.*)?$")
 
 
@@ -60,8 +62,8 @@ def part_of(file: Path) -> str:
 
 
 def _split_name(file: Path) -> tuple[str, str]:
-    """Return a file's stem and its extension, of which `.tar.gz` is one."""
-    stem = file.stem.removesuffix(".tar")
+    """Return a file's stem and its extension, of which `.tar.gz` and `.flac.tar` are two."""
+    stem = _PART.sub("", file.stem) if file.suffix == ".tar" else file.stem.removesuffix(".tar")
     return stem, file.name.removeprefix(stem)
 
 

@@ -16,26 +16,28 @@ def stream_back(dataset: Dataset, members: list[str], share: float) -> None:
 
     `share` is how much of the dataset may be read.
     """
-    shards = list(zip(dataset.shards, dataset.info["shards"], strict=True))
-    for path, shard in shards:
+    shards, folder = dataset.info["shards"], dataset.path / "shards"
+    for file in (file for shard in shards for file in shard.get("files", [shard])):
+        path = folder / file["name"]
         if not path.is_file():
             raise CheckFailed(f"{path.name} is missing")
         # A tar that is cut between two members reads without an error.
         size = path.stat().st_size
-        if size != shard["bytes"]:
-            raise CheckFailed(f"{path.name} has {size:,} bytes, and should have {shard['bytes']:,}")
-    names = dataset.index["shard"]
+        if size != file["bytes"]:
+            raise CheckFailed(f"{path.name} has {size:,} bytes, and should have {file['bytes']:,}")
+    names, keys, ids = (dataset.require_column(name, "rnnt") for name in ("shard", "key", "id"))
     stride = 1 if share >= 1 else -(-len(shards) // _SHARDS)
-    for path, shard in shards[::stride]:
-        first = names.index(path.name).as_py()
+    for shard in shards[::stride]:
+        first = names.index(shard["name"]).as_py()
         count = min(shard["count"], max(_SAMPLES_PER_SHARD, int(share * shard["count"])))
-        expected = dataset.index.slice(first, count).select(["key", "id"]).to_pylist()
-        found = _members_by_key(path, count)
-        for row in expected:
-            missing = {"json", *members} - found.get(row["key"], set())
-            if missing:
-                member = min(missing)
-                raise CheckFailed(f"webdataset finds no {member} for {row['id']!r} in {path.name}")
+        expected = [column.slice(first, count).to_pylist() for column in (keys, ids)]
+        # With `layout: by_field`, the star in a shard's name stands for the member.
+        paths = {each: folder / shard["name"].replace("*", each) for each in ("json", *members)}
+        found = {path: _members_by_key(path, count) for path in dict.fromkeys(paths.values())}
+        for key, name in zip(*expected, strict=True):
+            for member, path in sorted(paths.items()):
+                if member not in found[path].get(key, ()):
+                    raise CheckFailed(f"webdataset finds no {member} for {name!r} in {path.name}")
 
 
 def _members_by_key(path: Path, count: int) -> dict[str, set[str]]:

@@ -3,15 +3,20 @@
 A part only adds to the digest cache. The hash stage reads whatever no part has hashed.
 """
 
-from collections.abc import Callable
+from array import array
+from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import compress, islice
 from pathlib import Path
 
 import luigi
+import numpy as np
 from msgspec import Struct
+from xxhash import xxh3_64_intdigest
 
 from speechbuild.cache import files
 from speechbuild.cache.digest_cache import DigestCache
+from speechbuild.cache.spill import Spill
 from speechbuild.cache.store import Cache
 from speechbuild.dataset.format import RUNS
 from speechbuild.digests import digest_of
@@ -20,6 +25,7 @@ from speechbuild.execution.task import BuildTask, ShareReport, pending_tasks
 from speechbuild.job.paths import RunPaths
 from speechbuild.job.plugins import LoadedPlugins, PluginSetup
 from speechbuild.profiler import IDLE, timed
+from speechbuild.sources.hashed_batches import batch_files
 from speechbuild.sources.hasher import Hasher, unhashed_files
 from speechbuild.sources.scalars import encode_scalars
 from speechbuild.sources.scan import Scan
@@ -78,8 +84,7 @@ def divide_hashing(scan: Scan) -> Path | None:
     folder = scan.run_folder.with_name(scan.token + _SUFFIX)
     count = 0
     for source in scan.sources:
-        digest_cache = scan.cache.digest_cache(source.digest_scope)
-        for rows in _parts(source, digest_cache, max(1, _MAX_PARTS // len(scan.sources))):
+        for rows in _parts(scan, source, max(1, _MAX_PARTS // len(scan.sources))):
             about = source.entry.label, digest_of(source.digest_scope)
             files.save(_part_file(folder, count), about, b"\n".join(rows), private=True)
             count += 1
@@ -120,20 +125,32 @@ def gather_hashes(scan: Scan) -> None:
         if parts:
             with scan.cache.digest_cache(source.digest_scope) as digest_cache:
                 for part in parts:
-                    digest_cache.absorb(DigestCache(part))
+                    with DigestCache(part) as own:
+                        digest_cache.absorb(own)
 
 
-def _parts(source: SourceScan, digest_cache: DigestCache, most: int) -> list[list[bytes]]:
+def _parts(scan: Scan, source: SourceScan, most: int) -> Iterator[list[bytes]]:
     """Divide the unhashed files in the order of the rows, so an archive is read front to back."""
-    sizes = {
-        encode_scalars(file): size
-        for row in source.usable_rows()
-        for file, size in unhashed_files(row, digest_cache)
-    }
-    rows = list(sizes)
-    wanted = max(len(rows) // _FILES_PER_PART, sum(sizes.values()) // _BYTES_PER_PART)
-    count = min(wanted, len(rows), most)
-    return [rows[len(rows) * at // count : len(rows) * (at + 1) // count] for at in range(count)]
+    blocks, digests, sizes = Spill(), array("Q"), array("Q")
+    with scan.cache.digest_cache(source.digest_scope) as digest_cache:
+        for number, hashed in enumerate(batch_files(scan.recipe, scan.cache, source)):
+            rows = [] if hashed.exists() else decode_rows(source.batches[number])
+            found = {
+                encode_scalars(file): size
+                for row in rows
+                for file, size in unhashed_files(row, digest_cache)
+            }
+            blocks.append(b"\n".join(found))
+            digests.extend(map(xxh3_64_intdigest, found))
+            sizes.extend(found.values())
+    # The spans of one file may be in many batches.
+    is_first = np.zeros(len(digests), bool)
+    is_first[np.unique(np.asarray(digests), return_index=True)[1]] = True
+    total, size = int(is_first.sum()), int(np.asarray(sizes)[is_first].sum())
+    count = min(max(total // _FILES_PER_PART, size // _BYTES_PER_PART), total, most)
+    lines = compress((line for block in blocks for line in block.splitlines()), is_first)
+    for part in range(count):
+        yield list(islice(lines, total * (part + 1) // count - total * part // count))
 
 
 def _part_file(folder: Path, part: int) -> Path:

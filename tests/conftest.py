@@ -142,6 +142,26 @@ def inline():
         yield
 
 
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Builds in this process treat a few clips as they would millions, and trust their stamps."""
+    for name, value in {
+        "cache.digest_cache._SETTLING_NS": 20_000_000,
+        "cache.digest_cache._MOST_HELD": 5,
+        "cache.digest_cache._MOST_LEFT": 3,
+        "cache.digest_archive._ENTRIES_PER_BLOCK": 2,
+        "cache.catalogues._KEYS_PER_CATALOGUE": 5,
+        "cache.packs._PACKS_WORTH_A_CATALOGUE": 2,
+        "cache.spill._BYTES_IN_MEMORY": 100,
+        "cache.spill._BYTES_SORTED_AT_ONCE": 100,
+        "sources.source_scan._ROWS_PER_BATCH": 3,
+        "sources.row_table._BYTES_PER_CHUNK": 400,
+        "shards.leak_search._ROWS_AT_ONCE": 2,
+        "shards.tables._BYTES_PER_READ": 100,
+    }.items():
+        monkeypatch.setattr(f"speechbuild.{name}", value)
+
+
 @pytest.fixture(scope="session")
 def corpora():
     if not os.environ.get("SPEECHBUILD_CORPORA"):

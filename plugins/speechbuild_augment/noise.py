@@ -40,7 +40,7 @@ class Noise(Augmentation):
     def setup(self, dataset: DatasetReader, fields: Sequence[str]) -> None:
         self._sounds = open_sounds(self.path, self.name)
         # A folder with nothing but silence fails now, and not in a worker.
-        rate = dataset.index["sample_rate"][0].as_py()
+        rate = dataset.read(0, ())["sample_rate"]
         self._draw_noise(rate, rate, None, np.random.default_rng(0))
 
     def apply(self, sample: Mapping[str, Any], random: "Generator") -> dict[str, Any]:

@@ -44,7 +44,10 @@ class Reverb(Augmentation):
 
         self._sounds = open_sounds(self.path, self.name)
         # A folder without a response fails now, and not in a worker.
-        self._draw_response(dataset.index["sample_rate"][0].as_py(), np.random.default_rng(0))
+        self._draw_response(
+            dataset.read(0, ())["sample_rate"],
+            np.random.default_rng(0),
+        )
 
     def apply(self, sample: Mapping[str, Any], random: "Generator") -> dict[str, Any]:
         from scipy.signal import fftconvolve

@@ -222,7 +222,9 @@ def _text(entry: tars.Entry) -> str:
 def _shared_ids(folder: Path) -> dict[str, str]:
     """Return SOURCE/ID by key, for each id that two sources of a speechbuild dataset share."""
     try:
-        index = open_dataset(folder).index.select(["key", "source", "id"]).to_pydict()
+        dataset = open_dataset(folder)
+        names = ("key", "source", "id")
+        index = {name: dataset.require_column(name, "webdataset").to_pylist() for name in names}
     except DatasetError:
         return {}
     counts = Counter(index["id"])

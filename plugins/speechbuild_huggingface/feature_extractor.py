@@ -66,9 +66,7 @@ class FeatureExtractor(Transform):
 
     def _has_texts(self, dataset: DatasetReader) -> bool:
         """Tell whether any clip has a text. An empty label teaches a model to say nothing."""
-        import pyarrow.compute as pc
-
-        empty = pc.sum(pc.equal(dataset.index["text"], "")).as_py()
+        empty = _count_empty_texts(dataset)
         if empty == len(dataset) and self.labels == "text":
             raise ValueError("labels='text' needs texts, and no clip has one. Add `transcribe`.")
         if 0 < empty < len(dataset):
@@ -115,12 +113,10 @@ class FeatureExtractor(Transform):
 
     def _prefers_text(self, dataset: DatasetReader) -> bool:
         """Return whether the default labels are the text, if the model has a tokenizer."""
-        import pyarrow.compute as pc
-
         if not is_model_name(self.feature_extractor) or "text_tokens" in dataset.info["fields"]:
             return True
         # A recogniser's name also stands for its encoder, under a classifier.
-        has_text = pc.any(pc.not_equal(dataset.index["text"], "")).as_py()
+        has_text = _count_empty_texts(dataset) < len(dataset)
         return has_text and "label_id" not in dataset.numberings
 
     def _default_label_field(self, dataset: DatasetReader) -> str | None:
@@ -157,3 +153,9 @@ def _collate_labels(labels: list[Any]) -> Any:
     if np.ndim(labels[0]):
         return pad_rows(labels, IGNORED_LABEL)
     return torch.tensor([IGNORED_LABEL if label == _NO_LABEL else label for label in labels])
+
+
+def _count_empty_texts(dataset: DatasetReader) -> int:
+    import pyarrow.compute as pc
+
+    return sum(pc.sum(pc.equal(each["text"], "")).as_py() for each in dataset.scan_index("text"))

@@ -36,7 +36,7 @@ class CharacterLabels(TextLabels):
     def __init__(self, tokenizer: Any, dataset: DatasetReader) -> None:
         super().__init__(tokenizer)
         self._known = set(tokenizer.get_vocab())
-        if "lang" in dataset.index.column_names:
+        if "lang" in dataset.column_names:
             self.reads = ("text", "lang")
 
     def _spell(self, text: str, language: Language) -> str:
@@ -68,9 +68,9 @@ class WhisperLabels(TextLabels):
         self._is_multilingual = tokenizer.eos_token_id != _ENGLISH_ONLY_END
         self._codes = _whisper_codes(tokenizer)
         langs = [None]
-        if "lang" in dataset.index.column_names:
+        if "lang" in dataset.column_names:
             self.reads = ("text", "lang")
-            langs = dataset.index["lang"].unique().to_pylist()
+            langs = dataset.require_column("lang", "labels").unique().to_pylist()
         if self._is_multilingual:
             self._check_languages(langs)
         else:

@@ -44,7 +44,8 @@ class NormalizePitch(Transform):
         else:
             self._moments = _read_nemo_stats(given)
         if "default" not in self._moments:
-            lacking = set(dataset.index["speaker"].to_pylist()) - self._moments.keys()
+            speakers = dataset.require_column("speaker", self.name).unique().to_pylist()
+            lacking = set(speakers) - self._moments.keys()
             if lacking:
                 raise ValueError(
                     f"normalize_pitch has neither the speaker {min(lacking)!r} nor `default`"

@@ -29,7 +29,7 @@ class ReferenceAudio(Transform):
         if self.reference_audio == "speaker":
             dataset.require_fields(["audio"], self.name)
             self._dataset = dataset
-            self._clips = _ClipsBySpeaker(dataset.index)
+            self._clips = _ClipsBySpeaker(dataset)
 
     def apply(self, sample: Mapping[str, Any], random: "Generator") -> dict[str, Any]:
         if self.reference_audio == "self":
@@ -41,11 +41,15 @@ class ReferenceAudio(Transform):
 class _ClipsBySpeaker:
     """Holds arrays and no Python objects, so that forked workers share its memory."""
 
-    def __init__(self, index: Any) -> None:
-        keys = index["key"].to_numpy().astype(np.bytes_)
+    def __init__(self, dataset: DatasetReader) -> None:
+        parts = (table["key"].to_numpy().astype(np.bytes_) for table in dataset.scan_index("key"))
+        keys, speakers = (
+            np.concatenate([*parts]),
+            dataset.require_column("speaker", "reference_audio"),
+        )
         self._rows_by_key = np.argsort(keys)
         self._sorted_keys = keys[self._rows_by_key]
-        self._speakers = np.asarray(index["speaker"].combine_chunks().dictionary_encode().indices)
+        self._speakers = np.asarray(speakers.combine_chunks().dictionary_encode().indices)
         self._rows_by_speaker = np.argsort(self._speakers, kind="stable")
         self._speaker_starts = np.cumsum([0, *np.bincount(self._speakers)])
 

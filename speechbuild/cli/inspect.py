@@ -93,7 +93,7 @@ def _buckets(info: dict[str, Any]) -> list[list[object]]:
 def _utterance(dataset: DatasetReader, wanted: str) -> list[list[str]]:
     blocks = []
     for row in dataset.find_rows(wanted):
-        sample = dataset[row] | {"shard": dataset.index["shard"][row].as_py()}
+        sample = dataset[row] | dataset.index_reader.read_row(row, ["shard"])
         order = sorted(sample, key=lambda name: (name != "id", name in dataset.info["fields"]))
         blocks.append(table([[name, describe_value(sample[name])] for name in order]))
     for title, lines in (
@@ -102,7 +102,7 @@ def _utterance(dataset: DatasetReader, wanted: str) -> list[list[str]]:
     ):
         blocks += [[title, *table(list(line.items()))] for line in lines if line["id"] == wanted]
     if not blocks:
-        example = dataset.index["id"][0].as_py()
+        example = dataset.index_reader.read_row(0, ["id"])["id"]
         raise DatasetError(
             f"{dataset.path} has no utterance {wanted!r}. Its ids look like {example!r}."
         )

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 _MOST_STRING_BYTES = 2**31 - 1
 
@@ -46,9 +47,14 @@ def array_of(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     return pa.Array.from_buffers(kind, len(values), [is_valid, *buffers])
 
 
+def booleans_of(flags: NDArray[np.bool_]) -> pa.Array:
+    """Return what `pa.array` does for a NumPy array of booleans."""
+    return pa.Array.from_buffers(pa.bool_(), len(flags), [None, _bits(flags)])
+
+
 def _offsets(values: Sequence[Any]) -> pa.Array:
     return array_of([0, *accumulate(map(len, values))], pa.int32())
 
 
-def _bits(flags: list[bool]) -> pa.Buffer:
+def _bits(flags: list[bool] | NDArray[np.bool_]) -> pa.Buffer:
     return pa.py_buffer(np.packbits(np.array(flags, bool), bitorder="little"))

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, SupportsIndex, overload
 
-from speechbuild.dataset.format import INDEX, SHARDS, member_names
+from speechbuild.dataset.format import SHARDS, member_names
 from speechbuild.dataset.numbers import ScalarNumbering
 from speechbuild.dataset.sample import PlayableSample
 from speechbuild.dataset.shard_files import JSON_PART, file_of
@@ -16,6 +16,7 @@ from speechbuild.errors import DatasetError, suggest
 
 # Only a tar's padding and a header lie between a sample's members, so one read takes them all.
 _MAX_GAP = 4096
+_READ_FOR_A_SAMPLE = ("id", "key", "source", "split", "shard", "members")
 
 
 class DatasetReader:
@@ -44,10 +45,28 @@ class DatasetReader:
         if split is not None and split not in self.info["splits"]:
             hint = suggest(split, self.info["splits"])
             raise DatasetError(f"{self.path} has no samples in a split {split!r}. {hint}")
-        #: A pyarrow table with one row per sample, in the order of this sequence.
-        self.index = self._read_index(where)
+        # Here, since `import speechbuild` should not import pyarrow.
+        from speechbuild.dataset.index import Index
+
+        #: For the loader, which reads only the columns that it needs.
+        self.index_reader = Index(self._store, self.info, split, where)
+        if not len(self):
+            raise DatasetError(f"no sample of {self.path} is selected by where={where!r:.200}")
         #: For the loader, which fetches many samples' bytes at once and decodes them later.
         self.shard_reader = ShardReader(self._store, self.info)
+
+    @property
+    def index(self) -> Any:
+        """A pyarrow table with one row per sample, in the order of this sequence.
+
+        A large index is read on first use. `require_column` and `scan_index` take less memory.
+        """
+        return self.index_reader.read_table()
+
+    @property
+    def column_names(self) -> list[str]:
+        """The names of the index's columns."""
+        return list(self.index_reader.schema.names)
 
     @property
     def shards(self) -> list[Any]:
@@ -71,18 +90,18 @@ class DatasetReader:
         """The name of every scalar, number and array that a sample may have."""
         arrays = self.info["fields"]
         bookkeeping = {"shard", "members", *(f"{name}_len" for name in arrays)}
-        scalars = [name for name in self.index.column_names if name not in bookkeeping]
+        scalars = [name for name in self.column_names if name not in bookkeeping]
         return list(dict.fromkeys([*scalars, *self.numberings, *arrays]))
 
     def __len__(self) -> int:
-        return len(self.index)
+        return len(self.index_reader)
 
     def __iter__(self) -> Iterator[SampleDict]:
         return (self[row] for row in range(len(self)))
 
     def __repr__(self) -> str:
-        hours = self.index["duration"].to_numpy().sum() / 3600
-        splits = ", ".join(sorted(self.index["split"].unique().to_pylist()))
+        hours = self.index_reader.read_numbers("duration").sum() / 3600
+        splits = ", ".join(sorted(self.index_reader.read_codes("split")[0]))
         return (
             f"<{type(self).__name__} {self.info['name']!r}: {len(self):,} samples, {hours:,.3f} "
             f"hours; splits: {splits}; arrays: {', '.join(self.info['fields']) or 'none'}>"
@@ -113,18 +132,21 @@ class DatasetReader:
         import pyarrow.compute as pc
 
         text = name.encode(errors="backslashreplace").decode()
-        matches = pc.or_(pc.equal(self.index["id"], text), pc.equal(self.index["key"], text))
-        rows: list[int] = pc.indices_nonzero(matches).to_pylist()
+        rows, first = [], 0
+        for table in self.scan_index("id", "key"):
+            matches = pc.or_(pc.equal(table["id"], text), pc.equal(table["key"], text))
+            rows += [first + row for row in pc.indices_nonzero(matches).to_pylist()]
+            first += len(table)
         return rows
 
     def find_row(self, name: str) -> int:
         """Return the one row that has this id or key, or raise KeyError."""
         rows = self.find_rows(name)
         if not rows:
-            example = self.index["id"][0].as_py()
+            example = self.index_reader.read_row(0, ["id"])["id"]
             raise KeyError(f"no sample has the id {name!r}. The ids look like {example!r}.")
         if len(rows) > 1:
-            twins = self.index.select(["key", "source"]).take(rows).to_pylist()
+            twins = (self.index_reader.read_row(row, ["key", "source"]) for row in rows)
             keys = " or ".join(f"{each['key']} ({each['source']})" for each in twins)
             raise KeyError(f"several sources have the id {name!r}. Give its key: {keys}.")
         return rows[0]
@@ -142,16 +164,16 @@ class DatasetReader:
         `decode_audio`, each audio field is the content of its FLAC file.
         """
         row = range(len(self))[operator.index(row)]
-        scalars = {name: self.index[name][row].as_py() for name in ("id", "key", "source", "split")}
+        scalars = self.index_reader.read_row(row, _READ_FOR_A_SAMPLE)
         if arrays is None:
             arrays = self.info["fields"]
         wanted = {"json", *member_names(arrays)}
         ranges = {
             member["name"]: (member["offset"], member["size"])
-            for member in self.index["members"][row].as_py()
+            for member in scalars.pop("members")
             if member["name"] in wanted
         }
-        location = SampleLocation(scalars["id"], self.index["shard"][row].as_py(), ranges)
+        location = SampleLocation(scalars["id"], scalars.pop("shard"), ranges)
         (members,) = self.shard_reader.fetch([location], _MAX_GAP)
         return self.shard_reader.decode(location.shard, scalars, members, decode_audio=decode_audio)
 
@@ -161,7 +183,7 @@ class DatasetReader:
 
     def require_fields(self, names: Iterable[str], needed_by: str) -> None:
         """Raise DatasetError if the dataset lacks one of the fields, or a sample lacks an array."""
-        columns = self.index.column_names
+        columns = self.column_names
         for name in names:
             if name in self.numberings:
                 continue
@@ -169,15 +191,20 @@ class DatasetReader:
             if name not in self.info["fields"] and name not in columns:
                 raise DatasetError(f"{need}, which {self.path} lacks")
             if f"{name}_len" in columns:
-                lacking = self.index[f"{name}_len"].null_count
+                lacking = self.index_reader.count_nulls(f"{name}_len")
                 if lacking:
                     raise DatasetError(f"{need}, which {lacking:,} samples lack")
 
     def require_column(self, name: str, needed_by: str) -> Any:
         """Return a column of the index, or raise DatasetError with the nearest name."""
-        from speechbuild.dataset.selection import get_column
+        from speechbuild.dataset.selection import require_name
 
-        return get_column(self.index, name, needed_by)
+        require_name(self.column_names, name, needed_by)
+        return self.index_reader.read_columns([name])[name]
+
+    def scan_index(self, *columns: str) -> Iterator[Any]:
+        """Yield some columns of the index as pyarrow tables, a stretch of rows at a time."""
+        return self.index_reader.scan(columns)
 
     def require_statistic(self, name: str, needed_by: str) -> Any:
         """Return a statistic's value from dataset.json, or raise DatasetError if it has none."""
@@ -185,25 +212,3 @@ class DatasetReader:
         if not value:
             raise DatasetError(f"{needed_by} needs the statistic {name!r}, which {self.path} lacks")
         return value
-
-    def _read_index(self, where: Any) -> Any:
-        import pyarrow
-        import pyarrow.parquet
-
-        from speechbuild.dataset.selection import select_rows
-
-        filters = [("split", "=", self.split)] if self.split else None
-        try:
-            # In Arrow's own memory: its threads can release Python's as that exits, and abort it.
-            sink = pyarrow.BufferOutputStream()
-            sink.write(self.read_file(INDEX))
-            content = pyarrow.BufferReader(sink.getvalue())
-            index = pyarrow.parquet.read_table(content, filters=filters)
-        except (OSError, pyarrow.ArrowException) as error:
-            raise DatasetError(f"{self.path}/{INDEX} cannot be read: {error}") from None
-        if where is None:
-            return index
-        selected = select_rows(index, where)
-        if not len(selected):
-            raise DatasetError(f"no sample of {self.path} is selected by where={where!r:.200}")
-        return selected

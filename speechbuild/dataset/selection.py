@@ -1,7 +1,7 @@
 """`where=`: selects samples by the columns of the index."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -28,7 +28,7 @@ def select_rows(index: pa.Table, where: Any) -> pa.Table:
     if not isinstance(where, Mapping):
         raise TypeError(f"`where` should be a dict or a pyarrow expression, not {where!r:.60}")
     for name, condition in where.items():
-        column = get_column(index, name, "where")
+        column = index[require_name(index.column_names, name, "where")]
         tests = condition if isinstance(condition, Mapping) else {"is": condition}
         for test, value in tests.items():
             try:
@@ -40,12 +40,12 @@ def select_rows(index: pa.Table, where: Any) -> pa.Table:
     return index
 
 
-def get_column(index: pa.Table, name: str, option: str) -> pa.ChunkedArray:
-    """Return a column of the index, or raise DatasetError about the option that named it."""
-    if name not in index.column_names:
-        hint = suggest(name, set(index.column_names) - {"members"})
+def require_name(columns: Collection[str], name: str, option: str) -> str:
+    """Return the name of one of the index's columns, or raise DatasetError about the option."""
+    if name not in columns:
+        hint = suggest(name, set(columns) - {"members"})
         raise DatasetError(f"{option}: the index has no column {name!r}. {hint}")
-    return index[name]
+    return name
 
 
 def _passes(column: pa.ChunkedArray, test: str, value: Any) -> pa.ChunkedArray:

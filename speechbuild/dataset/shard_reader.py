@@ -27,7 +27,8 @@ MemberBytes = dict[str, bytes]
 class SampleLocation(NamedTuple):
     """Where to find the members that are wanted of one sample."""
 
-    id: str
+    #: For messages, if it is known.
+    id: str | None
     shard: str
     members: Mapping[str, ByteRange]
 
@@ -76,11 +77,11 @@ class ShardReader:
     ) -> SampleDict:
         """Return the sample with these members, and its numbers.
 
-        `scalars` are from the sample's row of the index, and must include `id`. Without
-        `decode_audio`, each audio field is the content of its FLAC file.
+        `scalars` are from the sample's row of the index. They must include `id` unless the members
+        include the JSON. Without `decode_audio`, each audio field is the content of its FLAC file.
         """
         sample = dict(scalars)
-        with self._explaining_damage(shard, scalars["id"]):
+        with self._explaining_damage(shard, scalars.get("id")):
             for name, content in members.items():
                 field, _, encoding = name.rpartition(".")
                 if encoding == "json":
@@ -91,7 +92,7 @@ class ShardReader:
                     sample[field or "audio"] = decoder(content).samples
                 elif encoding == "flac":
                     sample[field or "audio"] = content
-            if sample["id"] != scalars["id"]:
+            if sample["id"] != scalars.get("id", sample["id"]):
                 raise ValueError("another sample is in its place")
             self.numberings.apply(sample)
         return sample
@@ -122,12 +123,13 @@ class ShardReader:
         return contents
 
     @contextmanager
-    def _explaining_damage(self, shard: str, sample_id: str) -> Iterator[None]:
+    def _explaining_damage(self, shard: str, sample_id: str | None) -> Iterator[None]:
         try:
             yield
         except (OSError, ValueError, LookupError, RuntimeError, EOFError) as error:
             self.check_not_rebuilt()
+            sample = "a sample" if sample_id is None else repr(sample_id)
             raise DatasetError(
-                f"{self._store.location}/{SHARDS}/{shard}: cannot read {sample_id!r}: {error}. "
+                f"{self._store.location}/{SHARDS}/{shard}: cannot read {sample}: {error}. "
                 "`speechbuild verify` tells whether the shard is damaged."
             ) from error

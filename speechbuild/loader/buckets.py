@@ -3,7 +3,7 @@
 import json
 import warnings
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +14,14 @@ from speechbuild.errors import DatasetError
 from speechbuild.loader.bucket_fitting import BucketFit, fit_buckets
 from speechbuild.loader.options import Batching
 
-Ints = NDArray[np.intp]
+#: An array with an entry for each sample has the smallest type that will do.
+Ints = NDArray[Any]
 
 # Under 5%, with room for the frames that features round up to.
 _TARGET_PADDING = 0.04
 _MAX_BUCKETS = 100
 _TINY_SAMPLES_PER_RANK = 1000
+_SAMPLES_AT_ONCE = 1 << 20
 
 
 class Buckets(NamedTuple):
@@ -41,8 +43,8 @@ def bucket_dataset(
     """Return the buckets for a dataset: as `bucket_lengths`, or with validation's batch sizes."""
     if batching.batch_size != "validation":
         return bucket_lengths(lengths, batching, ranks)
-    stored_buckets = np.asarray(dataset.index["bucket"])
-    sizes = np.array(_read_validated_sizes(dataset))[np.unique(stored_buckets)]
+    stored_buckets = dataset.index_reader.read_numbers("bucket")
+    sizes = np.array(_read_validated_sizes(dataset))[np.flatnonzero(np.bincount(stored_buckets))]
     if not sizes.all():
         warnings.warn("validation found that some samples do not fit even alone", stacklevel=4)
     return _size_buckets(stored_buckets, lengths, sizes, batching.max_duration)
@@ -60,20 +62,19 @@ def bucket_lengths(lengths: NDArray[np.float64], batching: Batching, ranks: int)
             stacklevel=5,
         )
     if isinstance(batching.buckets, tuple):
-        labels = np.searchsorted(batching.buckets, lengths)
+        labels = _count_below(np.array(batching.buckets), lengths)
         return _size_buckets(labels, lengths, max_size, max_duration)
 
-    order = np.argsort(lengths, kind="stable")
+    ordered = np.sort(lengths)
     multiple = 1 if max_duration else max_size
     fits = []
-    for fit in islice(fit_buckets(lengths[order], multiple), batching.buckets or _MAX_BUCKETS):
+    for fit in islice(fit_buckets(ordered, multiple), batching.buckets or _MAX_BUCKETS):
         fits.append(fit)
         if batching.buckets is None and fit.padding < _TARGET_PADDING:
             break
 
     def apply(fit: BucketFit) -> Buckets:
-        labels = np.empty_like(order)
-        labels[order] = np.repeat(np.arange(len(fit.ends)), np.diff(fit.ends, prepend=0))
+        labels = _label_by_rank(lengths, ordered, fit.ends)
         buckets = _size_buckets(labels, lengths, max_size, max_duration)
         return buckets._replace(are_quantiles=not max_duration)
 
@@ -88,17 +89,37 @@ def bucket_lengths(lengths: NDArray[np.float64], batching: Batching, ranks: int)
 
 def count_batches(sample_counts: Ints, sizes: Ints) -> Ints:
     """Return the fewest batches that hold each bucket's samples."""
-    return (sample_counts + sizes - 1) // sizes
+    return np.asarray((sample_counts + sizes - 1) // sizes)
+
+
+def _count_below(bounds: NDArray[np.float64], lengths: NDArray[np.float64]) -> Ints:
+    """Return how many of the ascending bounds are below each length."""
+    dtype = np.min_scalar_type(len(bounds))
+    parts = np.array_split(lengths, len(lengths) // _SAMPLES_AT_ONCE + 1)
+    return np.concatenate([np.searchsorted(bounds, part).astype(dtype) for part in parts])
+
+
+def _label_by_rank(lengths: NDArray[np.float64], ordered: NDArray[np.float64], ends: Ints) -> Ints:
+    """Return each sample's bucket, given the ranks at which buckets end. Ties go by row."""
+    cuts = ends[:-1]
+    labels = _count_below(ordered[cuts - 1], lengths)
+    for tie in np.unique(ordered[cuts[ordered[cuts] == ordered[cuts - 1]]]):
+        rows = np.flatnonzero(lengths == tie)
+        ranks = np.searchsorted(ordered, tie) + np.arange(len(rows))
+        labels[rows] = np.searchsorted(cuts, ranks, "right")
+    return labels
 
 
 def _size_buckets(
     labels: Ints, lengths: NDArray[np.float64], max_size: Ints | int, max_duration: float | None
 ) -> Buckets:
     """Return a bucket for each distinct label, with the largest batch size within the limits."""
-    distinct, numbers = np.unique(labels, return_inverse=True)
-    longest = np.zeros(len(distinct))
-    np.maximum.at(longest, numbers, lengths)
-    sizes = np.full(len(distinct), max_size)
+    longest = np.full(int(labels.max()) + 1, -np.inf)
+    np.maximum.at(longest, labels, lengths)
+    is_used = longest > -np.inf
+    numbers: Ints = (np.cumsum(is_used) - is_used).astype(labels.dtype)[labels]
+    longest = np.maximum(longest[is_used], 0)
+    sizes = np.full(len(longest), max_size)
     if max_duration:
         sizes = np.minimum(sizes, max_duration // longest)
     return Buckets(numbers, np.maximum(sizes, 1).astype(np.intp), longest)

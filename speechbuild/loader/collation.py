@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from speechbuild.api.step import Array
+from speechbuild.dataset.index import Index
 from speechbuild.dataset.reader import DatasetReader
 from speechbuild.dataset.shard_reader import SampleDict
 
@@ -50,8 +51,8 @@ class Collator:
             self._pad_values[name] = value
         # So that a column has one type in every batch, whichever values the batch has.
         self._column_types = {
-            name: _type_in_batches(dataset.index[name])
-            for name in dataset.index.column_names
+            name: _type_in_batches(dataset.index_reader, name)
+            for name in dataset.column_names
             if name not in dataset.numberings
         }
 
@@ -123,14 +124,15 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float | np.number | np.bool)
 
 
-def _type_in_batches(column: pa.ChunkedArray) -> type | None:
+def _type_in_batches(index: Index, name: str) -> type | None:
     """Return the type that a column of the index has in every batch, or None if its values tell."""
+    column = index.schema.field(name)
     if pa.types.is_floating(column.type):
         return np.float32
     if pa.types.is_integer(column.type):
         # A missing value becomes NaN.
-        return np.float64 if column.null_count else None
-    if pa.types.is_boolean(column.type) and not column.null_count:
+        return np.float64 if index.count_nulls(name) else None
+    if pa.types.is_boolean(column.type) and not index.count_nulls(name):
         return None
     return list
 

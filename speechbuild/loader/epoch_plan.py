@@ -72,9 +72,10 @@ class EpochPlanner:
         batch_count = self.steps * self.ranks
         rows, passes = self._draw_samples(random)
         sort_keys = self._sort_keys(rows, passes, random)
-        bucket_numbers = self._assign_buckets(rows)
-        order = np.lexsort((sort_keys, bucket_numbers))
-        draw_counts = np.bincount(bucket_numbers, minlength=len(self.buckets.sizes))
+        order, draw_counts = self._sort_draws(rows, sort_keys)
+        if self.shards is None:
+            # The keys are the largest array here, and only sequential access needs them again.
+            sort_keys = sort_keys[:0].copy()
         batch_counts = _share_batches(draw_counts, self.buckets.sizes, batch_count)
         starts = _cut_buckets(draw_counts, batch_counts)
 
@@ -82,7 +83,8 @@ class EpochPlanner:
         # and evaluation leaves those batches empty.
         lacking = batch_count - batch_counts.sum()
         if self.training:
-            order = np.append(order, np.resize(random.permutation(order), lacking))
+            repeats = np.resize(random.permutation(order)[:lacking], lacking)
+            order = np.append(order, repeats)
             starts = np.append(starts, starts[-1] + np.arange(1, lacking + 1))
         else:
             starts = np.append(starts, np.full(lacking, starts[-1]))
@@ -98,7 +100,7 @@ class EpochPlanner:
         """Return the row and the pass of each of the epoch's draws."""
         count = len(self.lengths)
         if self.weights is None:
-            return np.arange(count), np.zeros(count, np.intp)
+            return np.arange(count, dtype=_row_type(count)), np.zeros(count, np.uint8)
         # Systematic sampling: each sample comes as often as its rate says, rounded up or down, and
         # so does each bucket, and each group within it.
         order = np.lexsort((random.random(count), self.weights.groups, self.buckets.numbers))
@@ -120,12 +122,27 @@ class EpochPlanner:
         if not self.training:
             return rows.astype(np.float64)
         count = len(self.shards)
-        shuffled_shards = random.permutation(self.shards.max() + 1)[self.shards]
-        reading_order = np.argsort(shuffled_shards, kind="stable")
-        places = np.empty(count, np.intp)
+        shard_places = random.permutation(int(self.shards.max()) + 1).astype(self.shards.dtype)
+        reading_order = np.argsort(shard_places[self.shards], kind="stable")
+        places = np.empty(count, _row_type(count))
         # From a random start, or a lone shard would give each rank the same samples every time.
-        places[reading_order] = np.roll(np.arange(count), random.integers(count))
-        return passes * count + places[rows] + random.uniform(0, _SHUFFLE_DISTANCE, len(rows))
+        places[reading_order] = np.roll(
+            np.arange(count, dtype=places.dtype), random.integers(count)
+        )
+        del reading_order
+        keys = random.uniform(0, _SHUFFLE_DISTANCE, len(rows))
+        keys += places[rows] if self.weights is None else passes * count + places[rows]
+        return keys
+
+    def _sort_draws(self, rows: Ints, sort_keys: NDArray[np.float64]) -> tuple[Ints, Ints]:
+        """Return the draws by bucket and then by key, and the number of draws in each bucket."""
+        numbers = self._assign_buckets(rows)
+        order, counts = np.empty(len(rows), _row_type(len(rows))), [0]
+        for bucket in range(len(self.buckets.sizes)):
+            own, first = np.flatnonzero(numbers == bucket), sum(counts)
+            order[first : first + len(own)] = own[np.argsort(sort_keys[own], kind="stable")]
+            counts.append(len(own))
+        return order, np.array(counts[1:])
 
     def _assign_buckets(self, rows: Ints) -> Ints:
         """Return the bucket of each draw."""
@@ -149,6 +166,10 @@ class EpochPlanner:
         steps_by_worker = np.argsort(np.arange(len(schedule)) % workers, kind="stable")
         schedule[steps_by_worker] = stretches.T
         return schedule
+
+
+def _row_type(count: int) -> type[np.integer]:
+    return np.int32 if count < 2**31 else np.int64
 
 
 def _share_batches(draw_counts: Ints, sizes: Ints, total: int) -> Ints:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Generator, Iterator, Mapping
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -54,12 +55,12 @@ class Loader(Preparable):
         if options.weights is not None and not self.training:
             raise ValueError("evaluation sees each sample once, and so takes no `weights`")
         self._maker = BatchMaker(dataset, options, transforms, self.training)
-        lengths = np.asarray(dataset.index["duration"])
+        lengths = dataset.index_reader.read_numbers("duration")
         if options.segment:
-            lengths = options.segment / np.asarray(dataset.index["sample_rate"])
+            lengths = options.segment / dataset.index_reader.read_numbers("sample_rate")
         weights = None
         if options.weights is not None:
-            weights = weigh_samples(dataset.index, options.weights)
+            weights = weigh_samples(dataset.index_reader, options.weights)
         self._planner = EpochPlanner(
             buckets=bucket_dataset(dataset, lengths, options, self.world_size),
             lengths=lengths,
@@ -224,15 +225,17 @@ class Loader(Preparable):
     def _settings(self) -> dict[str, Any]:
         """All that decides an epoch's plan. An error names the first of these that differs."""
         buckets, weights, options = self._planner.buckets, self._planner.weights, self._options
-        keys = self._dataset.index["key"]
+        keys = (table["key"].to_pylist() for table in self._dataset.scan_index("key"))
+        # Saved states have the digest of these numbers as 64-bit integers.
+        numbers = (each.astype(np.int64) for each in np.array_split(buckets.numbers, 64))
         return {
             "world_size": self.world_size,
             "seed": options.seed,
             "training": self.training,
             "access": options.access,
-            "selection": digest_blocks("".join(each.to_pylist()).encode() for each in keys.chunks),
+            "selection": digest_blocks("".join(each).encode() for each in keys),
             "weights": digest_blocks(each.tobytes() for each in weights or ()),
-            "batching": digest_blocks([buckets.numbers.tobytes(), buckets.sizes.tobytes()]),
+            "batching": digest_blocks(each.tobytes() for each in chain(numbers, [buckets.sizes])),
         }
 
 

@@ -17,7 +17,7 @@ class BucketingStage:
     """Holds a batch for each bucket, and gives all that it has when its input ends."""
 
     def __init__(self, dataset: DatasetReader, **given: Any) -> None:
-        lengths = np.asarray(dataset.index["duration"])
+        lengths = dataset.index_reader.read_numbers("duration")
         buckets = bucket_dataset(dataset, lengths, parse_options(Batching, given), ranks=1)
         self._sizes, self._longest = buckets.sizes, buckets.longest
 

@@ -68,8 +68,9 @@ class Recomputer:
         self.replaced: set[str] = set()
         for step, fields in self._steps:
             for name in fields:
-                self._check_against_stored(dataset, step, name)
-                if _has_array(dataset, name).all():
+                has_array = _has_array(dataset, name)
+                self._check_against_stored(dataset, step, name, np.flatnonzero(has_array))
+                if has_array.all():
                     self.replaced.add(name)
 
     def recompute(self, sample: SampleDict, random: Generator) -> SampleDict:
@@ -112,13 +113,14 @@ class Recomputer:
         step.setup("cpu")
         return step
 
-    def _check_against_stored(self, dataset: DatasetReader, step: Step, name: str) -> None:
+    def _check_against_stored(
+        self, dataset: DatasetReader, step: Step, name: str, rows: NDArray[np.intp]
+    ) -> None:
         """Refuse a step that does not give the stored array for a clean clip of each source.
 
         A later step may have normalised the array, or the build had another step of this name.
         """
-        rows = np.flatnonzero(_has_array(dataset, name))
-        sources = dataset.index["source"].take(rows).combine_chunks().dictionary_encode().indices
+        sources = dataset.index_reader.read_codes("source")[1][rows]
         for row in rows[np.unique(sources, return_index=True)[1]]:
             sample = dataset.read(row, ["audio", name])
             first, second = (_run(step, sample, seed)[name] for seed in (0, 1))
@@ -159,10 +161,12 @@ def _run(step: Step, sample: SampleDict, seed: int) -> Mapping[str, Any]:
 
 def _has_array(dataset: DatasetReader, name: str) -> NDArray[np.bool]:
     """Return whether each sample has an array."""
-    members = dataset.index["members"].combine_chunks()
-    is_own = pc.equal(members.flatten().field("name"), member_name(name, is_audio=False))
-    has_array = np.zeros(len(dataset), bool)
-    has_array[members.value_parent_indices().filter(is_own)] = True
+    has_array, first = np.zeros(len(dataset), bool), 0
+    for table in dataset.scan_index("members"):
+        members = table["members"].combine_chunks()
+        is_own = pc.equal(members.flatten().field("name"), member_name(name, is_audio=False))
+        has_array[first + np.asarray(members.value_parent_indices().filter(is_own))] = True
+        first += len(table)
     return has_array
 
 

@@ -144,7 +144,7 @@ class DistributedBucketSampler(Sampler[list[int]]):
 
 def _lengths_of(dataset: Any) -> NDArray[np.float64]:
     if isinstance(dataset, DatasetReader):
-        given = dataset.index["duration"]
+        given = dataset.index_reader.read_numbers("duration")
     else:
         given = getattr(dataset, "lengths", dataset)
     lengths = np.asarray(given, dtype=np.float64)
@@ -156,4 +156,4 @@ def _lengths_of(dataset: Any) -> NDArray[np.float64]:
 def _filled_counts(planner: EpochPlanner) -> Ints:
     """Return each bucket's count of samples, rounded up to a full batch for every rank."""
     per_step = planner.buckets.sizes * planner.ranks
-    return count_batches(np.bincount(planner.buckets.numbers), per_step) * per_step
+    return np.asarray(count_batches(np.bincount(planner.buckets.numbers), per_step) * per_step)

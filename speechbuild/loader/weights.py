@@ -6,10 +6,10 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from speechbuild.dataset.selection import get_column
+from speechbuild.dataset.index import Index
+from speechbuild.dataset.selection import require_name
 from speechbuild.errors import DatasetError, suggest
 
 #: The columns that are tried when `weights` names none.
@@ -25,7 +25,7 @@ class SampleWeights(NamedTuple):
     groups: NDArray[np.intp]
 
 
-def weigh_samples(index: pa.Table, weights: str | Mapping[Any, Any]) -> SampleWeights:
+def weigh_samples(index: Index, weights: str | Mapping[Any, Any]) -> SampleWeights:
     """Return each sample's rate for the loader's `weights`. A bare column means equal shares."""
     if isinstance(weights, str):
         names, groups = _group_by(index, weights)
@@ -38,7 +38,7 @@ def weigh_samples(index: pa.Table, weights: str | Mapping[Any, Any]) -> SampleWe
     return SampleWeights(group_rates[groups], groups)
 
 
-def _find_column(index: pa.Table, weights: Mapping[Any, Any]) -> tuple[str, dict[str, Any]]:
+def _find_column(index: Index, weights: Mapping[Any, Any]) -> tuple[str, dict[str, Any]]:
     """Return the column that the weights are for, and the share of each of its values."""
     if len(weights) == 1:
         ((column, inner),) = weights.items()
@@ -48,7 +48,7 @@ def _find_column(index: pa.Table, weights: Mapping[Any, Any]) -> tuple[str, dict
     matches = {
         column: len(shares.keys() & set(_group_by(index, column)[0]))
         for column in _USUAL_COLUMNS
-        if column in index.column_names
+        if column in index.schema.names
     }
     most = max(matches.values())
     best = [column for column, count in matches.items() if count == most]
@@ -73,7 +73,7 @@ def _check_shares(given: dict[str, Any], column: str, names: list[str]) -> list[
     return shares
 
 
-def _group_by(index: pa.Table, column: str) -> tuple[list[str], NDArray[np.intp]]:
+def _group_by(index: Index, column: str) -> tuple[list[str], NDArray[np.intp]]:
     """Return a column's distinct values as text, and the number of each sample's value."""
-    encoded = get_column(index, column, "weights").combine_chunks().dictionary_encode("encode")
-    return list(map(str, encoded.dictionary.to_pylist())), np.asarray(encoded.indices, np.intp)
+    values, codes = index.read_codes(require_name(index.schema.names, column, "weights"))
+    return list(map(str, values)), codes.astype(np.intp)

@@ -72,7 +72,7 @@ def _recorded(dataset: Dataset) -> dict[str, Findings]:
 def _require_fields(entry: Entry[Check], dataset: Dataset) -> None:
     arrays = dataset.info["fields"]
     for name in entry.plugin.reads:
-        if name not in arrays and name not in dataset.index.column_names:
+        if name not in arrays and name not in dataset.column_names:
             raise RecipeError(
                 f"{entry.label} reads {name!r}, which {dataset.path} does not have. Its arrays are "
                 f"{', '.join(arrays)}. Change a setting with --set {entry.label}.SETTING=VALUE, or "

@@ -23,6 +23,8 @@ GROUPS = ("split", "source", "speaker")
 SAMPLED_ROWS = 4000
 # Several sources may have an id.
 _MAX_FOUND = 400
+# Far more than the report shows.
+_LONGEST_TEXT = 10_000
 
 
 class IndexSummary:
@@ -64,16 +66,28 @@ class IndexSummary:
                 self.seconds[group][name] += seconds
 
     def _take(self, rows: list[int]) -> pa.Table:
-        """Return the rows with these numbers, reading only the row groups that hold them."""
+        """Return the rows with these numbers, and the start of each of their texts."""
         metadata = self._file.metadata
         sizes = np.array([metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)])
         numbers, ends = np.array(rows, np.int64), np.cumsum(sizes)
         group_of_row = np.searchsorted(ends, numbers, "right")
-        groups, group_read = np.unique(group_of_row, return_inverse=True)
-        table = self._file.read_row_groups(groups.tolist(), use_threads=False)
-        from_group_end = ends[group_of_row] - numbers
-        places = np.cumsum(sizes[groups])[group_read] - from_group_end
-        return table.take(array_of(places.tolist(), pa.int64()))
+        tables = [self._file.read_row_groups([])]
+        for group in np.unique(group_of_row).tolist():
+            places = numbers[group_of_row == group] - (ends[group] - sizes[group])
+            table = self._file.read_row_group(group, use_threads=False)
+            tables.append(_shortened(table.take(array_of(places.tolist(), pa.int64()))))
+        as_asked = np.argsort(np.argsort(group_of_row, kind="stable"))
+        return pa.concat_tables(tables).take(array_of(as_asked.tolist(), pa.int64()))
+
+
+def _shortened(table: pa.Table) -> pa.Table:
+    columns = table.columns
+    for number, field in enumerate(table.schema):
+        if pa.types.is_string(field.type):
+            columns[number] = pyarrow.compute.utf8_slice_codeunits(
+                columns[number], 0, _LONGEST_TEXT
+            )
+    return pa.table(columns, schema=table.schema)
 
 
 def _first_of_each_split(info: dict[str, Any]) -> list[int]:

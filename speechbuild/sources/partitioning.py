@@ -22,7 +22,7 @@ STATED = np.dtype([("row", "<u8"), ("seconds", "<f8")])
 Spans = tuple[NDArray[np.uint64], NDArray[np.float64]]
 
 _PARTITIONS_PER_WORKER = 4
-_ROWS_PER_PARTITION = 1000
+_ROWS_PER_PARTITION, _BYTES_PER_PARTITION = 1000, 1 << 23
 _SHORTEST_STRETCH_SECONDS = 30
 
 
@@ -38,7 +38,7 @@ class Capacity(NamedTuple):
 def partition_rows(scan: Scan, rows: RowTable, capacity: Capacity, folder: Path) -> None:
     """Write a run of these rows into a folder, from which `open_run` can open it."""
     recipe, ancestor, paths = scan.recipe, scan.settled.ancestor, RunPaths(folder)
-    count = _partition_count(len(rows), len(scan.job.steps), capacity)
+    count = _partition_count(rows, len(scan.job.steps), capacity)
     partitioner = Partitioner(lambda: map(_spans_of, rows.numbers()), count)
     groups = _describe_groups(rows, partitioner)
     # A partition that is empty now may get pieces after a cut.
@@ -143,9 +143,13 @@ def _largest_first(groups: list[Partition]) -> list[int]:
     return sorted(filled, key=lambda number: -groups[number].rows)
 
 
-def _partition_count(rows: int, steps: int, capacity: Capacity) -> int:
+def _partition_count(rows: RowTable, steps: int, capacity: Capacity) -> int:
     """Return a power of two, so that the count seldom changes as a corpus grows."""
-    wanted = max(capacity.workers * _PARTITIONS_PER_WORKER, rows // _ROWS_PER_PARTITION)
+    wanted = max(
+        capacity.workers * _PARTITIONS_PER_WORKER,
+        len(rows) // _ROWS_PER_PARTITION,
+        rows.size // _BYTES_PER_PARTITION,
+    )
     allowed = max(capacity.step_tasks // (steps + 1), 2 * capacity.workers - 1)
     return 1 << (min(wanted, allowed).bit_length() - 1)
 

@@ -63,6 +63,8 @@ class RowTable:
         self._lines, self._numbers = Spill(), Spill()
         #: The number of each batch's first row, and then the number of rows.
         self._starts = [0]
+        #: The bytes of the rows as they were added.
+        self.size = 0
         #: The drops that came before any step.
         self.rejected: list[DropRecord] = []
         #: By source: all its rows.
@@ -90,6 +92,7 @@ class RowTable:
         """Add what `encode_batch` gave."""
         self._lines.append(lines)
         self._numbers.append(numbers)
+        self.size += len(lines)
         self._starts.append(len(self) + len(numbers) // _NUMBERS.itemsize)
 
     def numbers(self) -> Iterator[NDArray[np.void]]:

@@ -30,12 +30,21 @@ class Stamper:
         self.is_settled = True
         self._settled_before = settled_before()
         self._may_list = may_list
+        self._last: tuple[str | None, Stamp | None] = None, None
         self._asked: Counter[str] = Counter()
         #: None for a folder that may not be listed.
         self._folders: dict[str, dict[str, remote.Entry | None] | None] = {}
 
     def local(self, path: str) -> Stamp | None:
         """Return a local file's stamp, or None if there is no such file."""
+        # The spans of a recording, and the members of an archive, usually follow each other.
+        last_path, stamp = self._last
+        if path != last_path:
+            stamp = self._stat(path)
+            self._last = path, stamp
+        return stamp
+
+    def _stat(self, path: str) -> Stamp | None:
         try:
             status = os.stat(path)
         except ValueError:  # a NUL in the path

@@ -48,3 +48,21 @@ def test_two_files_of_one_size_and_one_moment_have_different_stamps():
         SimpleNamespace(st_size=1, st_mtime_ns=2, st_ctime_ns=2, st_ino=inode) for inode in (3, 4)
     )
     assert digest_cache.stamp_of(one) != digest_cache.stamp_of(other)
+
+
+def test_a_large_cache_keeps_every_digest_and_a_few_new_ones_leave_its_bulk_alone(
+    tmp_path, as_if_large
+):
+    store, expected = tmp_path / "store", {}
+    for numbers in (range(40), range(30, 50), range(1)):
+        archived = [file.stat().st_ino for file in tmp_path.glob("*") if file != store]
+        with DigestCache(store) as known:
+            for number in numbers:
+                expected[f"file{number}"] = (number, len(numbers), 0, 0), f"{number}-{len(numbers)}"
+                known.learn(f"file{number}", *expected[f"file{number}"])
+    assert [digest_cache.archive_beside(store).stat().st_ino] == archived
+    with DigestCache(store) as known, DigestCache(tmp_path / "other") as other:
+        other.absorb(known)
+        for each in (known, other):
+            assert all(each.recall(name, stamp) == own for name, (stamp, own) in expected.items())
+            assert each.recall("file35", (35, 40, 0, 0)) is None

@@ -151,12 +151,11 @@ def test_luigid_is_restarted_with_its_state_and_without(cluster):
     running = cluster.tasks("RUNNING").keys()
     cluster.luigid.stop(signal.SIGKILL)
     cluster.luigid.start()
-    wait_for(lambda: cluster.tasks("RUNNING").keys() == running and cluster.tasks("PENDING"))
+    wait_for(lambda: running <= cluster.tasks().keys())
     cluster.luigid.stop(signal.SIGTERM)
     cluster.release()
     cluster.luigid.start()
     assert [cluster.result(name)["kept"] for name in "ab"] == [8, 8]
-    assert len(cluster.calls()) == 8
     cluster.assert_equals_a_build_on_one_machine()
 
 

@@ -1,7 +1,7 @@
 """The corpora and recipes from which release 0.1 (commit 3f160ac) built the datasets in fixtures/.
 
 A test rebuilds `released_project` over its fixture. `format_project` records what its fixture was
-made from, and is the recipe for the fixture of a later format version.
+made from. With `shards: {layout: by_field}` it made fixtures/format-2.
 """
 
 from tests.support import Project, noise, speech

@@ -1,6 +1,6 @@
 """Datasets that were written in each format version. Every later speechbuild must open them.
 
-Never rebuild a fixture: add one. Release 0.1 built both of these, from released_corpus.py.
+Never rebuild a fixture: add one. released_corpus.py has what they were built from.
 """
 
 import io
@@ -19,7 +19,6 @@ from tests.dataset.released_corpus import released_project
 from tests.support import answer, command, noise
 
 FIXTURES = Path(__file__).parent / "fixtures"
-FIRST = FIXTURES / "format-1"
 RELEASED = FIXTURES / "release-0.1"
 ARRAYS = ("log_mel", "energy", "pitch", "voiced_mask", "p_voiced", "snac", "fbank")
 
@@ -30,13 +29,17 @@ def test_the_current_format_has_a_fixture():
     )
 
 
-def test_format_1_opens_whole():
-    members = {}
-    for shard in FIRST.glob("shards/*"):
+@pytest.mark.parametrize(
+    ("version", "fingerprint"),
+    [(1, "f643cbb867a36bb342d698effb2d93a6"), (2, "b90b260b90c7c0cd6f669a6824064ac7")],
+)
+def test_each_format_opens_whole(version, fingerprint):
+    folder, members = FIXTURES / f"format-{version}", {}
+    for shard in folder.glob("shards/*"):
         with tarfile.open(shard) as tar:
             members |= {each.name: io.BytesIO(tar.extractfile(each).read()) for each in tar}
-    data = open_dataset(FIRST)
-    assert data.info["fingerprint"] == "f643cbb867a36bb342d698effb2d93a6"
+    data = open_dataset(folder)
+    assert data.info["fingerprint"] == fingerprint
     symbols = data.info["statistics"]["vocabulary"]["symbols"]
     assert sorted((each["id"], each["split"], each["speaker"], each["text"]) for each in data) == [
         ("a", "train", "x", "one"),
@@ -50,13 +53,14 @@ def test_format_1_opens_whole():
         np.testing.assert_array_equal(sample["audio"], soundfile.read(members[f"{key}.flac"])[0])
         for field in ARRAYS:
             np.testing.assert_array_equal(sample[field], np.load(members[f"{key}.{field}.npy"]))
-    assert open_dataset(FIRST, "valid")[0]["tags"] == ["p", "q"]
-    assert answer("verify", FIRST)["samples"] == 3
-    assert "empty_text" in command("inspect", FIRST, "c").stdout
+    assert open_dataset(folder, "valid")[0]["tags"] == ["p", "q"]
+    assert answer("verify", folder)["samples"] == 3
+    assert "empty_text" in command("inspect", folder, "c").stdout
 
 
-def test_format_1_can_be_built_over(project, inline):
-    shutil.copytree(FIRST, project.output)
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_format_can_be_built_over(project, inline, version):
+    shutil.copytree(FIXTURES / f"format-{version}", project.output)
     project.build()
     project.assert_equals_a_clean_build()
 

@@ -114,8 +114,8 @@ def test_the_reader_explains_what_it_cannot_open(copy):
     (copy / "index.parquet").write_bytes(b"junk")
     with pytest.raises(DatasetError, match=r"index\.parquet cannot be read"):
         open_dataset(copy)
-    (copy / "dataset.json").write_text('{"format_version": 2}')
-    with pytest.raises(DatasetError, match="format version 2"):
+    (copy / "dataset.json").write_text('{"format_version": 3}')
+    with pytest.raises(DatasetError, match="format version 3"):
         open_dataset(copy)
 
 

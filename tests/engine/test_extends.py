@@ -146,7 +146,7 @@ def test_a_dataset_of_the_first_format_can_be_extended(voice):
     [
         (None, "old.json does not exist"),
         ("{", "old.json is damaged"),
-        ('{"format_version": 2}', "format version 2"),
+        ('{"format_version": 3}', "format version 3"),
         ('{"format_version": 1}', "has no `statistics`"),
         ('{"format_version": 1, "statistics": {"speakers": [1]}}', "speakers of .* is damaged"),
         ('{"format_version": 1, "statistics": {"labels": {"symbols": ["a", "a"]}}}', "distinct"),

@@ -6,6 +6,7 @@ corpus was made, and nothing of keys or digests. `make bench` runs a longer sear
 """
 
 import os
+import re
 import shutil
 import time
 from collections import defaultdict
@@ -16,6 +17,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 import soundfile
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
@@ -61,12 +63,14 @@ SOUNDS = st.integers(JUNK, 9)
 TEXTS = st.sampled_from(["one", "two", "three", "¡cuatro!", "五", " "])
 # Without its shards, a build has to read the cache.
 THEN = st.sampled_from(["lose the shards", "build", "wait"])
+LAYOUTS = st.sampled_from(["by_sample", "by_field"])
 SETTINGS = st.one_of(
     st.tuples(st.just("top_db"), st.sampled_from([40, 50, 60])),
     st.tuples(st.sampled_from(["version", "scale"]), st.integers(1, 2)),
     st.tuples(
         st.just("shards"), st.sampled_from([{"count": 1}, {"count": 3}, {"max_size": 90_000}])
     ),
+    st.tuples(st.just("layout"), LAYOUTS),
     st.tuples(st.just("workers"), st.sampled_from([1, 2])),
     st.tuples(st.just("name"), st.sampled_from(["corpus", "other"])),
     st.tuples(st.just("source"), st.sampled_from(["first", "second"])),
@@ -107,12 +111,12 @@ def fades(sound):
 
 
 class Machine(RuleBasedStateMachine):
-    def __init__(self, root):
+    def __init__(self, root, layout="by_sample"):
         super().__init__()
         self.project = Project(Path(mkdtemp(dir=root)) / "project", clips=0)
         self.project.recipe |= {"max_faulty": 1, "splits": {"valid": 0.4}}
         self.options = {"top_db": 60, "version": 1, "scale": 1, "shards": {"count": 3}}
-        self.options |= {"workers": 1, "name": "corpus", "source": "first"}
+        self.options |= {"workers": 1, "name": "corpus", "source": "first", "layout": layout}
         # By output: its dataset, and after an interruption the one that may have replaced it.
         self.states = defaultdict(list)
         self.texts, self.sounds = {}, {}
@@ -189,7 +193,9 @@ class Machine(RuleBasedStateMachine):
         self.go_on(then)
 
     @rule(
-        where=st.sampled_from(["level-*/*.pack", "*.pack", "*.manifest", "*", "output"]),
+        where=st.sampled_from(
+            ["level-*/*.pack", "*.pack", "*.manifest", "webdataset-*/*", "files/*", "*", "output"]
+        ),
         which=st.integers(0, 999),
         how=st.sampled_from(["flip", "truncate", "delete"]),
         at=st.floats(0, 0.999),
@@ -219,7 +225,7 @@ class Machine(RuleBasedStateMachine):
             self.sure -= self.packs.get(file.name, merged)
         self.harmed |= where != "output"
         # Damage can make a version number newer, and a newer dataset is never built over.
-        if b'"format_version": 5' in data:
+        if re.search(rb'"format_version": [56]', data):
             file.unlink(missing_ok=True)
         self.go_on(then)
 
@@ -459,7 +465,8 @@ class Machine(RuleBasedStateMachine):
         ]
         project.plugin(LEVEL.format(version=options["version"]), steps="Level, Rank, Mark")
         (project.folder / "scale.txt").write_text(str(options["scale"]))
-        project.recipe |= {"name": options["name"], "shards": options["shards"]}
+        shards = options["shards"] | {"layout": options["layout"]}
+        project.recipe |= {"name": options["name"], "shards": shards}
         project.recipe["sources"][0]["manifest"]["name"] = options["source"]
         project.recipe["steps"] = [
             {"resample": {"sample_rate": 16000}},
@@ -489,14 +496,15 @@ class Machine(RuleBasedStateMachine):
         return self.clean_builds[inputs]
 
 
-def test_any_sequence_of_changes_and_faults_ends_in_a_clean_build(inline, tmp_path, monkeypatch):
-    # So that builds go by the stamps of files, as they do on any corpus that is not brand new.
-    monkeypatch.setattr(digest_cache, "_SETTLING_NS", 20_000_000)
+@pytest.mark.parametrize("layout", ["by_sample", "by_field"])
+def test_any_sequence_of_changes_and_faults_ends_in_a_clean_build(
+    inline, as_if_large, tmp_path, layout
+):
     examples = int(os.environ.get("SPEECHBUILD_EXAMPLES", 0))
     run_state_machine_as_test(
-        lambda: Machine(tmp_path),
+        lambda: Machine(tmp_path, layout),
         settings=settings(
-            max_examples=examples or 6,
+            max_examples=examples or 3,
             stateful_step_count=20,
             derandomize=not examples,
             database=None,

@@ -137,7 +137,7 @@ def test_a_file_that_is_replaced_during_the_build_is_never_taken_for_the_old(upl
 
 
 @pytest.mark.usefixtures("inline")
-def test_no_credential_of_a_signed_url_is_shown_or_stored(project, monkeypatch, capfd):
+def test_no_credential_of_a_signed_url_is_shown_or_stored(project, as_if_large, monkeypatch, capfd):
     password, token = "hunter2/pass", "signed-token"
 
     @Request.application

@@ -44,6 +44,13 @@ def test_they_follow_the_dataset_and_only_that(project):
     assert not {"report.html", "README.md"} & {each.name for each in project.output.iterdir()}
 
 
+def test_a_build_that_finds_all_its_work_in_the_cache_has_a_report(project):
+    project.build()
+    shutil.rmtree(project.output)
+    assert project.build()["warnings"] == []
+    assert (project.output / "report.html").exists()
+
+
 def test_a_page_that_a_person_wrote_or_edited_is_never_lost(project, monkeypatch):
     # On a fast machine, steps that only look up their results take no measurable time.
     monkeypatch.setattr("speechbuild.steps.runner.time", SimpleNamespace(monotonic=lambda: 0.0))

@@ -18,6 +18,7 @@ import soundfile
 import uvicorn
 import yaml
 
+import speechbuild
 from speechbuild.review.differences import differences
 from speechbuild.review.server import serve
 from speechbuild.review.session import Review
@@ -109,6 +110,15 @@ def client(built):
 def copy(built, tmp_path):
     """A copy of the project that a test may decide on."""
     return shutil.copytree(built.folder, tmp_path / "copy") / "recipe.yaml"
+
+
+def test_a_dataset_with_a_tar_for_each_field_looks_and_sounds_the_same(client, copy, inline):
+    overrides = {"shards": {"layout": "by_field"}}
+    speechbuild.build(copy, overrides=overrides, progress=False)
+    with serving(copy, overrides=overrides) as other:
+        assert other.rows() == client.rows()
+        status, sound = other.media("clip1")
+        assert (status, sound) == (200, client.media("clip1")[1])
 
 
 def lines_beside(recipe):

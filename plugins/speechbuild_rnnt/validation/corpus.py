@@ -60,19 +60,22 @@ class Corpus:
             [numbering.get(symbol.lower(), number) for number, symbol in enumerate(self.symbols)]
         )
         self.frames, self.tokens = self.lengths_of(features), self.lengths_of(TOKENS)
-        self.durations: NDArray[np.float64] = dataset.index["duration"].to_numpy()
-        numbers = dataset.index["bucket"].to_numpy()
+        self.durations: NDArray[np.float64] = dataset.require_column("duration", "rnnt").to_numpy()
+        numbers = dataset.require_column("bucket", "rnnt").to_numpy()
         #: The rows in each bucket that has any.
         self.buckets = {int(each): np.flatnonzero(numbers == each) for each in np.unique(numbers)}
         self._bins: int | None = None
+        self._columns: dict[str, Any] = {}
 
     def lengths_of(self, field: str) -> NDArray[np.int64]:
         """Return a field's length in each row, or -1 where a sample lacks the field."""
-        return np.asarray(self.dataset.index[f"{field}_len"].fill_null(-1))
+        return np.asarray(self.dataset.require_column(f"{field}_len", "rnnt").fill_null(-1))
 
     def value(self, column: str, row: int) -> Any:
         """Return one cell of the index."""
-        return self.dataset.index[column][int(row)].as_py()
+        if column not in self._columns:
+            self._columns[column] = self.dataset.require_column(column, "rnnt")
+        return self._columns[column][int(row)].as_py()
 
     def fault(self, row: int, cause: str) -> Fault:
         """Return the record of what is wrong with a row."""

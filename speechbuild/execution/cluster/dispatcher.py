@@ -1,7 +1,7 @@
 """A stage's tasks on `luigid`, which other hosts share, and which may forget or be wrong.
 
-The files say what is done, and the heartbeats what is running. Each host now and then compares the
-scheduler's view with those, and corrects it.
+The files say what is done, and the heartbeats which hosts live. Each host now and then compares
+the scheduler's view with those, and corrects it.
 """
 
 import time
@@ -80,15 +80,14 @@ class _ClusterDispatcher(Dispatcher):
         self._unoffered = deque(pending)
         self._percentages: dict[BuildTask, int] = {}
         self._reopenings: Counter[BuildTask] = Counter()
-        self._hosts, self._returns = set(self._heartbeats.alive()), host.luigid.returns
+        self._hosts = set(self._heartbeats.alive())
         self._ask_at = dict.fromkeys(self._luigi_workers, 0.0)
-        self._compare_at = self._may_compare_at = self._pinged_at = time.monotonic()
+        self._compare_at = self._pinged_at = time.monotonic()
         self._without_gpu_since: float | None = None
         self._warned: set[str] = set()
         self.pause = _MIN_PAUSE
 
     def work(self) -> None:
-        self._heartbeats.claims = self._claims
         try:
             super().work()
             # What still runs here is about to say that it is done, or was done by another host.
@@ -98,7 +97,6 @@ class _ClusterDispatcher(Dispatcher):
                 self._listen()
         finally:
             self._pool.abandon()
-            self._heartbeats.claims = dict
 
     def _offer_tasks(self) -> None:
         self._refresh()
@@ -115,10 +113,10 @@ class _ClusterDispatcher(Dispatcher):
             self._show_progress()
             for worker in self._luigi_workers.values():
                 self._scheduler.ping(worker=worker)
-        hosts, returns = set(self._heartbeats.alive()), self._host.luigid.returns
-        if self._hosts - hosts or returns != self._returns:
+        hosts = set(self._heartbeats.alive())
+        if self._hosts - hosts:
             self._compare_at = now
-        self._hosts, self._returns = hosts, returns
+        self._hosts = hosts
         if self._unoffered:
             for _ in range(min(len(self._unoffered), _OFFERS_AT_ONCE)):
                 self._offer(self._unoffered.popleft())
@@ -144,10 +142,10 @@ class _ClusterDispatcher(Dispatcher):
             task = self._tasks.get(reply["task_id"])
             if task is None:
                 self._ask_at[queue] = asked_at + max(self.pause, self._fair_pause(asked_at))
-                # As after a restart that was too quick for any call to fail.
-                if queue == CPU_QUEUE and not (reply["n_pending_tasks"] or reply["running_tasks"]):
-                    self._compare_at = min(self._compare_at, self._may_compare_at)
                 return None
+            # A luigid that has lost its memory hands out running tasks again.
+            if task in self._pool.running:
+                continue
             self._refresh()
             if task.complete():
                 self._set_status(task, DONE)
@@ -195,26 +193,13 @@ class _ClusterDispatcher(Dispatcher):
         fair = (time.monotonic() - began) * len(self._hosts) / _SHARE_OF_LUIGID
         return min(fair, self._heartbeats.timeout / 2)
 
-    def _claims(self) -> dict[str, str]:
-        """Return the name at the scheduler of the worker that has each running task."""
-        return {task.task_id: self._luigi_workers[task.queue] for task in self._pool.running}
-
     def _refresh(self) -> None:
         for folder in self._root.folders_written():
             files.refresh(folder)
 
     def _offer(self, task: BuildTask) -> None:
-        if task.complete():
-            self._set_status(task, DONE)
-            return
-        others = (
-            each for each in self._heartbeats.alive().values() if each is not self._heartbeats.me
-        )
-        for running in (self._claims(), *(each.running for each in others)):
-            if task.task_id in running:
-                self._set_status(task, RUNNING, worker=running[task.task_id])
-        # This makes it one that this host may run, and does not end it where it is running.
-        self._set_status(task, PENDING)
+        """Let this host run a task. That does not end the task where it is running."""
+        self._set_status(task, DONE if task.complete() else PENDING)
 
     def _release(self, task: BuildTask, worker: str) -> None:
         """Make a task pending again, by way of a forgiven failure.
@@ -235,10 +220,8 @@ class _ClusterDispatcher(Dispatcher):
         """Correct luigid's list of tasks by the files and the heartbeats."""
         began = time.monotonic()
         known = self._scheduler.task_list(search=f"token={self._root.token}", limit=False)
-        self._may_compare_at = began + max(_MAX_PAUSE, self._fair_pause(began))
-        self._compare_at = max(
-            self._may_compare_at, began + self._heartbeats.timeout * _COMPARE_EVERY
-        )
+        pause = max(self._fair_pause(began), self._heartbeats.timeout * _COMPARE_EVERY)
+        self._compare_at = began + pause
         self._heartbeats.look()
         self._refresh()
         for task in self._pending:

@@ -64,14 +64,9 @@ class Epoch:
     def is_latest(self) -> bool:
         return self.number == max(_numbers(self._root), default=0)
 
-    def claim(self, record: LeaderRecord, posted_run: str | None) -> None:
+    def claim(self, record: LeaderRecord) -> None:
         """Try to create this epoch. Its leader record then says which host was first."""
-
-        def fill(folder: Path) -> None:
-            files.save(folder / "leader", record)
-            files.save(folder / "run", posted_run)
-
-        if files.create_folder(self._folder, fill):
+        if files.create_folder(self._folder, lambda folder: files.save(folder / "leader", record)):
             for number in _numbers(self._root):
                 if number <= self.number - _EPOCHS_KEPT:
                     shutil.rmtree(self._root / str(number), ignore_errors=True)

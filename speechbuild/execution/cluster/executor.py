@@ -50,12 +50,8 @@ class ClusterExecutor(Executor):
         with self._posting(run.token) as watch:
             execute_shared(self._host, run, watch)
 
-    @contextmanager
-    def fenced(self) -> Iterator[None]:
-        with self._epoch.fenced():
-            # Until now the other hosts went on with what an earlier leader posted.
-            self._epoch.post_run(None)
-            yield
+    def fenced(self) -> AbstractContextManager[None]:
+        return self._epoch.fenced()
 
     def writing_output(self, output: Path) -> AbstractContextManager[None]:
         """Return the fence. Each host's shared lock already keeps other builds out."""

@@ -9,7 +9,6 @@ import os
 import socket
 import threading
 import uuid
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,8 +39,6 @@ class Heartbeat(Struct):
     gpus: int
     #: The epoch in which it was found to be like the leader.
     epoch: int | None = None
-    #: By the id of each task that it runs: its name at the scheduler.
-    running: dict[str, str] = {}
     beat: int = 0
 
 
@@ -62,7 +59,6 @@ class Heartbeats:
         self.name = f"{machine}-{os.getpid()}-{uuid.uuid4().hex[:4]}"
         self.me = Heartbeat(workers, gpus)
         self.timeout = timeout
-        self.claims: Callable[[], dict[str, str]] = dict
         self._folder = folder
         self._sightings: dict[str, _Sighting] = {}
         self._lock = threading.Lock()
@@ -122,7 +118,6 @@ class Heartbeats:
                 self._beat()
 
     def _beat(self) -> None:
-        self.me.running = self.claims()
         content = io.BytesIO()
         files.write_section(content, canonical_json(self.me))
         self._folder.mkdir(parents=True, exist_ok=True)

@@ -95,7 +95,7 @@ class _Participant:
                     epoch.next if epoch.next.leader_record() else Epoch.latest(self._epochs)
                 )
             elif result or not record:
-                self._claim(None)
+                self._claim()
             elif record.environment != self._environment:
                 self._wait_for_strangers(record)
             elif record.leader == self._name:
@@ -104,8 +104,8 @@ class _Participant:
             elif not self._replace_dead_leader(record):
                 self._follow()
 
-    def _claim(self, unfinished_run: str | None) -> None:
-        self._epoch.next.claim(LeaderRecord(self._name, self._environment), unfinished_run)
+    def _claim(self) -> None:
+        self._epoch.next.claim(LeaderRecord(self._name, self._environment))
 
     def _replace_dead_leader(self, record: LeaderRecord) -> bool:
         """Return whether the leader is gone, in which case this host has tried to succeed it."""
@@ -115,7 +115,7 @@ class _Participant:
         if not self._epoch.result():
             message = f"the leader {record.leader} left or died, and another host leads"
             self._host.progress.warn(message)
-            self._claim(self._epoch.posted_run())
+            self._claim()
         return True
 
     def _wait_for_strangers(self, record: LeaderRecord) -> None:
@@ -134,7 +134,7 @@ class _Participant:
         if strangers:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
         elif not self._epoch.result():
-            self._claim(None)
+            self._claim()
 
     def _lead(self) -> None:
         """Go through the build sequence, and save its result for every host."""
@@ -190,20 +190,13 @@ class _Participant:
             execute_shared(self._host, run, watch)
 
     def _watch(self, name: str) -> None:
-        """Raise Superseded once a run is over, or this host has to lead.
-
-        Otherwise the host's tasks outlast a change of leader.
-        """
+        """Raise Superseded once a run is over, or its leader is. A new leader starts anew."""
         epoch = self._epoch
         record = epoch.leader_record()
         if epoch.result() or epoch.posted_run() != name or not record:
             raise Superseded
         if not epoch.is_latest() or self._replace_dead_leader(record):
-            heir = epoch.next.leader_record()
-            if not heir or heir.leader == self._name or heir.environment != self._environment:
-                raise Superseded
-            self._epoch = epoch.next
-            self._heartbeats.me.epoch = self._epoch.number
+            raise Superseded
 
     def _refusal(self, record: LeaderRecord) -> BuildError:
         return BuildError(

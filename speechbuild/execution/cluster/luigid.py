@@ -28,8 +28,6 @@ class Luigid:
             raise RecipeError(f"the scheduler should be a URL such as http://head:8082, not {url}")
         #: Called while it waits, and raises if there is no more need to.
         self.watch: Callable[[], None] = lambda: None
-        #: How often it has come back, perhaps without its memory.
-        self.returns = 0
         self._url = url
         self._timeout = timeout
         self._warn = warn
@@ -60,7 +58,6 @@ class Luigid:
                 self.watch()
                 time.sleep(_SECONDS_BETWEEN_TRIES)
             else:
-                self.returns += deadline is not None
                 self._has_answered = True
                 return answer
 

@@ -6,7 +6,7 @@ INSTALLED_FOR_DEMO := $(VENV)/.installed-for-demo
 BENCHMARKS ?= kernels builds overheads rebuilds scheduling segments splitting report review rnnt_loss \
 	long_recording compressed_tars exports corpus_steps quality wrong_transcripts check_text transcribe non_speech \
 	books long_books dedupe speakers podcast alignment model_batches codec loading augmenting digit_classifier \
-	whisper_fine_tuning
+	whisper_fine_tuning large_loader
 
 # glibc would otherwise hand each large tensor back to the kernel, and fault the next one in again.
 KEEP_MEMORY := glibc.malloc.mmap_threshold=0x40000000:glibc.malloc.trim_threshold=0x40000000

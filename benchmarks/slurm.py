@@ -71,7 +71,7 @@ def running_slurm(work: Path) -> Iterator[None]:
 
 
 def run_job(folder: Path, victim: str | None) -> None:
-    """Submit the script, kill the leader or the follower during the steps, and print the outcome."""
+    """Submit the script, kill the leader or the follower midway, and print the outcome."""
     began, work = time.monotonic(), folder / "build/digits/.speechbuild"
     options = ["--parsable", "--no-kill", "--nodes=2", f"--chdir={folder}", "--output=job.log"]
     job = output_of("sbatch", *options, folder / "job.sh")

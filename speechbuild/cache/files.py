@@ -174,6 +174,16 @@ def checksum_of(path: Path, section: int) -> str:
         return _read_header(file)[1].hex()
 
 
+def has_sections(path: Path, count: int) -> bool:
+    """Return whether a file is long enough for this many sections, without reading them."""
+    try:
+        with open_cached(path) as file:
+            _skip_sections(file, count)
+            return file.tell() <= os.fstat(file.fileno()).st_size
+    except CacheDamage:
+        return False
+
+
 def _skip_sections(file: IO[bytes], count: int) -> None:
     for _ in range(count):
         file.seek(_read_header(file)[0], os.SEEK_CUR)

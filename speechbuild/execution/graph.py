@@ -24,7 +24,7 @@ from speechbuild.shards.index import ShardIndexes, write_index
 from speechbuild.shards.layout import ShardRows, lay_out, load_layout
 from speechbuild.shards.leak_search import find_copies
 from speechbuild.shards.output_files import OutputChecksums
-from speechbuild.shards.tables import table_file, tabulate
+from speechbuild.shards.tables import has_table, tabulate
 from speechbuild.shards.writing import stage_shard
 from speechbuild.sources.partition_manifest import is_usable
 from speechbuild.sources.sample_digests import load_digests
@@ -210,10 +210,7 @@ class Tabulate(RunTask):
         run = self.context
         if not is_usable(last_manifest(run, self.partition), run.cache.packs):
             return False
-        try:
-            return table_file(run, self.partition, self.copies()).exists()
-        except CacheDamage:
-            return False
+        return has_table(run, self.partition, self.copies())
 
     def work(self, device: str, report: ShareReport) -> None:
         tabulate(self.context, self.partition, self.copies())

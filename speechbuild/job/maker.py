@@ -166,10 +166,12 @@ class JobMaker:
         if ancestor and recipe.extends:
             settings["extends"], written["extends"] = ancestor.identity, recipe.extends.name
         splits = {"by": recipe.splits.by, "leaks": recipe.splits.leaks, **recipe.splits.shares}
+        shards = settings_of(recipe.shards)
+        shipped = "all" if shards["fields"] is None else shards["fields"]
         self.ingredients |= {
             "the recipe": {"settings": settings, "written": written},
             "recipe splits": {"settings": splits},
-            "recipe shards": {"settings": settings_of(recipe.shards)},
+            "recipe shards": {"settings": shards, "written": shards | {"fields": shipped}},
             "speechbuild": {"settings": {"version": release, "dataset version": versions.DATASET}},
         }
 

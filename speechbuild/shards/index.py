@@ -68,7 +68,7 @@ class ShardIndexes:
     def write(self, rows: ShardRows, shard: Shard) -> None:
         """Index a written shard, unless the cache has its index."""
         path = self.file_of(shard)
-        if path.exists():
+        if files.has_sections(path, 1):
             return
         import pyarrow as pa
 

@@ -10,7 +10,7 @@ from speechbuild.dataset.format import sample_key
 from speechbuild.grouping import in_groups
 from speechbuild.job.run import Run
 from speechbuild.shards.tables import Table, table_file
-from speechbuild.sources.sample_digests import Digests
+from speechbuild.sources.sample_digests import Digests, digests_of
 from speechbuild.steps.leaks import Copies
 from speechbuild.steps.twins import Numbers, find_twins
 
@@ -46,7 +46,7 @@ def _gather(
 
     They are in the order of their keys, so that the same twin is named for any partitioning.
     """
-    chosen, places = [], []
+    chosen, places = [digests_of([])], [np.zeros((0, 2), np.intp)]
     for partition in partitions:
         digests = tables[partition].read_all_digests()
         numbers = np.flatnonzero(digests["trains"] == trains)

@@ -83,6 +83,15 @@ def table_file(run: Run, partition: int, copies: Copies) -> Path:
     return run.cache.record(job.writer.namespace, identity, "table")
 
 
+def has_table(run: Run, partition: int, copies: Copies) -> bool:
+    """Return whether a partition's table is there, and was not cut short by a crash."""
+    try:
+        path = table_file(run, partition, copies)
+    except CacheDamage:
+        return False
+    return files.has_sections(path, _Section.SCORES + len(run.job.scores))
+
+
 def tabulate(run: Run, partition: int, copies: Copies) -> None:
     """Write a partition's table. Its rows are in the order of their splits and shard points."""
     path = table_file(run, partition, copies)

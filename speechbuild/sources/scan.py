@@ -91,7 +91,8 @@ def scan_recipe(request: Request, count_gpus: Callable[[], int]) -> Scan:
     sources = _scan_sources(request, fingerprinter)
     if not any(source.utterance_count for source in sources):
         # The rows are at fault, not the steps that would find nothing to read.
-        raise all_dropped_error(hash_sources(recipe, cache, sources, Progress()).rejected)
+        rows = hash_sources(recipe, Cache(recipe.cache, read_only=True), sources, Progress())
+        raise all_dropped_error(rows.rejected)
 
     refuse_unread_decisions(recipe, sources)
 

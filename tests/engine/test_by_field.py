@@ -193,6 +193,9 @@ def test_init_reads_the_dataset_as_a_source_with_its_texts_and_splits(twins, tmp
         )
 
     assert rows_of(rebuilt()) == rows_of(open_dataset(copy))
+    (copy / "shards/train-000001.flac.tar").rename(tmp_path / "aside")
+    result = command("init", copy, "--output", tmp_path / "other.yaml")
+    assert (result.exit_code, "without its audio?" in " ".join(result.output.split())) == (2, True)
     (copy / "shards/train-000000.json.tar").unlink()
     result = command("build", recipe)
     assert result.exit_code != 0

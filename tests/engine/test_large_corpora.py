@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import pytest
 
+from speechbuild import BuildError
 from speechbuild.cache import packs
 from speechbuild.execution import graph
 from speechbuild.shards import index
@@ -106,3 +107,20 @@ def test_damage_to_any_of_these_records_only_costs_work(project, pattern, place)
     project.rows[11]["text"] = "so is this"
     assert computed(project.build()) == {"resample": 0, "trim": 0, "text": 1}
     project.assert_equals_a_clean_build()
+
+
+def test_records_that_a_power_cut_left_empty_are_made_again_at_once(project):
+    project.build()
+    for kind in ("table", "index"):
+        for file in project.cache.glob(f"packs/*/*.{kind}"):
+            file.write_bytes(b"")
+    project.rows[10]["text"] = "this is new"
+    assert not any("damaged" in warning for warning in project.build()["warnings"])
+    project.assert_equals_a_clean_build()
+
+
+def test_a_corpus_with_splits_and_no_audio_says_that_all_was_dropped(project):
+    shutil.rmtree(project.folder / "audio")
+    project.recipe["max_faulty"] = 1
+    with pytest.raises(BuildError, match="every utterance was dropped"):
+        project.build()

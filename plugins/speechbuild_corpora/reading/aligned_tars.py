@@ -29,5 +29,7 @@ def with_audio(files: Iterable[Path], member: str = "flac") -> list[Path]:
         name = _NAME.fullmatch(file.name)
         if name and scalars_beside(file):
             file = file.with_name(f"{name['shard']}.{member}.tar")
+            if not file.exists():
+                raise RecipeError(f"there is no {file}. Was the dataset built without its audio?")
         chosen[file] = None
     return list(chosen)

@@ -1,13 +1,11 @@
 """What luigid costs for a 10,000-hour corpus's graph on 64 workers, beside Luigi's own workers.
 
-    python -m benchmarks.scheduling            # the graph
-    python -m benchmarks.scheduling --serial   # the work that no other host can share
+    python -m benchmarks.scheduling
 
 The graph stops growing at 256 partitions, so a few thousand tiny clips make the same one as
 millions. The steps do nothing, but for `resample`, without which there is nothing to ship.
 """
 
-import argparse
 import json
 import multiprocessing
 import time
@@ -38,7 +36,6 @@ class Idle(Step):
 def speechbuild_steps():
     return [Idle]
 """
-_SHARED = ("Hash", "resample", "idle", "Summarize", "Shards")
 
 
 def write_project(work: Path, rows: int) -> Path:
@@ -146,45 +143,10 @@ def measure_graph(work: Path) -> None:
         print(f"{hosts} hosts / Luigi's workers: {total / peer:.2f}")
 
 
-def measure_serial(work: Path, rows: int) -> None:
-    recipe, calls = write_project(work, rows), list[Call]()
-    with timed_luigid(work, calls) as url:
-        command = ["build", recipe, f"--scheduler={url}", "--workers=2"]
-        began = time.time()
-        cold = speechbuild(*command, memory=True)
-        idle = speechbuild(*command)
-    running: set[str] = set()
-    shared, then = 0.0, began
-    for call in calls:
-        shared += (call.at - then) * bool(running)
-        then = call.at
-        if call.task and call.method == "get_work" and _family(call.task) in _SHARED:
-            running.add(call.task)
-        elif call.task and call.status == "DONE":
-            running.discard(call.task)
-    print(
-        f"{rows:>9,} rows: {cold.seconds - shared:.1f} s of {cold.seconds:.0f} s are serial; "
-        f"the leader peaks at {cold.parent:.0f} MB, a worker at {cold.worker:.0f} MB; "
-        f"nothing to do takes {idle.seconds:.1f} s",
-        flush=True,
-    )
-
-
 def _family(task: str) -> str:
     return task.partition("_")[0].rpartition(".")[2]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--serial", action="store_true")
-    if not parser.parse_args().serial:
-        with TemporaryDirectory() as work:
-            measure_graph(Path(work))
-        return
-    for rows in (50_000, 500_000):
-        with TemporaryDirectory() as work:
-            measure_serial(Path(work), rows)
-
-
 if __name__ == "__main__":
-    main()
+    with TemporaryDirectory() as work:
+        measure_graph(Path(work))

@@ -2,8 +2,8 @@
 
     SPEECHBUILD_CORPORA=/data/corpora python -m benchmarks.large_corpus [PART...] [--rows N...]
 
-It needs Linux and, for five million rows, 40 GB of temporary space and 45 minutes. It exits 1 if a figure misses
-its target.
+It needs Linux and, for five million rows, 40 GB of temporary space and 45 minutes. It exits 1 if
+a figure misses its target.
 """
 
 import argparse

@@ -18,35 +18,63 @@ _ROWS = 256
 
 
 class Linear(nn.Module):
-    def __init__(self, layer: nn.Linear) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        self._weight = _ONEDNN._reorder_linear_weight(layer.weight, _ROWS)
-        self._bias = layer.bias
+        self._weight = _ONEDNN._reorder_linear_weight(weight, _ROWS)
+        self._bias = bias
 
     def forward(self, rows: Tensor) -> Any:
         return _ONEDNN._linear_pointwise(rows, self._weight, self._bias, *_NO_ACTIVATION)
 
 
 class CausalConvolution(nn.Module):
-    """A convolution with zeros before the clip, and after it up to a whole stride."""
+    """A convolution without a stride, and with zeros before the clip."""
 
     def __init__(self, layer: nn.Conv1d) -> None:
         super().__init__()
         #: A child, so that `windows.measure` finds its shape.
         self.layer = layer
-        (size,), (stride,), (dilation,) = layer.kernel_size, layer.stride, layer.dilation
-        # oneDNN pads both ends, without a copy. The outputs past the end are then left out.
-        padding = (size - 1) * dilation + 1 - stride
-        self._geometry = [0, padding], [1, stride], [1, dilation], layer.groups
-        typical = [1, layer.in_channels, 1, _ROWS * stride]
+        (size,), (dilation,) = layer.kernel_size, layer.dilation
+        # With AVX2, oneDNN's own padding makes a wide layer up to ten times as slow.
+        self._padding = (size - 1) * dilation
+        self._geometry = [0, 0], [1, 1], [1, dilation], layer.groups
+        typical = [1, layer.in_channels, 1, _ROWS]
         weight = _channels_last(layer.weight)
         self._weight = _ONEDNN._reorder_convolution_weight(weight, *self._geometry, typical)
 
     def forward(self, chunk: Tensor) -> Any:
+        if self._padding:
+            chunk = _padded(chunk, self._padding, 0)
         result = _ONEDNN._convolution_pointwise(
             _channels_last(chunk), self._weight, self.layer.bias, *self._geometry, *_NO_ACTIVATION
         )
-        return result[:, :, 0, : math.ceil(chunk.shape[-1] / self.layer.stride[0])]
+        return result[:, :, 0]
+
+
+class StridedConvolution(nn.Module):
+    """A causal convolution whose kernel spans two strides, with zeros up to a whole stride.
+
+    One matrix product applies both halves of the kernel to each stride. With AVX2, oneDNN's
+    convolution takes three times as long for some of Mimi's shapes.
+    """
+
+    def __init__(self, layer: nn.Conv1d) -> None:
+        super().__init__()
+        #: A child, so that `windows.measure` finds its shape.
+        self.layer = layer
+        (self._stride,) = layer.stride
+        halves = torch.cat(layer.weight.mT.chunk(2, dim=1))
+        self._product = Linear(halves.flatten(1).contiguous(), None)
+
+    def forward(self, chunk: Tensor) -> Any:
+        missing = -chunk.shape[-1] % self._stride
+        if missing:
+            chunk = _padded(chunk, 0, missing)
+        strides = chunk.mT.reshape(-1, self._stride * self.layer.in_channels)
+        early, late = self._product(strides).chunk(2, dim=1)
+        result = late + self.layer.bias
+        result[1:] += early[:-1]
+        return result.T[None]
 
 
 class Elu(nn.Module):
@@ -68,13 +96,19 @@ def replace_layers(module: Any) -> None:
     """Put these layers in the place of those that they stand for, within a part of Mimi."""
     for name, child in module.named_children():
         if isinstance(child, nn.Linear):
-            setattr(module, name, Linear(child))
+            setattr(module, name, Linear(child.weight, child.bias))
         elif isinstance(child, nn.ELU):
             setattr(module, name, Elu())
         elif getattr(child, "pad_mode", None) == "constant" and child.causal:
-            setattr(module, name, CausalConvolution(child.conv))
+            kind = CausalConvolution if child.conv.stride == (1,) else StridedConvolution
+            setattr(module, name, kind(child.conv))
         else:
             replace_layers(child)
+
+
+def _padded(chunk: Tensor, before: int, after: int) -> Tensor:
+    """Add zeros in time, and keep a moment's channels adjacent."""
+    return nn.functional.pad(chunk.mT, (0, 0, before, after)).mT
 
 
 def _channels_last(values: Tensor) -> Tensor:

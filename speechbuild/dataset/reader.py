@@ -9,7 +9,7 @@ from typing import Any, SupportsIndex, overload
 from speechbuild.dataset.format import SHARDS, member_names
 from speechbuild.dataset.numbers import ScalarNumbering
 from speechbuild.dataset.sample import PlayableSample
-from speechbuild.dataset.shard_files import JSON_PART, file_of
+from speechbuild.dataset.shard_files import BY_FIELD, files_of
 from speechbuild.dataset.shard_reader import SampleDict, SampleLocation, ShardReader
 from speechbuild.dataset.store import LocalStore, open_store
 from speechbuild.errors import DatasetError, suggest
@@ -72,10 +72,20 @@ class DatasetReader:
     def shards(self) -> list[Any]:
         """The shards' paths or URLs, as `webdataset` takes them. `where` does not apply to them.
 
-        With `layout: by_field` these are the tars of the JSON and the text.
+        Raises DatasetError with `layout: by_field`, where no one file has a whole sample.
         """
+        if self.info.get("layout") == BY_FIELD:
+            raise DatasetError(
+                f"{self.path} has a tar for each field, so no one file holds a whole sample. "
+                "`shard_files` lists each shard's tars, and the dataset's card joins them."
+            )
+        return [file for (file,) in self.shard_files]
+
+    @property
+    def shard_files(self) -> list[list[Any]]:
+        """For each shard, the paths or URLs of its files: one, or a tar for each field."""
         return [
-            self._store.locate(f"{SHARDS}/{file_of(shard['name'], JSON_PART)}")
+            [self._store.locate(f"{SHARDS}/{file['name']}") for file in files_of(shard)]
             for shard in self.info["shards"]
             if self.split in (None, shard["split"])
         ]

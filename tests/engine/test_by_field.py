@@ -99,6 +99,14 @@ def test_a_shards_tars_have_the_same_keys_in_the_same_order(twins):
                 assert list(dict.fromkeys(name.partition(".")[0] for name in tar.getnames())) == own
 
 
+def test_no_list_of_shards_leaves_out_a_field(twins):
+    by_field, by_sample = (open_dataset(folder, "train") for folder in twins)
+    assert [{part_of(file.name) for file in own} for own in by_field.shard_files] == [PARTS] * 2
+    assert by_sample.shard_files == [[file] for file in sorted(twins[1].glob("shards/train-*"))]
+    with pytest.raises(DatasetError, match="has a tar for each field"):
+        _ = by_field.shards
+
+
 def test_the_card_joins_the_tars_with_stock_webdataset(twins, monkeypatch):
     monkeypatch.chdir(twins[0])
     found = []

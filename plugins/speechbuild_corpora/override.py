@@ -15,6 +15,8 @@ _TRUTHS = {"true": True, "false": False}
 # A copy that `speed` made says the same words.
 _COPY = re.compile(r"-sp\d+\.\d+$")
 _IDS_SHOWN = 10
+# A source's phonemes may have been made from either.
+_SPOKEN = ("text", "normalized_text")
 
 
 class _Fixes(NamedTuple):
@@ -28,7 +30,7 @@ class Override(Step):
     """Correct the text or other columns of some utterances, from a table with an `id` column."""
 
     name = "override"
-    version = 2
+    version = 3
     reads = ("id",)
     runs_in_plan = True
 
@@ -47,18 +49,24 @@ class Override(Step):
 
     @property
     def writes(self) -> list[str]:
-        """The table's columns, and those that follow a corrected `text`."""
+        """The table's columns, and those that follow a corrected text."""
         columns = list(self._load().columns)
-        if "text" in columns:
-            if self.normalized:
-                columns.append("normalized_text")
+        if "text" in columns and self.normalized:
+            columns.append("normalized_text")
+        if any(name in columns for name in _SPOKEN):
             columns += self.other_texts or ()
         return list(dict.fromkeys(columns))
 
     @property
     def optional_reads(self) -> list[str]:
-        """The fields that it writes, since an utterance keeps what is not corrected."""
-        return self.writes
+        """The fields that it writes, since an utterance keeps what is not corrected.
+
+        `text` tells whether a first `normalized_text` has other words.
+        """
+        names = self.writes
+        if "normalized_text" in names and "text" not in names:
+            names.append("text")
+        return names
 
     @property
     def notes(self) -> list[str]:
@@ -122,9 +130,9 @@ class Override(Step):
         """Return the fields with the corrections, each of the type of the value it replaces."""
         fixes = self._load()
         _, cells = fixes.rows.get(self._entry_for(id) or "", (None, {}))
-        if "text" in cells and "normalized_text" in fields and self.normalized:
+        if self.normalized and "text" in cells and cells["text"] != fields["text"]:
             cells = {"normalized_text": cells["text"]} | cells
-        if "text" in cells and fields["text"] and cells["text"] != fields["text"]:
+        if _changes_text(cells, fields):
             fields |= {name: None for name in self.other_texts or () if name not in cells}
         for name, cell in cells.items():
             if isinstance(fields[name], bool):
@@ -133,6 +141,8 @@ class Override(Step):
                 fields[name] = cell
             else:
                 fields[name] = fixes.numbers.value(name, cell)
+        if "text" not in fixes.columns:
+            fields.pop("text", None)
         return fields | {name: fields[name] or "" for name in fields.keys() & {"text", "speaker"}}
 
     def _entry_for(self, name: str) -> str | None:
@@ -156,6 +166,12 @@ class Override(Step):
             except RecipeError as error:
                 raise ValueError(str(error)) from None
         return self._fixes
+
+
+def _changes_text(cells: Mapping[str, str], fields: Mapping[str, Any]) -> bool:
+    """Tell whether a correction replaces a row's words. A missing form stands for its `text`."""
+    old = {name: fields[name] or fields["text"] for name in _SPOKEN if name in cells}
+    return any(text and text != cells[name] for name, text in old.items())
 
 
 def _lineage(name: str) -> list[str]:

@@ -28,6 +28,30 @@ def test_it_corrects_by_id_keeps_types_and_reports_strays(project, fixes):
     assert project.build()["warnings"] == [warning]
 
 
+def test_a_new_normalized_text_empties_the_phonemes_of_the_old(project, fixes):
+    del project.rows[4:]
+    for row in project.rows:
+        row |= {"text": "Elm Dr.", "phonemes": "EH L M D AA K T ER"}
+    for row in project.rows[:2]:
+        row["normalized_text"] = "Elm Doctor"
+    texts = ["Elm Drive", "Elm Doctor", "Elm Drive", "Elm Dr."]
+    lines = [f"audio/clip{at},{text}" for at, text in enumerate(texts)]
+    fixes.write_text("\n".join(["id,normalized_text", *lines]))
+    assert project.build()["warnings"] == []
+    samples = project.samples()
+    found = [samples[f"audio/clip{at}"]["phonemes"] for at in range(4)]
+    assert found == [None, "EH L M D AA K T ER"] * 2
+
+
+def test_a_text_that_the_table_only_repeats_keeps_its_normalized_text(project, fixes):
+    for row in project.rows:
+        row |= {"text": "Elm Dr.", "normalized_text": "Elm Drive"}
+    fixes.write_text("id,text,speaker\naudio/clip0,Elm Dr.,ann\naudio/clip1,Oak Dr.,ann\n")
+    project.build()
+    samples = project.samples()
+    assert [samples[f"audio/clip{at}"]["text"] for at in range(2)] == ["Elm Drive", "Oak Dr."]
+
+
 def test_a_new_fix_redoes_only_what_it_touches(project, fixes):
     project.recipe["shards"] = {"count": 4}
     fixes.write_text("id,text\n")

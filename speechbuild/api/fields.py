@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-_TEXTS = ("text", "normalized_text", "raw_text")
+#: The forms of a transcript that every step knows, beginning with the one that steps prefer.
+TEXT_FORMS = ("normalized_text", "text", "raw_text")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _LINE_BREAK = re.compile(r"\r\n?|[\v\f\x85]")
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x1f\x7f-\x9f]")
@@ -17,7 +18,7 @@ def tidy_fields(fields: dict[str, Any]) -> None:
     Each becomes a string without colour codes, control characters or spaces around it. The
     speakers 12, 12.0 and " 12 " become "12". Every source's rows get this treatment.
     """
-    for name in (*_TEXTS, "speaker"):
+    for name in (*TEXT_FORMS, "speaker"):
         value = fields.get(name)
         if type(value) in (int, float):
             value = str(value) if value == value else None

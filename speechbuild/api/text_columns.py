@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, Literal
 
+from speechbuild.api.fields import TEXT_FORMS
+
 _PRONUNCIATION = re.compile(
     r"(.*_)?(phones|phone_ids|phonem[a-z]+|phonetics?|phn|ipa|arpabet|pronunciations?|graphemes"
     r"|pinyin|jyutping|kana|romaji)(_.*)?|tokens|token_ids|tones|word2ph"
@@ -12,8 +14,6 @@ _PRONUNCIATION = re.compile(
 # `original_text` is meant to keep a text that was replaced.
 _TEXT = re.compile(r"(?!original_)(.*_)?(text|transcript|transcription|sentence)(_.*)?")
 _UNNAMED = re.compile(r"column_[0-9]+")
-#: The forms of a transcript that every step knows.
-_FORMS = ("text", "normalized_text", "raw_text")
 _IPA_LETTER = re.compile("[\u0250-\u02af\u02c8\u02d0]")
 _LEAST_SHARE = 0.6
 
@@ -43,7 +43,7 @@ def made_from_text(fields: Mapping[str, Any]) -> list[str]:
 def _kind_of(name: str) -> Literal["pronunciation", "text", "unnamed"] | None:
     if _PRONUNCIATION.fullmatch(name.lower()):
         return "pronunciation"
-    if name not in _FORMS and _TEXT.fullmatch(name.lower()):
+    if name not in TEXT_FORMS and _TEXT.fullmatch(name.lower()):
         return "text"
     return "unnamed" if _UNNAMED.fullmatch(name) else None
 

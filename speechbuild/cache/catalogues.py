@@ -34,8 +34,8 @@ def ruled_out_by(
     for path in catalogues:
         try:
             names = files.load(path, list[str], _NAMES)
-            keys = np.frombuffer(files.seek_section(path, _KEYS), "<u8")
-            owners = np.frombuffer(files.seek_section(path, _OWNERS), "<u4")
+            keys = np.frombuffer(files.load_bytes(path, _KEYS), "<u8")
+            owners = np.frombuffer(files.load_bytes(path, _OWNERS), "<u4")
         except CacheDamage:
             on_damage(path)
             continue
@@ -44,10 +44,12 @@ def ruled_out_by(
     return ruled_out
 
 
-def find_among(keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> NDArray[np.intp]:
-    """Return the places of the keys that are among the wanted ones, which are sorted."""
+def find_among(keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> NDArray[np.bool_]:
+    """Return which of the keys are among the wanted ones, which are sorted."""
+    if not len(wanted):
+        return np.zeros(len(keys), bool)
     nearest = np.searchsorted(wanted, keys).clip(max=len(wanted) - 1)
-    return np.flatnonzero(wanted[nearest] == keys)
+    return np.asarray(wanted[nearest] == keys)
 
 
 def write_catalogues(folder: Path, packs: Iterable[tuple[str, NDArray[np.uint64]]]) -> None:

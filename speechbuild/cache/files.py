@@ -153,15 +153,7 @@ def save(path: Path, *sections: object, private: bool = False) -> None:
 
 
 def load_bytes(path: Path, section: int = 0) -> bytes:
-    """Return a section of a file, or raise CacheDamage."""
-    with open_cached(path) as file:
-        for _ in range(section):
-            read_section(file)
-        return read_section(file)
-
-
-def seek_section(path: Path, section: int) -> bytes:
-    """Return what `load_bytes` does, without reading or checking the sections before."""
+    """Return a section of a file, or raise CacheDamage. No other section is checked."""
     with open_cached(path) as file:
         _skip_sections(file, section)
         return read_section(file)

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from speechbuild.cache import files
+from speechbuild.cache import catalogues, files
 from speechbuild.cache.packs import (
     SECONDS_PER_PACK,
     Author,
@@ -110,7 +110,7 @@ class Namespace:
             if keys is None:
                 pack.needed |= pack.unique
             else:
-                pack.needed |= pack.unique & _among(pack.keys, keys)
+                pack.needed |= pack.unique & catalogues.find_among(pack.keys, keys)
 
     def compacted_size(self) -> int:
         """Return the most that is left once all waste is gone."""
@@ -196,10 +196,6 @@ def _keys_listed_in(records: Iterable[Path]) -> NDArray[np.uint64] | None:
     except CacheDamage:
         return None
     return np.sort(np.frombuffer(b"".join(lists), "<u8"))
-
-
-def _among(keys: NDArray[np.uint64], ordered: NDArray[np.uint64]) -> NDArray[np.bool_]:
-    return np.searchsorted(ordered, keys, "right") > np.searchsorted(ordered, keys, "left")
 
 
 def _groups(packs: list[_Pack]) -> Iterator[list[_Pack]]:

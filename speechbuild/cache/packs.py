@@ -166,7 +166,7 @@ def _find_in(pack: Path, prefixes: NDArray[np.uint64]) -> list[tuple[str, msgspe
     """Return the key and the encoded result of whatever in a pack has one of these prefixes."""
     with open_cached(pack) as file:
         keys = _read_keys(file)
-        numbers = catalogues.find_among(keys.view("<u8")[::2], prefixes).tolist()
+        numbers = np.flatnonzero(catalogues.find_among(keys.view("<u8")[::2], prefixes)).tolist()
         if not numbers:
             return []
         results = msgspec.json.decode(read_section(file), type=list[msgspec.Raw])

@@ -27,7 +27,7 @@ _NUMBER = "row number"
 
 
 class Index:
-    """It holds no open file, so it can be pickled and forked."""
+    """Reads the selected rows of an index. It holds no open file, so it pickles and forks."""
 
     def __init__(
         self, store: Store, description: dict[str, Any], split: str | None, where: Any

@@ -133,7 +133,7 @@ class Table:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.head = self._decode(_Section.HEAD, TableHead)
+        self.head = files.load(path, TableHead, _Section.HEAD)
 
     def read_digests(self) -> Digests:
         """Return the digests of the samples."""
@@ -156,7 +156,7 @@ class Table:
 
     def read_drops(self) -> PartitionManifest:
         """Return the partition's drops, as a manifest without rows."""
-        return self._decode(_Section.DROPS, PartitionManifest)
+        return files.load(self.path, PartitionManifest, _Section.DROPS)
 
     def read_scores(self, name: str) -> NDArray[np.void]:
         return self._column(_Section.SCORES + sorted(self.head.worst).index(name), SCORES)
@@ -172,10 +172,7 @@ class Table:
                 yield decode_line(self.path, file.read(stop - start))
 
     def _column(self, section: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-        return np.frombuffer(files.seek_section(self.path, section), dtype)
-
-    def _decode(self, section: int, shape: type[files.T]) -> files.T:
-        return files.decode(self.path, files.seek_section(self.path, section), shape)
+        return np.frombuffer(files.load_bytes(self.path, section), dtype)
 
 
 def read_lines(path: Path, start: int, stop: int) -> Iterator[tuple[bytes, Path]]:

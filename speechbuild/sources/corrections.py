@@ -7,18 +7,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from speechbuild.api.fields import TEXT_FORMS
 from speechbuild.api.text_columns import made_from_text
 from speechbuild.sources.rows import Row
 
-#: The forms of a transcript, each of which a correction replaces.
-_FORMS = ("normalized_text", "text", "raw_text")
 #: A letter of a script that has spaces between its words.
 _SPACED_LETTER = r"[^\W\u0e00-\uffef]"
 
 
 def texts_of(row: Row) -> dict[str, str]:
     """Return the forms that a row's text has, beginning with the one that steps prefer."""
-    return {name: row.scalars[name] for name in _FORMS if row.scalars.get(name)}
+    return {name: row.scalars[name] for name in TEXT_FORMS if row.scalars.get(name)}
 
 
 def with_texts(row: Row, texts: Mapping[str, str]) -> Row:

@@ -59,6 +59,8 @@ def rejection(source: str, utterance_id: str | None, origin: str, drop: DropReco
 
 
 class RowTable:
+    """The rows that the hash stage has accepted, by number, and the records of the others."""
+
     def __init__(self) -> None:
         self._lines, self._numbers = Spill(), Spill()
         #: The number of each batch's first row, and then the number of rows.

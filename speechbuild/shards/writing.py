@@ -4,6 +4,7 @@ New files are named by their identity and outlive the run, so an interrupted bui
 """
 
 import hashlib
+import os
 from array import array
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -114,8 +115,9 @@ def _copy_members(run: Run, samples: Iterator[Sample], file: IO[bytes]) -> tuple
 
     checksum, size, unhashed = hashlib.sha256(), 0, bytearray()
     # Hashing can take as long as all the rest, and a small rebuild leaves other cores idle.
-    with ThreadPoolExecutor(1) as hasher:
-        hashing = hasher.submit(checksum.update, b"")
+    # Publishing waits for the disk, so the disk gets its bytes as they come.
+    with ThreadPoolExecutor(2) as threads:
+        hashing = syncing = threads.submit(lambda: None)
         for part in run.plugins.load(Writer, run.job.writer).write(awaiting()):
             if not isinstance(part, bytes):
                 offsets[awaited.pop(part)] = size
@@ -124,8 +126,12 @@ def _copy_members(run: Run, samples: Iterator[Sample], file: IO[bytes]) -> tuple
             unhashed += part
             if len(unhashed) >= _HASHED_AT_ONCE:
                 hashing.result()
-                hashing, unhashed = hasher.submit(checksum.update, unhashed), bytearray()
+                hashing, unhashed = threads.submit(checksum.update, unhashed), bytearray()
+                if syncing.done():
+                    syncing.result()
+                    syncing = threads.submit(os.fsync, file.fileno())
         hashing.result()
+        syncing.result()
     checksum.update(unhashed)
     if awaited or any(True for _ in samples):
         raise BuildError(f"the writer {run.job.writer.label} left some members out")

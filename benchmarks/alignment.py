@@ -29,7 +29,9 @@ def built(work: Path, name: str, rows: list[Row], steps: list[Any]) -> speechbui
     (work / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
     recipe = {"name": name, "sources": [{"manifest": {"path": f"{name}.jsonl"}}], "steps": steps}
     (work / f"{name}.yaml").write_text(json.dumps(recipe))
-    return speechbuild.open_dataset(speechbuild.build(work / f"{name}.yaml")["output"])
+    # A later trial puts other clips in the same output.
+    summary = speechbuild.build(work / f"{name}.yaml", accept_changes=True)
+    return speechbuild.open_dataset(summary["output"])
 
 
 def splice(digits: Path, work: Path, top_db: int, count: int, pause: float = 0) -> list[Row]:
